@@ -1,0 +1,1 @@
+"""The nouns of Kaizen, each defined once. All are frozen; change one with `replace`."""

@@ -1,0 +1,38 @@
+"""What every record shares."""
+
+import hashlib
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec.structs import replace
+
+__all__ = ["Argv", "Arm", "Count", "Record", "Seconds", "Share", "Status", "as_list", "as_text", "digest", "replace"]
+
+Status = Literal["pass", "fail", "error", "skip"]
+"""`fail` is the agent's doing. `error` means that we could not tell, and is never a pass."""
+
+Arm = Literal["base", "candidate"]
+
+Argv = Annotated[list[str], msgspec.Meta(min_length=1)]
+Count = Annotated[int, msgspec.Meta(ge=1)]
+Seconds = Annotated[float, msgspec.Meta(gt=0, le=1_000_000)]
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+
+class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Unknown keys are errors, since a mistyped check would otherwise pass silently."""
+
+
+def digest(value: Any) -> str:
+    """A short hash of a record or of plain data, the same whatever the order of map keys."""
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:16]
+
+
+def as_text(value: Any) -> str:
+    """Text as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+
+
+def as_list(value: Any) -> list[Any]:
+    """Suite files may give one item where a list is meant."""
+    return value if isinstance(value, list) else [] if value is None else [value]

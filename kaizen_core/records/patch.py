@@ -1,0 +1,72 @@
+"""What a fixer proposes, and what becomes of it."""
+
+from datetime import datetime
+from typing import Literal
+
+from .base import Record
+from .trial import Trial, Usage
+from .verdict import Evaluation
+
+Tier = Literal["tier_1_safe", "tier_2_code", "tier_3_locked"]
+
+
+class Change(Record, frozen=True):
+    """One file of a patch. A rename is a deletion and an addition."""
+
+    path: str
+    """From the top of the repository, with forward slashes."""
+    status: Literal["added", "modified", "deleted"]
+    mode: str
+    """Git's new mode: `120000` is a symlink, and `160000` a submodule."""
+    added: list[str] = []
+    removed: list[str] = []
+
+
+class Patch(Record, frozen=True):
+    tree: str
+    """The git tree with the patch applied."""
+    diff: str
+    changes: list[Change]
+
+
+class Fix(Record, frozen=True):
+    """One attempt at one group of failures."""
+
+    verdict: Literal["fix", "trade", "rejected", "inconclusive"]
+    cases: list[str]
+    fingerprint: str
+    """Names the cause: the same group of failures has the same one in every run."""
+    base: str
+    attempt: int = 1
+    reason: str = ""
+    summary: str = ""
+    """The fixer's account of cause and change."""
+    fixer: str = ""
+    tree: str | None = None
+    diff: str = ""
+    files: list[str] = []
+    tier: Tier | None = None
+    evaluation: Evaluation | None = None
+    hidden: list[str] = []
+    """Failing cases that the fixer was not shown."""
+    overfitted: bool = False
+    before: Trial | None = None
+    after: Trial | None = None
+    usage: list[Usage] = []
+    branch: str | None = None
+    pr_url: str | None = None
+    next_step: str = ""
+
+
+class Event(Record, frozen=True):
+    """One step of a fixer's work, stored as it happens."""
+
+    at: datetime
+    fingerprint: str
+    attempt: int
+    action: str
+    """A tool's name, `say`, or `approval`."""
+    subject: str = ""
+    detail: str = ""
+    approval_id: str | None = None
+    """Set when the fixer waits for a person's answer."""

@@ -1,0 +1,166 @@
+"""The suite file, as the rest of Kaizen sees it whatever dialect it was written in."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from msgspec import UNSET, Meta
+
+from .agent import Adapter, Agent, McpCall
+from .base import Argv, Count, Record, Seconds, Share, digest, replace
+from .expect import Expect
+
+
+class Turn(Record, frozen=True, omit_defaults=True):
+    """One user message of a scripted conversation, with the checks on the reply to it."""
+
+    input: Any
+    expect: Expect = Expect()
+
+
+class Hooks(Record, frozen=True, omit_defaults=True):
+    """Commands: a list runs as it is, and text runs in a shell."""
+
+    setup: str | Argv | None = None
+    reset: str | Argv | None = None
+    teardown: str | Argv | None = None
+
+
+class Case(Record, frozen=True, omit_defaults=True):
+    id: Annotated[str, Meta(min_length=1)]
+    name: str = ""
+    description: str = ""
+    tags: list[str] = []
+    agent: Agent | None = None
+    input: Any = UNSET
+    args: list[Any] | dict[str, Any] | None = None
+    messages: list[dict[str, Any]] | None = None
+    turns: list[Turn] = []
+    command: Argv | None = None
+    exit_code: int = 0
+    adapter: Adapter | None = None
+    tests: list[str] = []
+    """The tests that an adapter runs; by default, all."""
+    task_prompt: str | None = None
+    mcp_tool_call: McpCall | None = None
+    expect: Expect = Expect()
+    expected_output: Any = None
+    """Shown to the judge, and never compared mechanically."""
+    timeout: Seconds | None = None
+    deterministic: bool = False
+    depends_on: list[str] = []
+    hooks: Hooks | None = None
+    skip: bool = False
+
+    @property
+    def hash(self) -> str:
+        """Changes when the question or its grading does, and not when a label does."""
+        return digest(replace(self, name="", description="", tags=[], deterministic=False))
+
+    @property
+    def given(self) -> Any:
+        """What the case puts to the agent, for a reader or a judge."""
+        turns = [turn.input for turn in self.turns]
+        asked = (turns or None, self.args, self.messages, self.command, self.task_prompt, self.mcp_tool_call)
+        return self.input if self.input is not UNSET else next((part for part in asked if part is not None), None)
+
+    @property
+    def parent(self) -> str:
+        """For one test of a runner's command, the id of that command's case; else the case's own."""
+        return self.id.removesuffix(f"::{self.tests[0]}") if self.tests else self.id
+
+    def for_test(self, name: str, tags: list[str]) -> "Case":
+        return replace(self, id=f"{self.parent}::{name}", name="", tags=tags, tests=[name])
+
+
+class Settings(Record, frozen=True):
+    timeout: Seconds = 60
+    max_workers: Annotated[int, Meta(ge=1, le=1024)] = 8
+    repeats: Annotated[int, Meta(ge=1, le=10_000)] = 1
+    parallel: bool | None = None
+    """By default agent cases run at once, and command cases one at a time."""
+    min_pass_rate: Share = 1
+    """The share of cases that must pass for `run` to succeed."""
+
+
+class Azure(Record, frozen=True):
+    endpoint: str
+    api_version: str | None = None
+    auth_mode: str | None = None
+    use_responses_api: bool = False
+
+
+class Models(Record, frozen=True):
+    """Each is `provider:model`. With none named, the provider whose key is set is used."""
+
+    judge_model: str | None = None
+    fixer_model: str | None = None
+    runner_model: str | None = None
+    base_url: str | None = None
+    azure: Azure | None = None
+    max_retries: Annotated[int, Meta(ge=0)] = 4
+    max_wait: Seconds = 120
+    """The longest that one request waits out rate limits and outages."""
+
+
+class Gate(Record, frozen=True):
+    alpha: Annotated[float, Meta(gt=0, lt=1)] = 0.05
+    control_fraction: Share = 0.2
+    control_seconds: Annotated[float, Meta(ge=0)] = 60
+    max_trials: Count = 1000
+    """Bounds the paired trials of one evaluation. Screens are not counted."""
+    final_sweep: bool = True
+    base_branch: str | None = None
+    branch_prefix: str = "kaizen/fix"
+    approve_edits: bool = False
+    approval_seconds: Seconds = 600
+    copy: list[str] = []
+    """Ignored files that trials need, beside `.env`, `.venv` and `node_modules`."""
+
+
+class FixerSettings(Record, frozen=True):
+    command: Argv | None = None
+    max_retries: Count = 3
+    """Attempts for one group of failures."""
+    max_turns: Count = 30
+    timeout: Seconds = 900
+    max_cost: Annotated[float, Meta(gt=0)] = 2.0
+    """US dollars for one attempt."""
+    max_mutants: Count = 400
+    files_to_fix: list[str] = []
+    referenced_files: list[str] = []
+    safe: list[str] = []
+    locked: list[str] = []
+
+
+class SuiteFile(Record, frozen=True):
+    """The keys of `kaizen.yaml`."""
+
+    name: str = ""
+    description: str = ""
+    agent: Agent | None = None
+    adapter: Adapter | None = None
+    cases: list[Any] | str = []
+    prompts: list[str] | None = None
+    hooks: Hooks = Hooks()
+    settings: Settings = Settings()
+    model: Models = Models()
+    gate: Gate = Gate()
+    fixer: FixerSettings = FixerSettings()
+
+
+class Suite(Record, frozen=True):
+    """A loaded suite. Every case carries its own agent and adapter."""
+
+    name: str
+    path: Path
+    root: Path
+    """The folder that paths are relative to, and that agents run in."""
+    cases: list[Case]
+    files: list[Path] = []
+    """The suite file, and every file that cases were read from."""
+    prompts: list[str] | None = None
+    hooks: Hooks = Hooks()
+    settings: Settings = Settings()
+    model: Models = Models()
+    gate: Gate = Gate()
+    fixer: FixerSettings = FixerSettings()

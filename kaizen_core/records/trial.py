@@ -1,0 +1,125 @@
+"""What running a case leaves behind."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from .base import Arm, Record, Status
+
+
+class ToolCall(Record, frozen=True):
+    name: str
+    arguments: Any
+    loop: int
+    """The model request that asked for the call, counted from 1."""
+    result: str | None = None
+
+
+class Usage(Record, frozen=True):
+    role: Literal["agent", "judge", "fixer"]
+    model: str
+    input_tokens: int
+    output_tokens: int
+    cost: float | None
+    """US dollars, or None where the price is unknown."""
+
+
+class Trace(Record, frozen=True, omit_defaults=True):
+    """What a target observed, before any check."""
+
+    output: Any = None
+    fault: str | None = None
+    """The agent's doing: an exception, a crash, a time-out, a wrong exit code. The trial fails."""
+    error: str | None = None
+    """Why we could not tell: a refusal by the agent's provider, a missing program."""
+    skipped: str | None = None
+    seconds: float = 0
+    log: str = ""
+    tool_calls: list[ToolCall] | None = None
+    """None if nothing could be observed, which differs from seeing no calls."""
+    messages: list[dict[str, Any]] = []
+    tools_hash: str | None = None
+    usage: list[Usage] = []
+    variables: dict[str, Any] = {}
+    """Attributes of the agent that `source: variable` asks for."""
+    turns: list["Trace"] = []
+    """One for each answered turn of a scripted conversation."""
+    tests: dict[str, "Trace"] | None = None
+    """From an adapter: each test by name. `fault` is then only for what failed outside any test."""
+    tags: list[str] = []
+    """Of a test: its file or class."""
+    lines: dict[str, list[int]] = {}
+    """The project's Python lines that ran, where they were asked for."""
+
+
+class Score(Record, frozen=True):
+    """The result of one check."""
+
+    name: str
+    status: Status
+    reason: str = ""
+    weight: float | None = None
+    """None for an exact check, whose failure is never outweighed."""
+
+
+class Trial(Record, frozen=True, omit_defaults=True):
+    """One case, run once and graded."""
+
+    case_id: str
+    status: Status
+    reason: str = ""
+    repeat: int = 0
+    arm: Arm | None = None
+    """Set for the gate's trials."""
+    name: str = ""
+    tags: list[str] = []
+    input: str = ""
+    output: str = ""
+    output_is_json: bool = False
+    log: str = ""
+    score: float | None = None
+    checks: list[Score] = []
+    tool_calls: list[ToolCall] | None = None
+    detail: str | None = None
+    """JSON of the trace's `messages`, `variables` and `turns`, for `show` and `rescore`."""
+    usage: list[Usage] = []
+    seconds: float = 0
+    started_at: datetime | None = None
+    commit: str | None = None
+    dirty: bool = False
+    case_hash: str = ""
+    prompt_hash: str | None = None
+    tools_hash: str | None = None
+
+
+class Run(Record, frozen=True):
+    """One command's worth of trials. It is stored when it starts, and again when it ends."""
+
+    run_id: str
+    kind: Literal["run", "baseline", "evaluate", "fix", "rescore", "import"]
+    suite: str
+    started_at: datetime
+    finished_at: datetime | None = None
+    """None while it runs, and if it was interrupted."""
+    commit: str | None = None
+    branch: str | None = None
+    dirty: bool = False
+    flow_run_id: str | None = None
+    repeats: int = 1
+    only_ids: list[str] = []
+    only_tags: list[str] = []
+    """The filters that chose its cases, so that it can be resumed."""
+    resume_key: str | None = None
+    """A hash of the code under test: a run is only resumed on the same code."""
+
+
+class History(Record, frozen=True):
+    """How a case, as it is defined now, has done outside any candidate."""
+
+    passes: int = 0
+    trials: int = 0
+
+    @property
+    def label(self) -> Literal["new", "stable", "flaky", "failing"]:
+        if not self.trials:
+            return "new"
+        return "failing" if not self.passes else "stable" if self.passes == self.trials else "flaky"

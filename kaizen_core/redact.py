@@ -1,0 +1,94 @@
+"""Keeps secrets out of everything that Kaizen stores, prints or sends."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Any, TypeVar, cast
+
+import msgspec
+
+T = TypeVar("T")
+
+MARK = "[redacted]"
+FORGE_TOKENS = ("GITHUB_TOKEN", "GH_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "GH_ENTERPRISE_TOKEN", "GITEA_TOKEN")
+
+_NAME = re.compile(
+    r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL)S?(_|\d|$)|(^|_)(PASS|PAT|DSN|AUTH_STRING)$|._PWD$",
+    re.IGNORECASE,
+)
+# Such variables say where a secret is or how long it lasts.
+_NOT_A_VALUE = re.compile(r"(_(FILE|PATH|DIR|URL|NAME|LIMIT|TTL)|MAX_\w*TOKENS|GIT_CONFIG_KEY_\d+)$", re.IGNORECASE)
+_URL_PASSWORD = re.compile(r"://[^\s/:@]*:([^\s/@]+)@")
+# Each shape opens with a literal, which `in` finds many times faster than a pattern does.
+_SHAPES = {
+    opening: re.compile(pattern)
+    for opening, pattern in {
+        "sk-": r"\bsk-(?=[\w-]{0,200}[0-9A-Z])[\w-]{20,}",
+        "k_live_": r"\b[sr]k_live_\w{16,}",
+        "gh": r"\bgh[pousr]_[A-Za-z0-9]{30,}",
+        "github_pat_": r"github_pat_\w{30,}",
+        "glpat-": r"glpat-[\w-]{20,}",
+        "AIza": r"AIza[\w-]{35}",
+        "AKIA": r"AKIA[0-9A-Z]{16}",
+        "xox": r"xox[abprs]-[\w-]{10,}",
+        "hf_": r"\bhf_[A-Za-z0-9]{30,}",
+        "eyJ": r"(?<![\w-])eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,}",
+        "PRIVATE KEY": r"-----BEGIN [A-Z ]*PRIVATE KEY-----[\w\s\\+/=:,]*(-----END [A-Z ]*PRIVATE KEY-----)?",
+    }.items()
+}
+_SHORTEST = 6  # Shorter values, such as `true` or `1`, would blank ordinary text.
+
+_IDENTIFIERS = {"case_id", "run_id", "status", "verdict", "arm", "kind", "role", "commit", "tree", "base", "tier"}
+
+_values: list[str] = []
+
+
+def is_secret(name: str, value: str) -> bool:
+    named = _NAME.search(name) and not _NOT_A_VALUE.search(name)
+    return bool(named or _URL_PASSWORD.search(value) or any(shape.search(value) for shape in _SHAPES.values()))
+
+
+def learn(env: Mapping[str, str]) -> None:
+    """Hide these variables' secret values from now on. Secrets are never unlearnt, so this is process-wide."""
+    global _values
+    found = set(_values)
+    for name, value in env.items():
+        if is_secret(name, value):
+            found.update(v for v in _URL_PASSWORD.findall(value) or [value.strip()] if len(v) >= _SHORTEST)
+    found.update([msgspec.json.encode(value)[1:-1].decode() for value in found if value.isprintable() or "\n" in value])
+    _values = sorted(found, key=len, reverse=True)
+
+
+def redact(text: str) -> str:
+    for value in _values:
+        if value in text:
+            text = text.replace(value, MARK)
+    for opening, shape in _SHAPES.items():
+        if opening in text:
+            text = shape.sub(MARK, text)
+    return text
+
+
+def redacted(value: T) -> T:
+    """A record or plain data, with every text in it redacted."""
+    encoded = msgspec.json.encode(value).decode()
+    # Escapes hide word boundaries: a key at the start of a line follows an `n`.
+    probe = encoded + encoded.replace("\\n", " ").replace("\\t", " ") if "\\" in encoded else encoded
+    return value if redact(probe) == probe else cast(T, _walk(value))
+
+
+def _walk(value: Any) -> Any:
+    if isinstance(value, str):
+        return redact(value)
+    if isinstance(value, list | tuple):
+        return type(value)(map(_walk, value))
+    if isinstance(value, dict):
+        return {_walk(key): _walk(item) for key, item in value.items()}
+    if isinstance(value, msgspec.Struct):
+        # An id is the user's own word, and results are joined on it.
+        fields = (name for name in value.__struct_fields__ if name not in _IDENTIFIERS)
+        return msgspec.structs.replace(value, **{name: _walk(getattr(value, name)) for name in fields})
+    return value
+
+
+learn(os.environ)
