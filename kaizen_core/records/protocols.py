@@ -25,7 +25,6 @@ class Workspace(Record, frozen=True):
     models: Models = Models()
     fresh: bool = False
     """Set in the gate: no process may serve two trials."""
-    trace_lines: bool = False
 
 
 class Target(Protocol):

@@ -47,8 +47,6 @@ class Trace(Record, frozen=True, omit_defaults=True):
     """From an adapter: each test by name. `fault` is then only for what failed outside any test."""
     tags: list[str] = []
     """Of a test: its file or class."""
-    lines: dict[str, list[int]] = {}
-    """The project's Python lines that ran, where they were asked for."""
 
 
 class Score(Record, frozen=True):
@@ -68,6 +66,8 @@ class Trial(Record, frozen=True, omit_defaults=True):
     status: Status
     reason: str = ""
     repeat: int = 0
+    retry: bool = False
+    """Takes the place of an `error` trial of the same run, case and repeat."""
     arm: Arm | None = None
     """Set for the gate's trials."""
     name: str = ""
@@ -89,6 +89,18 @@ class Trial(Record, frozen=True, omit_defaults=True):
     case_hash: str = ""
     prompt_hash: str | None = None
     tools_hash: str | None = None
+
+
+class Outcome(Record, frozen=True):
+    """The small part of a trial, which can be held in memory for a whole run."""
+
+    case_id: str
+    status: Status
+    reason: str
+    repeat: int
+    tags: list[str]
+    seconds: float
+    case_hash: str
 
 
 class Run(Record, frozen=True):

@@ -75,7 +75,7 @@ class Processes:
     def watch(self) -> None:
         """Call this before a library starts a process with `self.env`."""
         self._watchdog = self._watchdog or subprocess.Popen(
-            [sys.executable, "-P", str(CHILD / "watchdog.py"), MARKER, self.env[MARKER]],
+            [sys.executable, "-P", str(CHILD / "kaizen_watchdog.py"), MARKER, self.env[MARKER]],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

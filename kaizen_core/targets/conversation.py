@@ -1,0 +1,56 @@
+"""Puts a case to an agent: one call, or the turns of a scripted conversation."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import UNSET
+
+from ..records.base import as_text, replace
+from ..records.suite import Case
+from ..records.trial import Trace
+
+Arguments = list[Any] | dict[str, Any]
+Ask = Callable[[Arguments, float], Trace]
+"""Calls the agent once, with positional or named arguments, within so many seconds."""
+
+
+def converse(case: Case, timeout: float, ask: Ask, *, remembers: bool = False) -> Trace:
+    """An agent that `remembers` gets each turn's text. Any other, or one given `messages`, gets the whole history."""
+    if not case.turns:
+        return ask(_arguments(case), timeout)
+    deadline = time.monotonic() + timeout
+    history = list(case.messages or [])
+    turns: list[Trace] = []
+    calls = []
+    loops = 0
+    for turn in case.turns:
+        history.append({"role": "user", "content": turn.input})
+        said = turn.input if remembers and case.messages is None else list(history)
+        trace = ask([said], max(deadline - time.monotonic(), 0.001))
+        turns.append(trace)
+        calls += [replace(call, loop=call.loop + loops) for call in trace.tool_calls or []]
+        loops += max((call.loop for call in trace.tool_calls or []), default=0) + 1
+        if trace.fault or trace.error:
+            break
+        history.append({"role": "assistant", "content": as_text(trace.output)})
+    return replace(
+        turns[-1],
+        seconds=sum(trace.seconds for trace in turns),
+        log="".join(trace.log for trace in turns),
+        tool_calls=None if any(trace.tool_calls is None for trace in turns) else calls,
+        messages=history,
+        usage=[usage for trace in turns for usage in trace.usage],
+        turns=[replace(trace, log="", messages=[], usage=[]) for trace in turns],
+    )
+
+
+def as_payload(arguments: Arguments) -> Any:
+    """What an agent that reads JSON is sent: a lone argument bare, else the list or map."""
+    return arguments[0] if isinstance(arguments, list) and len(arguments) == 1 else arguments
+
+
+def _arguments(case: Case) -> Arguments:
+    if case.messages is not None:
+        return [case.messages if case.input is UNSET else [*case.messages, {"role": "user", "content": case.input}]]
+    return [case.input] if case.input is not UNSET else case.args or []
