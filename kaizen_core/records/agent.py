@@ -1,10 +1,15 @@
 """What a suite file says of the thing under test."""
 
+import re
 from typing import Any
 
 from msgspec import field
 
-from .base import Argv, Record
+from .base import Argv, Record, as_list
+
+ADAPTERS = ("pytest", "dotnet", "junit")
+PORT = re.compile(r"\{port\}|\$\{PORT\}|\$PORT\b")
+"""Stands for a free port, in `url` and `start`."""
 
 
 class McpServer(Record, frozen=True, omit_defaults=True):
@@ -16,6 +21,19 @@ class McpServer(Record, frozen=True, omit_defaults=True):
     env: dict[str, str] = {}
     url: str | None = None
     headers: dict[str, str] = {}
+
+    def __post_init__(self) -> None:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("an MCP server needs either `command` or `url`")
+        if self.url and (self.args or self.cwd or self.env):
+            raise ValueError("`args`, `cwd` and `env` go with an MCP server's `command`, not with its `url`")
+        if self.headers and not self.url:
+            raise ValueError("`headers` go with an MCP server's `url`, not with its `command`")
+        _check_url(self.url)
+
+    @property
+    def argv(self) -> list[str]:
+        return [*as_list(self.command), *self.args]
 
 
 class Agent(Record, frozen=True, omit_defaults=True):
@@ -36,8 +54,32 @@ class Agent(Record, frozen=True, omit_defaults=True):
     """Starts the server behind `url`, so that a candidate's code can be run."""
     mcp: McpServer | None = None
     target: str | None = None
-    """A `Target` class, as `module:attr`."""
+    """`copilot`, or a `Target` class as `module:attr`. It is given the other keys to use as it likes."""
     options: dict[str, Any] = {}
+
+    def __post_init__(self) -> None:
+        if self.target:
+            return
+        kinds = [f"`{kind}`" for kind in ("module", "command", "url", "mcp") if getattr(self, kind)]
+        if len(kinds) > 1:
+            raise ValueError(f"an agent is of one kind, but this one has {' and '.join(kinds)}")
+        for key, value, needs, present in (
+            ("class", self.class_, "module", self.module),
+            ("method", self.method, "module", self.module),
+            ("headers", self.headers, "url", self.url),
+            ("start", self.start, "url", self.address),
+            ("options", self.options, "target", self.mcp),
+        ):
+            if value and not present:
+                raise ValueError(f"an agent's `{key}` goes with `{needs}`, which is missing")
+        _check_url(self.url)
+        if self.address and not self.start and PORT.search(self.address):
+            raise ValueError("the port placeholder in `url` needs a `start` command that listens on that port")
+
+    @property
+    def address(self) -> str | None:
+        """The URL of an HTTP agent or of its MCP server."""
+        return self.url or (self.mcp.url if self.mcp else None)
 
 
 class Adapter(Record, frozen=True, omit_defaults=True):
@@ -46,6 +88,11 @@ class Adapter(Record, frozen=True, omit_defaults=True):
     name: str
     """`pytest`, `dotnet`, `junit`, or `module:attr`."""
     report: str | None = None
+    """The JUnit XML or TRX file that the command writes, or a glob of them."""
+
+    def __post_init__(self) -> None:
+        if self.name not in ADAPTERS and ":" not in self.name:
+            raise ValueError(f"unknown adapter {self.name!r}: use {', '.join(ADAPTERS)}, or a class as module:attr")
 
 
 class McpCall(Record, frozen=True, omit_defaults=True):
@@ -53,3 +100,8 @@ class McpCall(Record, frozen=True, omit_defaults=True):
     arguments: dict[str, Any] = {}
     is_error: bool = False
     """Whether the result is expected to carry the error flag."""
+
+
+def _check_url(url: str | None) -> None:
+    if url and not url.startswith(("http://", "https://", "${")):
+        raise ValueError("`url` must begin with http:// or https://")
