@@ -22,6 +22,10 @@ class Table(Record, frozen=True):
     candidate_only: int = 0
     both_fail: int = 0
 
+    @property
+    def total(self) -> int:
+        return self.both_pass + self.base_only + self.candidate_only + self.both_fail
+
 
 class Evidence(Record, frozen=True):
     """One sequential test: of gain, or of loss."""
@@ -30,14 +34,19 @@ class Evidence(Record, frozen=True):
     pairs: list[Pair] = []
     table: Table = Table()
     proven: bool = False
+    deterministic: bool = False
+    """Proven by one pair of a case marked `deterministic`, so the p-values played no part."""
     sequential_p: float = 1
+    """One-sided, and valid although the gate chose its cases and when to stop."""
     classic_p: float = 1
+    """Two-sided exact McNemar on `table`. It assumes a sample fixed in advance, and decides nothing."""
 
 
 class Verdict(Record, frozen=True):
     verdict: Literal["fix", "trade", "rejected", "inconclusive"]
     alpha: float
     trials: int
+    """Screens, pairs and retries."""
     gain: Evidence
     loss: Evidence
     gained: list[str] = []
@@ -47,11 +56,21 @@ class Verdict(Record, frozen=True):
     failing: list[str] = []
     treatment: list[str] = []
     control: list[str] = []
+    """As drawn. Without a gain it may not have been run: see `control_run`."""
     not_run: int = 0
     errors: int = 0
+    """Trials that ended in `error`."""
     net_change: float = 0
-    """In cases passing."""
+    """In cases passing, over the cases in `tables`. It describes, and is not corrected for the choice of cases."""
     net_interval: tuple[float, float] = (0, 0)
+    tables: dict[str, Table] = {}
+    """The fresh pairs of each case that changed; where a test names no case, of each that it tried."""
+    untested: list[str] = []
+    """Cases that errors kept from being judged."""
+    control_run: bool = False
+    rounds: int = 0
+    stopped_by: Literal["errors", "max_trials"] | None = None
+    """Why the verdict is `inconclusive`."""
 
 
 class Evaluation(Record, frozen=True):
@@ -68,3 +87,42 @@ class Evaluation(Record, frozen=True):
     diff: str
     result: Verdict
     notes: list[str] = []
+
+
+class Contrast(Record, frozen=True):
+    """Two runs over the same cases. The table's base is the first run, and its candidate the second."""
+
+    table: Table
+    p_value: float
+    """Two-sided exact McNemar."""
+    mid_p: float
+    difference: float
+    """The second run's pass rate less the first's."""
+    interval: tuple[float, float]
+
+
+class TagContrast(Record, frozen=True):
+    tag: str
+    contrast: Contrast
+    holm_p: float
+    """The p-value, corrected for the number of tags."""
+
+
+class Comparison(Record, frozen=True):
+    """With repeats, a case is discordant if its pass rate moved; if not, it passed where the rate is over half."""
+
+    alpha: float
+    table: Table
+    gained: list[str]
+    regressed: list[str]
+    p_value: float
+    """Two-sided exact McNemar."""
+    mid_p: float
+    difference: float
+    """The second run's pass rate less the first's."""
+    interval: tuple[float, float]
+    """At the level 1 - alpha."""
+    significant_loss: bool
+    """Of the whole table. Tags say where to look, and do not set this."""
+    by_tag: list[TagContrast] = []
+    left_out: dict[str, Literal["error", "skip", "absent", "changed"]] = {}
