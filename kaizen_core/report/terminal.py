@@ -1,0 +1,49 @@
+"""Reports for a terminal."""
+
+import sys
+
+from rich import box
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.table import Column, Table
+from rich.text import Text as Styled
+
+from .document import Block, Code, Grid, Heading, Report, Text, printable
+
+_WORDS = {
+    **dict.fromkeys(("pass", "fix", "gained"), "green"),
+    **dict.fromkeys(("fail", "rejected", "regressed"), "red"),
+    **dict.fromkeys(("error", "trade", "inconclusive", "flaky"), "yellow"),
+    "skip": "dim",
+}
+_DIFF = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def show(report: Report) -> None:
+    # A log or a pipe has no width, and ids that are folded cannot be searched for.
+    console = Console(highlight=False, width=None if sys.stdout.isatty() else 160)
+    if report.summary:
+        colour = {0: "green", 1: "red"}.get(report.exit_code, "yellow")
+        console.print(Styled(printable(report.summary), style=f"bold {colour}"))
+    for block in report.blocks:
+        if isinstance(block, Heading | Grid) and report.summary:
+            console.print()
+        console.print(_render(block), soft_wrap=isinstance(block, Code))
+
+
+def _render(block: Block) -> RenderableType:
+    match block:
+        case Heading(text):
+            return Styled(printable(text), style="bold")
+        case Text(text, quiet):
+            return Styled(printable(text), style="dim" if quiet else "")
+        case Code(text, language):
+            colours = _DIFF if language == "diff" else {}
+            lines = printable(text).rstrip().split("\n")
+            return Styled("\n").join(Styled(f"  {line}", style=colours.get(line[:1], "")) for line in lines)
+        case Grid(header, rows):
+            columns = (Column(Styled(printable(name)), overflow="fold") for name in header)
+            table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+            for row in rows:
+                table.add_row(*(Styled(printable(cell), style=_WORDS.get(cell, "")) for cell in row))
+            return Padding(table, (0, 0, 1, 2), expand=False)

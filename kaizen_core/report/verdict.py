@@ -1,0 +1,94 @@
+"""The gate's verdict, in words and tables."""
+
+from ..records.verdict import Evaluation, Evidence, Table, Verdict
+from .document import Block, Grid, Heading, Report, Text, count, listed, p_value
+
+EXIT_CODES = {"fix": 0, "trade": 1, "rejected": 1, "inconclusive": 3}
+
+
+def evaluation_report(evaluation: Evaluation) -> Report:
+    result = evaluation.result
+    base = Text(f"Base: {evaluation.base[:10]} ({evaluation.base_label}). Run {evaluation.run_id}.", quiet=True)
+    data = {name: getattr(result, name) for name in result.__struct_fields__}
+    data |= {name: getattr(evaluation, name) for name in ("evaluation_id", "run_id", "base", "base_label", "notes")}
+    blocks = [base, *evidence(result), Heading("What was not checked"), *limits(evaluation)]
+    return Report(sentence(result), blocks, data, EXIT_CODES[result.verdict])
+
+
+def sentence(result: Verdict) -> str:
+    repairs = listed(result.gained, 3) or "some failing cases"
+    breaks = listed(result.regressed, 3) or "several cases a little"
+    match result.verdict:
+        case "fix":
+            return (
+                f"Fix: this patch repairs {repairs}, and no harm was proven in the cases that ran. Review and merge it."
+            )
+        case "trade":
+            return f"Trade: this patch repairs {repairs} but breaks {breaks}. Merge it only if that is worth it."
+        case "rejected":
+            harm = f", and it breaks {breaks}" if result.loss.proven else ""
+            return f"Rejected: this patch did not do better than luck would{harm}. Do not merge it as a fix."
+        case "inconclusive":
+            cause = count(result.errors, "trial") + " ended in errors" if result.errors else "the trials ran out"
+            return f"Inconclusive: {cause} before the patch could be judged. Evaluate it again before you merge it."
+
+
+def evidence(result: Verdict) -> list[Block]:
+    """The cases that changed, and each test's table."""
+    changes = {"gained": result.gained, "regressed": result.regressed, "unresolved": result.suspects}
+    blocks: list[Block] = []
+    if rows := [[case, change, *_passes(result, case)] for change, cases in changes.items() for case in cases[:25]]:
+        blocks.append(Grid(["case", "change", "base passed", "candidate passed"], rows))
+    blocks += [Text(f"Also {name}: {listed(cases[25:], 50)}.") for name, cases in changes.items() if cases[25:]]
+    blocks += _test("Gain", result.gain) + _test("Loss", result.loss)
+    low, high = result.net_interval
+    net = f"Net change in passing cases: {result.net_change:+.1f} (95% interval {low:+.1f} to {high:+.1f})."
+    return [
+        *blocks,
+        Heading("In all"),
+        Text(f"{net} {count(result.trials, 'trial')}, {count(result.errors, 'error')}."),
+    ]
+
+
+def limits(evaluation: Evaluation) -> list[Block]:
+    """What the verdict does not cover."""
+    result = evaluation.result
+    ran = f"{count(len(result.treatment), 'related case')} and a control of {len(result.control):,}"
+    rest = (
+        f"{count(result.not_run, 'case')} did not run: later evaluations rotate to them, and --full runs them now."
+        if result.not_run
+        else "Every case ran on the candidate."
+    )
+    lines = [f"The claim is about the suite's cases only: {ran}. {rest}"]
+    if result.suspects:
+        lines.append(f"Possibly harmed, neither proven nor cleared: {listed(result.suspects)}.")
+    return [Text(line) for line in lines + evaluation.notes]
+
+
+def two_by_two(table: Table, first: str = "base", second: str = "candidate") -> Grid:
+    return Grid(
+        ["", f"{second} passes", f"{second} fails"],
+        [
+            [f"{first} passes", str(table.both_pass), str(table.base_only)],
+            [f"{first} fails", str(table.candidate_only), str(table.both_fail)],
+        ],
+    )
+
+
+def _test(name: str, test: Evidence) -> list[Block]:
+    if not test.pairs:
+        return [Heading(f"{name}: no case called for a paired test")]
+    figures = f"Sequential McNemar p = {p_value(test.sequential_p)}, which decides (at {1 / test.threshold:.3g}). "
+    figures += f"Classic exact McNemar p = {p_value(test.classic_p)}, for reference only."
+    state = "proven" if test.proven else "not proven"
+    return [
+        Heading(f"{name}: {state} in {count(len(test.pairs), 'fresh pair')}"),
+        two_by_two(test.table),
+        Text(figures),
+    ]
+
+
+def _passes(result: Verdict, case: str) -> list[str]:
+    pairs = [pair for pair in result.gain.pairs + result.loss.pairs if pair.case_id == case]
+    arms = ([pair.base for pair in pairs], [pair.candidate for pair in pairs])
+    return [f"{sum(passes)} of {len(passes)}" if pairs else "-" for passes in arms]
