@@ -1,7 +1,7 @@
 """The suite file, as the rest of Kaizen sees it whatever dialect it was written in."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta
 
@@ -118,6 +118,8 @@ class Gate(Record, frozen=True):
 
 
 class FixerSettings(Record, frozen=True):
+    backend: Literal["model", "command", "copilot"] | None = None
+    """`mutate` cannot be named here: it runs only when asked for on the command line."""
     command: Argv | None = None
     max_retries: Count = 3
     """Attempts for one group of failures."""
@@ -140,6 +142,8 @@ class SuiteFile(Record, frozen=True):
     agent: Agent | None = None
     adapter: Adapter | None = None
     cases: list[Any] | str = []
+    expect: dict[str, Any] = {}
+    """Checks for every agent case. A case's own check of the same name replaces the suite's."""
     prompts: list[str] | None = None
     hooks: Hooks = Hooks()
     settings: Settings = Settings()

@@ -1,0 +1,87 @@
+"""Builds the suite's cases, and refuses any that could not run or could not fail."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec import UNSET
+
+from ..records.base import replace
+from ..records.errors import suggest
+from ..records.suite import Case, SuiteFile
+from .convert import convert
+from .kaizen_ai import translate_case
+from .source import Source
+
+MAX_CASES = 1_000_000
+
+
+def build(entries: Iterable[tuple[Any, Source]], file: SuiteFile) -> list[Case]:
+    cases: list[Case] = []
+    sources: dict[str, Source] = {}
+    for raw, source in entries:
+        case = _case(raw, source, file)
+        if case.id in sources:
+            raise source.at("id").error(
+                f"the id {case.id!r} is already used at {sources[case.id].at('id')}. Rename one."
+            )
+        for earlier in case.depends_on:
+            if earlier not in sources:
+                raise source.at("depends_on").error(f"{earlier!r} is not an earlier case. {suggest(earlier, sources)}")
+        if len(cases) == MAX_CASES:
+            raise source.error(f"a suite holds at most {MAX_CASES:,} cases. Split it.")
+        sources[case.id] = source
+        cases.append(case)
+    return cases
+
+
+def _case(raw: Any, source: Source, file: SuiteFile) -> Case:
+    if isinstance(raw, dict):
+        raw = translate_case(raw)
+        expect = raw.get("expect") or {}
+        if isinstance(expect, dict):
+            if file.expect and "command" not in raw:
+                raw = raw | {"expect": (expect := file.expect | expect)}
+            for key, value in expect.items():
+                if key != "equals" and value in (None, "", [], [""], [None]):
+                    raise source.at("expect", key).error(f"`{key}` is empty, so it checks nothing. Give it a value.")
+    case = convert(raw, Case, source)
+    if case.command:
+        case = replace(case, adapter=case.adapter or file.adapter)
+    elif not case.agent:
+        case = replace(case, agent=file.agent)
+    if problem := _problem(case):
+        raise source.error(f"the case {case.id!r} {problem}")
+    return case
+
+
+def _problem(case: Case) -> str | None:
+    asks = [name for name in ("args", "command", "task_prompt", "mcp_tool_call") if getattr(case, name) is not None]
+    if case.turns and case.input is not UNSET:
+        asks.append("turns")
+    if case.input is not UNSET or case.turns or case.messages is not None:
+        asks.append("input" if case.input is not UNSET else "turns" if case.turns else "messages")
+    if len(asks) > 1:
+        return f"has both `{asks[0]}` and `{asks[1]}`. Keep one."
+    if case.command:
+        return "has both `command` and `agent`. Keep one." if case.agent else None
+    if case.adapter or case.tests or case.exit_code:
+        return "has `adapter`, `tests` or `exit_code`, which need a `command`. Add one."
+    if not case.agent:
+        return "has no agent to run it. Add `agent:` to the suite, or `command:` to the case."
+    if (case.task_prompt or case.mcp_tool_call) and not (case.agent.mcp or case.agent.target):
+        return "needs an MCP server. Add `agent: {mcp: {command: ...}}`."
+    if _names_nothing(case):
+        return "has an agent with nothing to call. Add `method`, and `class` if it is not a plain function."
+    if any("role" not in message and "type" not in message for message in case.messages or ()):
+        return "has a message with no `role`. Write each as {role: user, content: ...}."
+    if case.expect.empty and not (case.task_prompt or case.mcp_tool_call) and all(t.expect.empty for t in case.turns):
+        return "has nothing to check, so it could never fail. Add `expect: {contains: ...}` or another check."
+    return None
+
+
+def _names_nothing(case: Case) -> bool:
+    agent = case.agent
+    return bool(
+        agent and agent.module and not (agent.class_ or agent.method or re.search(r"\.[cm]?[jt]sx?$", agent.module))
+    )

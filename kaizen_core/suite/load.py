@@ -1,0 +1,99 @@
+"""From a path to a `Suite`."""
+
+import glob
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from ..records.base import as_list
+from ..records.errors import KaizenError
+from ..records.expect import Expect
+from ..records.suite import Suite, SuiteFile
+from . import cases, kaizen_agent, kaizen_ai
+from .convert import convert
+from .source import Source
+from .tables import read_csv, read_jsonl
+from .yamlfile import read_yaml
+
+Relocate = Callable[[Path], Path]
+
+
+def load(path: Path, relocate: Relocate = Path) -> Suite:
+    """Load and validate a suite, without importing or running anything of the project's.
+
+    `relocate` says where a file of the checkout is to be read, such as in a worktree of another commit. What is not
+    there is read from the checkout, and the suite's own paths are always the checkout's.
+    """
+    path = path.parent.resolve() / path.name
+    source = Source(relocate(path) if relocate(path).exists() else path)
+    if not source.path.is_file():
+        raise KaizenError(f"There is no suite file at {path}. Name one with --config, or write one with `kaizen init`.")
+    raw, root, key = _translate(read_yaml(source.path), source, path)
+    file = convert(raw, SuiteFile, source)
+    convert(file.expect, Expect, source.at("expect"))
+    files = [path]
+
+    def entries() -> Iterator[tuple[Any, Source]]:
+        for index, entry in enumerate(as_list(file.cases)):
+            if not isinstance(entry, str):
+                yield entry, source.at(key, index)
+                continue
+            for name, found in _find(entry, root, relocate, source.at(key, index)).items():
+                if name not in files:
+                    files.append(name)
+                    yield from _read_cases(found)
+
+    built = cases.build(entries(), file)
+    if not built:
+        raise source.at(key).error("the suite has no cases. Add one, such as {id: tests, command: [pytest, -q]}.")
+    shared = {name: getattr(file, name) for name in ("prompts", "hooks", "settings", "model", "gate", "fixer")}
+    return Suite(file.name or root.name, path, root, built, files, **shared)
+
+
+def _translate(raw: Any, source: Source, path: Path) -> tuple[dict[str, Any], Path, str]:
+    """The file in our own dialect, the folder that it runs in, and the key that its cases stand under."""
+    if not isinstance(raw, dict):
+        raise source.error("a suite is a map with `agent` and `cases`. `kaizen init` writes one to start from.")
+    if "cases" not in raw and raw.keys() & {"file_path", "steps"}:
+        return *kaizen_agent.translate(raw, source, path), "steps"
+    if raw.keys() & {"project_name", "repo_path"}:
+        return *kaizen_ai.translate(raw, source, path), "eval_suite_path"
+    if "approval_percentage" in raw:
+        raise source.error(
+            "this is a Drupal test export, which needs its site. docs/migrating.md shows how to port it."
+        )
+    if "id" in raw:
+        raise source.error("this is one case, not a suite. Name the kaizen.yaml that lists it.")
+    # Keys that start with `x-` hold anchors.
+    return {key: value for key, value in raw.items() if not key.startswith("x-")}, path.parent, "cases"
+
+
+def _find(pattern: str, root: Path, relocate: Relocate, source: Source) -> dict[Path, Path]:
+    """The matching files, by their path in the checkout."""
+    for folder in (relocate(root), root):
+        names = [pattern] if (folder / pattern).is_file() else glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
+        if found := {Path(os.path.normpath(root / name)): folder / name for name in sorted(names)}:
+            return found
+    raise source.error(
+        f"no file matches {pattern!r} in {root}. A case is a map with an `id`, or a path to a file of them."
+    )
+
+
+def _read_cases(path: Path) -> Iterator[tuple[Any, Source]]:
+    match path.suffix.lower():
+        case ".jsonl" | ".ndjson":
+            yield from read_jsonl(path)
+        case ".csv" | ".tsv":
+            yield from read_csv(path)
+        case ".yaml" | ".yml" | ".json":
+            raw, source = read_yaml(path), Source(path)
+            if isinstance(raw, dict) and "cases" in raw:
+                if unused := raw.keys() - {"name", "description", "cases"}:
+                    key = min(unused)
+                    raise source.at(key).error(f"`{key}` has no effect in a file of cases. Move it to the suite file.")
+                raw, source = raw["cases"], source.at("cases")
+            for index, entry in enumerate(as_list(raw)):
+                yield entry, source.at(index)
+        case _:
+            raise KaizenError(f"{path} is not a .yaml, .jsonl or .csv file. To read a folder, write FOLDER/*.yaml.")

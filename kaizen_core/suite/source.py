@@ -1,0 +1,52 @@
+"""Where a value was written, so that every complaint names a file and a line."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import yaml
+
+from ..records.errors import KaizenError
+
+MAX_BYTES = 256 * 1024 * 1024
+MAX_DEPTH = 100
+
+
+class Source(NamedTuple):
+    """A line of a file, or the keys that lead to a value in a YAML file. Lines are only looked up to complain."""
+
+    path: Path
+    keys: tuple[str | int, ...] = ()
+    line: int | None = None
+
+    def at(self, *keys: str | int) -> "Source":
+        return Source(self.path, self.keys + keys, self.line)
+
+    def error(self, message: str) -> KaizenError:
+        return KaizenError(f"{self}: {message}")
+
+    def __str__(self) -> str:
+        name = os.path.relpath(self.path) if self.path.is_relative_to(Path.cwd()) else self.path
+        return f"{name}:{self.line or self._find_line()}"
+
+    def _find_line(self) -> int:
+        node, line = yaml.compose(read_text(self.path), yaml.CBaseLoader), 0
+        for key in self.keys:
+            if isinstance(node, yaml.SequenceNode) and isinstance(key, int) and key < len(node.value):
+                node = node.value[key]
+                line = node.start_mark.line
+            elif isinstance(node, yaml.MappingNode):
+                line, node = next(((k.start_mark.line, v) for k, v in node.value if k.value == key), (line, node))
+        return line + 1
+
+
+def read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise KaizenError(f"{path} is larger than {MAX_BYTES >> 20} MB. Split it into several files.")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as problem:
+        raise KaizenError(f"Cannot read {path}: {problem.strerror}.") from None
+    except UnicodeDecodeError as problem:
+        line = problem.object.count(b"\n", 0, problem.start) + 1
+        raise Source(path, line=line).error("this file is not UTF-8. Save it again with that encoding.") from None

@@ -1,0 +1,113 @@
+"""Cases from JSONL and CSV files."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ..records.errors import suggest
+from .source import MAX_BYTES, MAX_DEPTH, Source, read_text
+
+_CASE_COLUMNS = ("id", "name", "description", "tags", "input", "expected_output", "task_prompt", "command", "timeout")
+_FLAG_COLUMNS = ("deterministic", "skip")
+_CHECK_COLUMNS = ("equals", "contains", "not_contains", "matches", "judge", "function", "max_seconds")
+_COLUMNS = _CASE_COLUMNS + _FLAG_COLUMNS + _CHECK_COLUMNS
+
+
+def read_jsonl(path: Path) -> Iterator[tuple[Any, Source]]:
+    repeated_keys = json.JSONDecoder(object_pairs_hook=_refuse_repeats)
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        if not line.strip():
+            continue
+        source = Source(path, line=number)
+        try:
+            value = msgspec.json.decode(line)
+            repeated_keys.decode(line)
+            too_deep = line.count("[") + line.count("{") > MAX_DEPTH and _depth(value) > MAX_DEPTH
+        except RecursionError:
+            too_deep = True
+        except (ValueError, msgspec.DecodeError) as problem:
+            raise source.error(f"{problem}. Write each case as one JSON object on one line.") from None
+        if too_deep:
+            raise source.error(f"nested more than {MAX_DEPTH} levels deep. Flatten it.")
+        yield value, source
+
+
+def read_csv(path: Path) -> Iterator[tuple[Any, Source]]:
+    text = read_text(path)
+    csv.field_size_limit(MAX_BYTES)
+    skipped, separator = _find_header(text, path)
+    reader = csv.reader(io.StringIO(text.split("\n", skipped)[-1]), delimiter=separator, strict=True)
+    source = Source(path, line=skipped + 1)
+    try:
+        header = _header(next(reader), source)
+        source = Source(path, line=skipped + reader.line_num + 1)
+        for row in reader:
+            if any(cell.strip() for cell in row):
+                yield _case(header, [cell.strip() for cell in row], source), source
+            source = Source(path, line=skipped + reader.line_num + 1)
+    except csv.Error as problem:
+        raise source.error(f"not valid CSV: {problem}. Close the quotes, and double any inside a cell.") from None
+
+
+def _find_header(text: str, path: Path) -> tuple[int, str]:
+    """The header is the first line with a column `id` and another, which also tells the separator."""
+    for number, line in enumerate(text.split("\n", 50)[:50]):
+        for separator in ",;\t|":
+            names = [_column(cell.strip().strip('"')) for cell in line.split(separator)]
+            if "id" in names and len(names) > 1:
+                return number, separator
+    raise Source(path, line=1).error("no header with an `id` column. Start with a row such as: id,input,contains")
+
+
+def _column(cell: str) -> str:
+    name = re.sub(r"[\s-]+", "_", cell.strip())
+    return f"args.{name[5:]}" if name.lower().startswith("args.") else name.lower().removeprefix("expect.")
+
+
+def _header(cells: list[str], source: Source) -> list[str]:
+    names = [_column(cell) for cell in cells]
+    for name in filter(None, names):
+        if name not in _COLUMNS and not name.startswith(("args.", "#")):
+            raise source.error(f"unknown column {name!r}. {suggest(name, _COLUMNS)} Columns named #... are ignored.")
+        if names.count(name) > 1:
+            raise source.error(f"the column {name!r} is there twice. Keep one.")
+    return names
+
+
+def _case(header: list[str], cells: list[str], source: Source) -> dict[str, Any]:
+    case: dict[str, Any] = {"input": ""} if "input" in header else {}
+    for index, cell in enumerate(cells):
+        name = header[index] if index < len(header) else ""
+        if cell and not name:
+            raise source.error(f"cell {index + 1} has no column. Quote a cell that holds the separator.")
+        if name.startswith("args."):
+            case.setdefault("args", {})[name[5:]] = cell
+        elif cell and name in _CHECK_COLUMNS:
+            case.setdefault("expect", {})[name] = cell
+        elif cell and name in _FLAG_COLUMNS:
+            case[name] = {"yes": True, "no": False}.get(cell.lower(), cell)
+        elif cell and name in _CASE_COLUMNS:
+            case[name] = cell
+    if not case.get("input") and case.keys() & {"command", "task_prompt", "args"}:
+        case.pop("input", None)
+    return case
+
+
+def _refuse_repeats(pairs: list[tuple[str, Any]]) -> None:
+    seen = set()
+    for key, _ in pairs:
+        if key in seen:
+            raise ValueError(f"{key!r} is given twice")
+        seen.add(key)
+
+
+def _depth(value: Any) -> int:
+    if isinstance(value, dict | list):
+        return 1 + max(map(_depth, value.values() if isinstance(value, dict) else value), default=0)
+    return 0

@@ -1,0 +1,125 @@
+"""Reads YAML as its author meant it.
+
+YAML's own rules turn `no` into false, `012` into 10 and `1.10` into 1.1, and let a repeated key replace the first.
+Here a plain scalar is only given a type when that loses nothing, and repeated keys are errors.
+"""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from .source import MAX_BYTES, MAX_DEPTH, Source, read_text
+
+_WORDS: dict[str, Any] = {"": None, "~": None, "null": None, "Null": None, "NULL": None}
+_WORDS |= dict.fromkeys(("true", "True", "TRUE"), True) | dict.fromkeys(("false", "False", "FALSE"), False)
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+([eE][-+]?[0-9]{1,2})?)?")
+# Inside these keys values are a program's data, where `19.90` is a price and not a text.
+_DATA_KEYS = {"args", "arguments", "attributes", "input", "options", "schema"}
+_NODE_BYTES = 64
+_HINT = "Check the indentation (spaces, not tabs), and quote text that holds ': ' or starts with a symbol."
+
+
+def read_yaml(path: Path) -> Any:
+    try:
+        return _Reader(path).document()
+    except yaml.MarkedYAMLError as problem:
+        line = problem.problem_mark.line + 1 if problem.problem_mark else 1
+        began = f" {problem.context} from line {problem.context_mark.line + 1}" if problem.context_mark else ""
+        raise Source(path, line=line).error(f"not valid YAML: {problem.problem}{began}. {_HINT}") from None
+    except yaml.reader.ReaderError as problem:
+        line = path.read_bytes().count(b"\n", 0, problem.position) + 1
+        raise Source(path, line=line).error(f"not valid YAML: {problem.reason}. Remove that character.") from None
+
+
+class _Reader:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.next: Any = yaml.CBaseLoader(read_text(path)).get_event
+        self.anchors: dict[str, tuple[Any, int, int]] = {}
+        self.size = 0
+        self.aliased = 0
+        self.deepest = 0
+
+    def document(self) -> Any:
+        self.next()
+        found = None
+        while type(self.next()) is yaml.DocumentStartEvent:
+            event = self.next()
+            if (value := self.value(event, 0, False)) is not None:
+                if found is not None:
+                    raise self.at(event).error("a second YAML document starts here. Remove the '---' above it.")
+                found = value
+            self.next()
+        return found
+
+    def value(self, event: Any, depth: int, data: bool) -> Any:
+        kind = type(event)
+        if kind is yaml.AliasEvent:
+            return self.alias(event, depth)
+        before, outer = self.size, self.deepest
+        self.size += _NODE_BYTES
+        self.deepest = depth
+        if event.tag and event.tag not in ("!", "tag:yaml.org,2002:str"):
+            raise self.at(event).error(f"the YAML tag {event.tag} is not supported. Quote text that starts with '!'.")
+        if kind is yaml.ScalarEvent:
+            self.size += len(event.value)
+            value = event.value if event.style or event.tag else _scalar(event.value, data)
+        elif depth >= MAX_DEPTH:
+            raise self.at(event).error(f"nested more than {MAX_DEPTH} levels deep. Flatten it.")
+        elif kind is yaml.MappingStartEvent:
+            value = self.mapping(depth + 1, data)
+        else:
+            value = []
+            while type(item := self.next()) is not yaml.SequenceEndEvent:
+                value.append(self.value(item, depth + 1, data))
+        if event.anchor:
+            self.anchors[event.anchor] = (value, self.size - before, self.deepest - depth)
+        if outer > self.deepest:
+            self.deepest = outer
+        return value
+
+    def mapping(self, depth: int, data: bool) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        keys: dict[str, Any] = {}
+        while type(key := self.next()) is not yaml.MappingEndEvent:
+            if type(key) is not yaml.ScalarEvent:
+                raise self.at(key).error("a key must be plain text. Quote a value that starts with '{' or '['.")
+            name, event = key.value, self.next()
+            value = self.value(event, depth, data or (name in _DATA_KEYS and type(event) is not yaml.ScalarEvent))
+            if name == "<<" and not key.style:
+                for part in value if isinstance(value, list) else [value]:
+                    if not isinstance(part, dict):
+                        raise self.at(key).error("'<<' merges maps only.")
+                    merged = part | merged
+            elif keys.setdefault(name, key) is not key:
+                raise self.at(key).error(f"{name!r} is already given on line {self.at(keys[name]).line}. Keep one.")
+            else:
+                own[name] = value
+        return merged | own if merged else own
+
+    def alias(self, event: Any, depth: int) -> Any:
+        if event.anchor not in self.anchors:
+            raise self.at(event).error(f"no anchor &{event.anchor} ends above this. Quote text that starts with '*'.")
+        value, size, height = self.anchors[event.anchor]
+        self.size += size
+        self.aliased += size
+        self.deepest = max(self.deepest, depth + height)
+        if self.aliased > MAX_BYTES or self.deepest > MAX_DEPTH:
+            limits = f"{MAX_BYTES >> 20} MB or {MAX_DEPTH} levels"
+            raise self.at(event).error(f"aliases expand this file past {limits}. Nest fewer aliases in each other.")
+        return value
+
+    def at(self, event: Any) -> Source:
+        return Source(self.path, line=event.start_mark.line + 1)
+
+
+def _scalar(text: str, data: bool) -> Any:
+    if text in _WORDS:
+        return _WORDS[text]
+    if not (match := _NUMBER.fullmatch(text)):
+        return text
+    number = float(text) if match[2] else int(text)
+    return number if data or str(number) == text else text
