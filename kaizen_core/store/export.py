@@ -1,0 +1,73 @@
+"""Query results as CSV, JSON and Parquet."""
+
+import codecs
+import contextlib
+import csv
+from collections.abc import Iterable
+from pathlib import Path
+from typing import IO, Any
+
+import msgspec
+
+from ..records.base import as_text
+from ..records.errors import KaizenError, suggest
+from . import sql as guarded
+from .session import Session
+
+
+def export(session: Session, sql: str, target: Path | str | IO[bytes], format: str) -> None:
+    if format not in _WRITERS:
+        raise KaizenError(f"Unknown format {format!r}. {suggest(format, _WRITERS)}")
+    started = False
+
+    def write(result: guarded.Result) -> None:
+        nonlocal started
+        if started and not isinstance(target, Path | str):
+            raise KaizenError("The export met a damaged file and is incomplete. Export to a path instead.")
+        started = True
+        # Opened only now, so that a mistake in the query leaves an existing file alone.
+        with Path(target).open("wb") if isinstance(target, Path | str) else contextlib.nullcontext(target) as stream:
+            _WRITERS[format](result, stream)
+
+    try:
+        guarded.run(session, sql, (), write)
+    except BrokenPipeError:
+        raise
+    except OSError as problem:
+        raise KaizenError(f"Cannot export the result: {problem}") from problem
+
+
+def write_csv(names: list[str], rows: Iterable[Iterable[Any]], stream: IO[bytes]) -> None:
+    """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+    writer = csv.writer(codecs.getwriter("utf-8")(stream))
+    writer.writerow(map(_cell, names))
+    writer.writerows(map(_cell, row) for row in rows)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, str) and (value.startswith(("\t", "\r")) or value.lstrip().startswith(tuple("=+-@"))):
+        return f"'{value}"
+    return "" if value is None else as_text(value)
+
+
+def _csv(result: guarded.Result, stream: IO[bytes]) -> None:
+    write_csv(guarded.columns(result), (row.values() for row in guarded.dicts(result)), stream)
+
+
+def _json(result: guarded.Result, stream: IO[bytes]) -> None:
+    stream.write(b"[")
+    for number, row in enumerate(guarded.dicts(result)):
+        stream.write((b",\n" if number else b"") + msgspec.json.encode(row))
+    stream.write(b"]\n")
+
+
+def _parquet(result: guarded.Result, stream: IO[bytes]) -> None:
+    from pyarrow.parquet import ParquetWriter
+
+    batches = result.to_arrow_reader(2048)
+    with ParquetWriter(stream, batches.schema, compression="zstd") as writer:
+        for batch in batches:
+            writer.write_batch(batch)
+
+
+_WRITERS = {"csv": _csv, "json": _json, "parquet": _parquet}

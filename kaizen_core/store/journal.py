@@ -1,0 +1,123 @@
+"""The append-only file that takes each record as it is made. Nothing here needs DuckDB."""
+
+import fcntl
+import os
+import re
+import threading
+from datetime import datetime
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from ..records.base import Record
+from ..records.errors import KaizenError
+from ..records.patch import Event, Fix
+from ..records.trial import Run, Trial
+from ..records.verdict import Evaluation
+from ..redact import redacted
+from .layout import File, Layout, flock
+from .schema import FORMAT, LINES, check_format
+
+MAX_RECORD = 1 << 30
+_FORMAT = re.compile(rb'\{"format":(\d+)')
+
+Split = Literal["treatment", "control", "sweep", "waiting"]
+
+
+class Coverage(Record, frozen=True):
+    """Whether one evaluation looked at one case."""
+
+    case_id: str
+    tags: list[str]
+    split: Split
+    started_at: datetime
+
+
+class Extent(NamedTuple):
+    lines: int
+    """Complete ones."""
+    longest: int
+
+
+class _Head(msgspec.Struct):
+    record: str
+    run_id: str
+
+
+class Journal:
+    """Made while the layout is `writing`, and locked for as long as it is open."""
+
+    def __init__(self, layout: Layout, run_id: str) -> None:
+        layout.create()
+        file = layout.next_journal()
+        self._layout = layout
+        self._file = file.path.open("xb", buffering=0)
+        fcntl.flock(self._file, fcntl.LOCK_EX)
+        self._run_id = msgspec.json.encode(run_id)
+        self._seq = file.first * LINES
+        self._size = 0
+        self._lock = threading.Lock()
+
+    def add(self, record: Trial | Run | Evaluation | Fix | Event | Coverage) -> None:
+        """Once this returns, the record is visible to readers and outlives a kill. Thread-safe."""
+        kind = type(record).__name__.lower().encode()
+        encoded = msgspec.json.encode(redacted(record))
+        if len(encoded) > MAX_RECORD:
+            raise KaizenError(f"A {kind.decode()} of {len(encoded):,} bytes is too big to store. The limit is 1 GiB.")
+        fields = encoded[1:] if isinstance(record, Trial | Coverage) else b'"data":%b}' % encoded
+        with self._lock:
+            if self._file.closed:
+                raise KaizenError("The run has stopped, and takes no more records.")
+            self._seq += 1
+            self._append(
+                b'{"format":%d,"record":"%b","seq":%d,"bytes":%d,"run_id":%b,%b\n'
+                % (FORMAT, kind, self._seq, len(encoded), self._run_id, fields)
+            )
+
+    def close(self) -> None:
+        with self._lock:
+            self._file.close()
+
+    def _append(self, line: bytes) -> None:
+        # Writing at the end of the last whole line means that a failed write never joins two records.
+        written = 0
+        try:
+            while written < len(line):
+                written += os.pwrite(self._file.fileno(), line[written:], self._size + written)
+        except OSError as problem:
+            raise self._layout.fault(problem) from problem
+        self._size += written
+
+
+def is_open(file: File) -> bool:
+    """Whether a living process is writing this journal."""
+    try:
+        with flock(file.path, fcntl.LOCK_SH | fcntl.LOCK_NB):
+            return False
+    except BlockingIOError:
+        return True
+
+
+def live_runs(layout: Layout) -> set[str]:
+    """Call this while `reading` or `writing`."""
+    found = set()
+    for file in layout.listing().current:
+        if file.is_journal and is_open(file):
+            with file.path.open("rb") as lines:
+                first = lines.readline()
+            if first.endswith(b"\n") and (head := msgspec.json.decode(first, type=_Head)).record == "run":
+                found.add(head.run_id)
+    return found
+
+
+def measure(path: Path) -> Extent:
+    """Refuses a journal of a newer format."""
+    count = longest = 0
+    with path.open("rb") as lines:
+        for line in lines:
+            if not count and (stated := _FORMAT.match(line)):
+                check_format(int(stated[1]), path)
+            count += line.endswith(b"\n")
+            longest = max(longest, len(line))
+    return Extent(count, longest)

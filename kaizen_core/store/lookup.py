@@ -1,0 +1,108 @@
+"""Queries that give records back."""
+
+import itertools
+from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import msgspec
+
+from ..records.trial import History, Outcome, Trial, Usage
+
+if TYPE_CHECKING:
+    from .session import Params, Session
+
+T = TypeVar("T")
+
+RECENT = 20
+"""A case's history is this many of its latest trials."""
+_BATCH_BYTES = 16 << 20
+_OUTCOME = ", ".join(Outcome.__struct_fields__)
+_TRIAL = ", ".join(Trial.__struct_fields__)
+
+
+class StoredTrial(NamedTuple):
+    run_id: str
+    trial: Trial
+
+
+def decoded(session: "Session", kind: type[T], sql: str, params: "Params" = ()) -> list[T]:
+    return [msgspec.json.decode(data, type=kind) for (data,) in session.rows(sql, params)]
+
+
+def matching(**wanted: Any) -> tuple[str, dict[str, Any]]:
+    """A condition, with its parameters, that each column given has its value."""
+    given = {name: value for name, value in wanted.items() if value is not None}
+    return " AND ".join(["true", *(f"{name} = ${name}" for name in given)]), given
+
+
+def outcomes(session: "Session", run_id: str) -> list[Outcome]:
+    sql = f"SELECT {_OUTCOME} FROM trials WHERE run_id = ? AND arm IS NULL ORDER BY seq"
+    return list(itertools.starmap(Outcome, session.rows(sql, [run_id])))
+
+
+def measured(session: "Session", commit: str) -> list[Outcome]:
+    sql = f"""
+        WITH seen AS (
+            SELECT {_OUTCOME}, run_id, seq FROM trials
+            WHERE commit = ? AND NOT dirty AND arm IS NULL
+                AND run_id IN (SELECT run_id FROM run_records WHERE kind IN ('run', 'baseline'))
+        )
+        SELECT {_OUTCOME} FROM seen
+        SEMI JOIN (
+            SELECT case_id, case_hash,
+                coalesce(arg_max(run_id, seq) FILTER (status <> 'error'), arg_max(run_id, seq)) AS run_id
+            FROM seen GROUP BY ALL
+        ) USING (case_id, case_hash, run_id)
+        ORDER BY seq"""
+    return list(itertools.starmap(Outcome, session.rows(sql, [commit])))
+
+
+def history(session: "Session", case_ids: Collection[str] | None) -> dict[tuple[str, str], History]:
+    listed = "true" if case_ids is None else "case_id IN (SELECT unnest(from_json(?, '[\"VARCHAR\"]')))"
+    sql = f"""
+        SELECT case_id, case_hash, list_sum(recent), len(recent) FROM (
+            SELECT case_id, case_hash, arg_max((status = 'pass')::INTEGER, seq, {RECENT}) AS recent FROM records
+            WHERE status IN ('pass', 'fail') AND NOT dirty AND arm IS DISTINCT FROM 'candidate' AND {listed}
+                AND run_id NOT IN (SELECT run_id FROM run_records WHERE kind = 'rescore')
+            GROUP BY ALL
+        )"""
+    rows = session.rows(sql, [] if case_ids is None else [msgspec.json.encode(list(case_ids)).decode()])
+    return {(case_id, case_hash): History(passes, trials) for case_id, case_hash, passes, trials in rows}
+
+
+def trials(
+    session: "Session", where: str, params: dict[str, Any], *, newest_first: bool, limit: int | None = None
+) -> Iterator[StoredTrial]:
+    """Sorting whole trials would hold them all in memory, so only their keys are sorted."""
+    order = f"ORDER BY seq {'DESC' if newest_first else ''}"
+    keys = session.rows(f"SELECT seq, bytes FROM trials WHERE {where} {order} LIMIT $n", {**params, "n": limit})
+    sql = f"SELECT run_id, {_TRIAL} FROM trials WHERE {where} AND seq BETWEEN $low AND $high {order}"
+    for batch in _batches(keys):
+        for row in session.dicts(sql, {**params, "low": min(batch), "high": max(batch)}):
+            for call in row["tool_calls"] or ():
+                call["arguments"] = call["arguments"] and msgspec.json.decode(call["arguments"])
+            yield StoredTrial(row.pop("run_id"), msgspec.convert(row, Trial))
+
+
+def usage(session: "Session", run_id: str) -> list[Usage]:
+    # From `records`, since an error that was retried was still paid for.
+    sql = """
+        SELECT u.role, u.model, sum(u.input_tokens), sum(u.output_tokens),
+            if(count(u.cost) = count(*), sum(u.cost), NULL)
+        FROM (
+            SELECT unnest(usage) AS u FROM records WHERE run_id = $run_id
+            UNION ALL
+            SELECT unnest(from_json(data -> 'usage', '[{
+                "role": "VARCHAR", "model": "VARCHAR", "input_tokens": "BIGINT", "output_tokens": "BIGINT",
+                "cost": "DOUBLE"
+            }]')) FROM fixes WHERE run_id = $run_id
+        )
+        GROUP BY ALL ORDER BY ALL"""
+    return list(itertools.starmap(Usage, session.rows(sql, {"run_id": run_id})))
+
+
+def _batches(keys: list[tuple[Any, ...]]) -> Iterator[list[int]]:
+    # A trial takes about 2 kB as Python objects, whatever its text.
+    totals = itertools.accumulate(size + 2048 for _, size in keys)
+    for _, batch in itertools.groupby(zip(keys, totals, strict=True), lambda pair: pair[1] // _BATCH_BYTES):
+        yield [seq for (seq, _), _ in batch]

@@ -1,0 +1,112 @@
+"""Running SQL that a user wrote.
+
+DuckDB's file permissions do not tell reading from writing, so they cannot protect the files that the views read.
+They keep a query to those files, and a check of its parse tree keeps it to reading.
+"""
+
+import json
+import math
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from duckdb import DuckDBPyRelation as Result
+
+from ..records.errors import KaizenError
+from .engine import Connection
+from .schema import pattern
+from .session import Params, Session
+
+if TYPE_CHECKING:
+    import pyarrow
+
+T = TypeVar("T")
+
+_QUERY_NODES = {"SELECT_NODE", "SET_OPERATION_NODE", "CTE_NODE", "RECURSIVE_CTE_NODE"}
+# Other table functions read files, write logs or run SQL from a string.
+_TABLE_FUNCTIONS = {
+    *("range", "generate_series", "unnest", "json_each", "json_tree"),
+    *("duckdb_columns", "duckdb_functions", "duckdb_views", "pragma_table_info"),
+}
+_ONE_SELECT = "The store is read-only: give one SELECT statement. A PIVOT needs its values listed with IN."
+
+
+def run(session: Session, sql: str, params: Params, fetch: Callable[[Result], T]) -> T:
+    def work(con: Connection) -> T:
+        _check(con, sql)
+        paths = [name for file in session.files for name in (str(file.path), pattern(file.path))]
+        con.execute("SET allowed_paths = ?::VARCHAR[]", [paths])
+        con.execute("SET enable_external_access = false; SET python_enable_replacements = false")
+        con.execute("SET lock_configuration = true")
+        return fetch(con.sql(sql, params=params))
+
+    return session.run(work)
+
+
+def query(session: Session, sql: str, params: Params) -> list[dict[str, Any]]:
+    return run(session, sql, params, lambda result: list(dicts(result)))
+
+
+def arrow(session: Session, sql: str, params: Params) -> "pyarrow.Table":
+    return run(session, sql, params, lambda result: result.to_arrow_table())
+
+
+def columns(result: Result) -> list[str]:
+    """Made distinct, since a join often gives two columns one name."""
+    names: list[str] = []
+    for name in result.columns:
+        while name in names:
+            name += "_"
+        names.append(name)
+    return names
+
+
+def dicts(result: Result) -> Iterator[dict[str, Any]]:
+    names = columns(result)
+    while row := result.fetchone():
+        yield dict(zip(names, map(_plain, row), strict=True))
+
+
+def _plain(value: Any) -> Any:
+    match value:
+        case None | str() | int():
+            return value
+        case float() | Decimal():
+            return float(value) if math.isfinite(value) else None
+        case list() | tuple():
+            return [_plain(item) for item in value]
+        case dict():
+            return {str(key): _plain(item) for key, item in value.items()}
+        case bytes():
+            return value.decode("utf-8", "backslashreplace")
+    return value.isoformat() if hasattr(value, "isoformat") else str(value)
+
+
+def _check(con: Connection, sql: str) -> None:
+    try:
+        statements = con.extract_statements(sql)  # Its syntax errors point at the place.
+        [(serialised,)] = con.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()
+        tree = json.loads(serialised)
+    except RecursionError as problem:
+        raise KaizenError("The query is nested too deeply. Split it into steps with WITH.") from problem
+    if tree["error"] or len(statements) != 1:
+        raise KaizenError(_ONE_SELECT)
+    for node in _nodes(tree):
+        kind = str(node.get("type"))
+        if kind.endswith("_NODE") and kind not in _QUERY_NODES:
+            raise KaizenError(_ONE_SELECT)
+        if kind == "TABLE_FUNCTION" and (name := node["function"]["function_name"].lower()) not in _TABLE_FUNCTIONS:
+            raise KaizenError(
+                f"A query reads only the store's views, so {name}() is not available. "
+                "To join other data, load .kaizen/views.sql into DuckDB itself."
+            )
+
+
+def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
+    pending = [tree]
+    while pending:
+        if isinstance(item := pending.pop(), dict):
+            yield item
+            pending += item.values()
+        elif isinstance(item, list):
+            pending += item

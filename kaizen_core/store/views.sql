@@ -1,0 +1,141 @@
+-- Kaizen store, format 1
+-- Run this from the folder that holds `.kaizen`, and again to see newer runs:  duckdb -init .kaizen/views.sql
+
+-- A part is named first-last-generation. One that another covers is waiting to be deleted.
+SET VARIABLE kaizen_parts = (
+    WITH parts AS (
+        SELECT file, n[1]::BIGINT AS low, n[2]::BIGINT AS high, n[3]::BIGINT AS generation
+        FROM (SELECT file, regexp_extract_all(parse_filename(file), '\d+') AS n FROM glob('.kaizen/parts/*.parquet'))
+        WHERE regexp_full_match(parse_filename(file), '\d+-\d+-\d+\.parquet')
+    )
+    SELECT list(file ORDER BY low) FROM (
+        FROM parts
+        QUALIFY high > coalesce(max(high) OVER (
+            ORDER BY low, high DESC, generation DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+        ), 0)
+    )
+);
+
+CREATE OR REPLACE VIEW records AS
+FROM read_parquet(getvariable('kaizen_parts'), union_by_name = true, hive_partitioning = false);
+
+-- Views over `records`
+
+-- An error that was retried is replaced by its retry.
+CREATE OR REPLACE VIEW trials AS
+SELECT
+    run_id, case_id, status, output, reason, repeat, retry, arm, name, tags, input, output_is_json, log, score,
+    checks, tool_calls, detail, usage,
+    list_sum([u.input_tokens FOR u IN usage])::BIGINT AS input_tokens,
+    list_sum([u.output_tokens FOR u IN usage])::BIGINT AS output_tokens,
+    list_sum([u.cost FOR u IN usage]) AS cost,
+    seconds, started_at, commit, dirty, case_hash, prompt_hash, tools_hash, bytes, seq
+FROM records
+ANTI JOIN (
+    SELECT e.seq
+    FROM (FROM records WHERE status = 'error') e
+    SEMI JOIN (FROM records WHERE retry) r
+        ON e.run_id = r.run_id AND e.case_id = r.case_id AND e.repeat = r.repeat
+        AND e.arm IS NOT DISTINCT FROM r.arm AND e.seq < r.seq
+) USING (seq)
+WHERE record = 'trial';
+
+CREATE OR REPLACE VIEW checks AS
+SELECT run_id, case_id, repeat, arm, c.name, c.status, c.reason, c.weight, seq
+FROM (SELECT run_id, case_id, repeat, arm, seq, unnest(checks) AS c FROM trials);
+
+CREATE OR REPLACE VIEW tool_calls AS
+SELECT run_id, case_id, repeat, arm, position, c.loop, c.name, c.arguments, c.result, seq
+FROM (
+    SELECT run_id, case_id, repeat, arm, seq, unnest(tool_calls) AS c, generate_subscripts(tool_calls, 1) AS position
+    FROM trials
+);
+
+-- A run is stored when it starts, resumes and ends. Its last record stands.
+CREATE OR REPLACE VIEW run_records AS
+SELECT run_id, unnest(from_json(data, '{
+    "kind": "VARCHAR", "suite": "VARCHAR", "started_at": "TIMESTAMPTZ", "finished_at": "TIMESTAMPTZ",
+    "commit": "VARCHAR", "branch": "VARCHAR", "dirty": "BOOLEAN", "repeats": "INTEGER", "flow_run_id": "VARCHAR"
+}')), data, seq
+FROM (SELECT run_id, arg_max(data, seq) AS data, max(seq) AS seq FROM records WHERE record = 'run' GROUP BY run_id);
+
+CREATE OR REPLACE VIEW runs AS
+SELECT
+    run_records.* EXCLUDE (data, seq),
+    coalesce(passed, 0) AS passed, coalesce(failed, 0) AS failed, coalesce(errors, 0) AS errors,
+    coalesce(skipped, 0) AS skipped, coalesce(gate_trials, 0) AS gate_trials,
+    passed / nullif(passed + failed, 0) AS pass_rate, seq
+FROM run_records
+LEFT JOIN (
+    SELECT
+        run_id,
+        count(*) FILTER (arm IS NULL AND status = 'pass') AS passed,
+        count(*) FILTER (arm IS NULL AND status = 'fail') AS failed,
+        count(*) FILTER (arm IS NULL AND status = 'error') AS errors,
+        count(*) FILTER (arm IS NULL AND status = 'skip') AS skipped,
+        count(arm) AS gate_trials
+    FROM trials GROUP BY run_id
+) USING (run_id);
+
+-- A fix is stored again when it gains a branch or a pull request.
+CREATE OR REPLACE VIEW fixes AS
+SELECT run_id, unnest(from_json(data, '{
+    "fingerprint": "VARCHAR", "attempt": "INTEGER", "verdict": "VARCHAR", "reason": "VARCHAR", "summary": "VARCHAR",
+    "cases": ["VARCHAR"], "base": "VARCHAR", "fixer": "VARCHAR", "tier": "VARCHAR", "files": ["VARCHAR"],
+    "diff": "VARCHAR", "branch": "VARCHAR", "pr_url": "VARCHAR"
+}')), data ->> '$.evaluation.evaluation_id' AS evaluation_id, data, seq
+FROM (
+    SELECT run_id, arg_max(data, seq) AS data, max(seq) AS seq FROM records WHERE record = 'fix'
+    GROUP BY run_id, records.data ->> 'fingerprint', records.data ->> 'attempt'
+);
+
+-- An evaluation is stored alone, inside its fix, or both.
+CREATE OR REPLACE VIEW evaluations AS
+SELECT
+    evaluation_id, run_id, (data ->> 'at')::TIMESTAMPTZ AS evaluated_at,
+    unnest(from_json(data -> 'result', '{
+        "verdict": "VARCHAR", "trials": "INTEGER", "gained": ["VARCHAR"], "regressed": ["VARCHAR"],
+        "suspects": ["VARCHAR"], "failing": ["VARCHAR"], "treatment": ["VARCHAR"], "control": ["VARCHAR"],
+        "not_run": "INTEGER", "errors": "INTEGER", "alpha": "DOUBLE", "net_change": "DOUBLE"
+    }')),
+    (data ->> '$.result.gain.sequential_p')::DOUBLE AS gain_p,
+    (data ->> '$.result.loss.sequential_p')::DOUBLE AS loss_p,
+    unnest(from_json(data, '{"base": "VARCHAR", "base_label": "VARCHAR", "tree": "VARCHAR", "diff": "VARCHAR"}')),
+    data, seq
+FROM (
+    SELECT body ->> 'evaluation_id' AS evaluation_id, arg_max(run_id, seq) AS run_id, arg_max(body, seq) AS data,
+        max(seq) AS seq
+    FROM (
+        SELECT run_id, seq, if(record = 'fix', data -> 'evaluation', data) AS body
+        FROM records WHERE record IN ('evaluation', 'fix')
+    )
+    GROUP BY ALL
+)
+WHERE evaluation_id IS NOT NULL;
+
+CREATE OR REPLACE VIEW events AS
+SELECT run_id, (data ->> 'at')::TIMESTAMPTZ AS happened_at, unnest(from_json(data, '{
+    "fingerprint": "VARCHAR", "attempt": "INTEGER", "action": "VARCHAR", "subject": "VARCHAR", "detail": "VARCHAR",
+    "approval_id": "VARCHAR"
+}')), data, seq
+FROM records WHERE record = 'event';
+
+-- Each draw of a control sample records every case of the suite, as covered or as waiting.
+CREATE OR REPLACE VIEW coverage AS
+WITH draws AS NOT MATERIALIZED (FROM records WHERE record = 'coverage'),
+covered AS (
+    SELECT
+        case_id, count(DISTINCT run_id) AS times_covered, arg_max(split, seq) AS split, arg_max(run_id, seq) AS run_id,
+        arg_max(started_at, seq) AS last_covered_at, max(seq) AS seq
+    FROM draws WHERE draws.split <> 'waiting' GROUP BY case_id
+),
+seen AS (
+    SELECT
+        case_id, arg_max(tags, draws.seq) AS tags, max(started_at) AS last_seen_at,
+        count(*) FILTER (draws.seq > coalesce(covered.seq, 0)) AS waited
+    FROM draws LEFT JOIN covered USING (case_id) GROUP BY case_id
+)
+SELECT
+    case_id, tags, coalesce(times_covered, 0) AS times_covered, waited, split, run_id, last_covered_at, last_seen_at,
+    seq
+FROM seen LEFT JOIN covered USING (case_id);
