@@ -1,10 +1,14 @@
-"""What a suite file says a good answer is."""
+"""What a suite file says a good answer is. A check that could never pass, or never fail, is refused when it is built."""
 
+import functools
+import re
 from typing import Annotated, Any, Literal
 
-from msgspec import UNSET, Meta
+from msgspec import UNSET, Meta, json
 
-from .base import Count, Record, Seconds
+from .base import Count, Record, Seconds, as_list
+
+ANY_TOOL = "*"
 
 
 class ParamRule(Record, frozen=True, omit_defaults=True):
@@ -18,12 +22,32 @@ class ParamRule(Record, frozen=True, omit_defaults=True):
     matches: str | None = None
     judge: str | None = None
 
+    def __post_init__(self) -> None:
+        given = [name for name in self.__struct_fields__ if getattr(self, name) is not UNSET]
+        tests = [name for name in given if getattr(self, name) is not None or name.endswith("equals")]
+        if not tests:
+            raise ValueError("This parameter rule checks nothing. Give one, such as `set: true` or `equals`")
+        if self.set is False and len(tests) > 1:
+            raise ValueError(f"`set: false` contradicts `{tests[1]}`. Remove one of them")
+        for name in ("one_of", "not_one_of", "judge"):
+            if name in tests and not getattr(self, name):
+                raise ValueError(f"`{name}` is empty. Give it a value, or remove it")
+        bounds = [bound for bound in (self.greater_than, self.less_than) if bound is not UNSET]
+        if any(type(bound) not in (int, float, str) for bound in bounds):
+            raise ValueError("`greater_than` and `less_than` take a number, or text such as a date")
+        if len(bounds) == 2 and str not in map(type, bounds) and bounds[0] >= bounds[1]:
+            raise ValueError(f"Nothing is greater than {bounds[0]} and less than {bounds[1]}. Swap the bounds")
+        _check_patterns(self.matches)
+
 
 class ToolRule(Record, frozen=True, omit_defaults=True):
-    tool: str
+    """Each plain rule needs a call of its own. A rule with a count stands alone, and counts every call that fits."""
+
+    tool: Annotated[str, Meta(min_length=1)]
     label: str | None = None
     called: bool = True
     times: Annotated[int, Meta(ge=0)] | None = None
+    at_least: Count | None = None
     at_most: Annotated[int, Meta(ge=0)] | None = None
     loops: list[Count] = []
     after: str | None = None
@@ -31,6 +55,30 @@ class ToolRule(Record, frozen=True, omit_defaults=True):
     directly_after: str | None = None
     directly_before: str | None = None
     params: dict[str, ParamRule] = {}
+
+    def __post_init__(self) -> None:
+        if not self.called and (self.times or self.at_least or self.at_most):
+            raise ValueError("`called: false` contradicts a count above zero. Remove one of them")
+        least = max(self.times or 0, self.at_least or 0) if self.counts else 1
+        if any(most is not None and most < least for most in (self.times, self.at_most)):
+            raise ValueError("No number of calls meets these counts. Give `times`, or `at_least` and `at_most`")
+        if least and self.loops and max(self.loops) == 1 and (self.after or self.directly_after):
+            raise ValueError("A call in loop 1 comes after nothing. Change `loops`, or remove the order")
+
+    @property
+    def counts(self) -> tuple[int, int | None] | None:
+        """The fewest and the most calls that may fit, or None for a plain rule."""
+        if not self.called:
+            return 0, 0
+        if self.times is not None:
+            return self.times, self.times
+        return None if self.at_least is None and self.at_most is None else (self.at_least or 0, self.at_most)
+
+    @property
+    def conditional(self) -> bool:
+        return bool(
+            self.params or self.loops or self.after or self.before or self.directly_after or self.directly_before
+        )
 
 
 class Criterion(Record, frozen=True, omit_defaults=True):
@@ -42,6 +90,13 @@ class Criterion(Record, frozen=True, omit_defaults=True):
     weight: Annotated[float, Meta(ge=0)] = 1.0
     source: Literal["return", "variable", "custom_function"] = "return"
     function: str | None = None
+
+    def __post_init__(self) -> None:
+        if (self.source == "custom_function") != bool(self.function):
+            raise ValueError("`source: custom_function` and `function` go together. Give both, or neither")
+        if not self.function and not self.criteria.strip():
+            raise ValueError(f"The target {self.name!r} has no `criteria`. Say what a good result is")
+        _check_functions(self.function)
 
 
 class Expect(Record, frozen=True, omit_defaults=True):
@@ -59,3 +114,65 @@ class Expect(Record, frozen=True, omit_defaults=True):
     pass_threshold: Annotated[float, Meta(gt=0, le=1)] | None = None
     checks: dict[str, Any] = {}
     """`Check` classes, as `module:attr`, each with its argument."""
+
+    def __post_init__(self) -> None:
+        for name in ("contains", "not_contains", "matches", "judge"):
+            if "" in as_list(getattr(self, name)):
+                raise ValueError(f"`{name}` holds empty text, which checks nothing. Fill it in, or remove it")
+        if both := [
+            part for part in as_list(self.contains) if type(part) is str and part in as_list(self.not_contains)
+        ]:
+            raise ValueError(f"{both[0]!r} is in both `contains` and `not_contains`. Remove one of them")
+        _check_patterns(self.matches)
+        _check_functions(self.function)
+        if self.schema is not None:
+            _check_schema(json.encode(self.schema))
+        weights = [target.weight for target in self.evaluation_targets]
+        if self.pass_threshold and weights and not any(weights) and not self.judge:
+            raise ValueError("`pass_threshold` needs a target whose `weight` is above zero")
+        banned = {rule.tool for rule in self.tools if rule.counts == (0, 0) and not rule.conditional}
+        for rule in self.tools:
+            if banned & {rule.tool, ANY_TOOL} and (rule.counts is None or rule.counts[0]):
+                raise ValueError(f"One rule needs a call of {rule.tool!r} and another forbids it. Remove one of them")
+
+    @property
+    def empty(self) -> bool:
+        """Whether it checks nothing."""
+        lists = (self.contains, self.not_contains, self.matches, self.function, self.judge)
+        others = (self.schema, self.max_seconds, self.tools, self.evaluation_targets, self.checks)
+        return self.equals is UNSET and not any(map(as_list, lists)) and not any(others)
+
+    @property
+    def needs_judge(self) -> bool:
+        return bool(
+            self.judge
+            or any(not target.function for target in self.evaluation_targets)
+            or any(param.judge for rule in self.tools for param in rule.params.values())
+        )
+
+
+def _check_patterns(patterns: str | list[str] | None) -> None:
+    for pattern in as_list(patterns):
+        try:
+            re.compile(pattern)
+        except (re.error, OverflowError) as problem:
+            raise ValueError(
+                f"{pattern!r} is not a regular expression: {problem}. Put a backslash before a literal symbol"
+            ) from problem
+
+
+def _check_functions(names: str | list[str] | None) -> None:
+    for name in as_list(names):
+        if not re.fullmatch(r".+[:.]\w+", name):
+            raise ValueError(f"{name!r} does not name a function. Write it as module:function")
+
+
+@functools.cache
+def _check_schema(encoded: bytes) -> None:
+    import jsonschema
+
+    schema = json.decode(encoded)
+    try:
+        jsonschema.validators.validator_for(schema).check_schema(schema)
+    except jsonschema.SchemaError as problem:
+        raise ValueError(f"`schema` is not a JSON Schema: at {problem.json_path}, {problem.message}") from problem

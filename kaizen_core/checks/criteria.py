@@ -1,0 +1,61 @@
+"""What the judge is asked about a trial, and what it is shown."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import UNSET
+
+from ..records.base import as_list, as_text
+from ..records.expect import Expect
+from ..records.suite import Case
+from ..records.trial import Score, ToolCall, Trace
+from ..redact import redact
+from .judge import Ask, Question
+from .values import decoded, lookup
+
+MAX_RESULT = 20_000
+
+
+def criteria_scores(expect: Expect, trace: Trace, about: str, ask: Ask) -> Iterator[Score]:
+    for criterion in as_list(expect.judge):
+        yield Score(criterion, *ask(Question(criterion, about)), weight=1.0)
+    for target in expect.evaluation_targets:
+        criterion = f"{target.criteria} ({target.description})" if target.description else target.criteria
+        if target.source == "return":
+            yield Score(target.name, *ask(Question(criterion, about)), weight=target.weight)
+        elif target.source == "variable" and (value := _variable(target.name, trace)) is not UNSET:
+            question = Question(criterion, f"the variable {target.name}", as_text(value))
+            yield Score(target.name, *ask(question), weight=target.weight)
+        elif target.source == "variable":
+            reason = f"{target.name!r} is neither a field of the result nor an attribute of the agent."
+            yield Score(target.name, "fail", reason, target.weight)
+
+
+def record_of(case: Case, trace: Trace) -> dict[str, Any]:
+    """Everything that the judge sees of a trial."""
+    if case.turns:
+        turns = enumerate(zip(case.turns, trace.turns, strict=False), 1)
+        record = {f"turn_{n}": _exchange(turn.input, reply) for n, (turn, reply) in turns}
+    else:
+        record = _exchange(case.given, trace)
+    history = case.messages if case.given is not case.messages else None
+    context = {"history": history, "expected_output": case.expected_output}
+    return {key: part for key, part in context.items() if part is not None} | record
+
+
+def _variable(name: str, trace: Trace) -> Any:
+    result = decoded(trace.output)
+    value = lookup(result, name) if isinstance(result, dict) else UNSET
+    return trace.variables.get(name, UNSET) if value is UNSET else value
+
+
+def _exchange(given: Any, trace: Trace) -> dict[str, Any]:
+    calls = "not observed" if trace.tool_calls is None else [_call(call) for call in trace.tool_calls]
+    return {"input": given, "tool_calls": calls, "output": trace.output}
+
+
+def _call(call: ToolCall) -> dict[str, Any]:
+    result = call.result and redact(call.result)
+    if result and len(result) > MAX_RESULT:
+        result = f"{result[:MAX_RESULT]} [{len(result) - MAX_RESULT:,} more characters are not shown]"
+    return {"loop": call.loop, "tool": call.name, "arguments": call.arguments, "result": result}

@@ -1,0 +1,170 @@
+"""Turns a trace into a status: runs every check of its case, and weighs them."""
+
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from ..models import connect
+from ..records.base import Record, Status, as_list, replace
+from ..records.errors import KaizenError
+from ..records.expect import Expect
+from ..records.protocols import Check, load_extension
+from ..records.suite import Case, Models
+from ..records.trial import Score, Trace, Usage
+from .criteria import criteria_scores, record_of
+from .exact import exact_scores
+from .functions import Call, run_function
+from .judge import Answer, Ask, Judge, Question
+from .tools import tool_scores
+
+
+class Grade(Record, frozen=True):
+    status: Status
+    reason: str = ""
+    score: float | None = None
+    """The weighted share of criteria met. None without criteria, or if one could not be graded."""
+    checks: list[Score] = msgspec.field(default_factory=list)
+    usage: list[Usage] = msgspec.field(default_factory=list)
+
+
+class _Part(NamedTuple):
+    """The checks on one turn, or on the whole trial."""
+
+    expect: Expect
+    trace: Trace
+    given: Any
+    turn: int | None = None
+
+
+class Grader:
+    """Thread-safe. `cache` is a folder for the judge's verdicts, which processes may share."""
+
+    def __init__(self, models: Models, env: Mapping[str, str], root: Path, call: Call, cache: Path | None) -> None:
+        self._models, self._env, self._root, self._call, self._cache = models, env, root, call, cache
+        self._lock = threading.Lock()
+        self._judge: Judge | None = None
+        self._classes: dict[str, Any] = {}
+
+    def prepare(self, cases: Iterable[Case]) -> None:
+        """Raise now for a missing key or check, before any agent has run, and load the judge's SDK meanwhile."""
+        expects = [part.expect for case in cases if not case.skip for part in (case, *case.turns)]
+        for name in {name for expect in expects for name in expect.checks}:
+            self._class(name)
+        if any(expect.needs_judge for expect in expects):
+            self._connected().model.warm()
+
+    def grade(self, case: Case, trace: Trace) -> Grade:
+        """Raises `KaizenError` for a bad key or an unknown model. An outage is an `error`."""
+        if trace.error is not None:
+            return Grade("error", trace.error)
+        if trace.fault is not None:
+            return Grade("fail", trace.fault)
+        if trace.skipped is not None:
+            return Grade("skip", trace.skipped)
+        if len(trace.turns) < len(case.turns):
+            return Grade("error", f"Only {len(trace.turns)} of the {len(case.turns)} turns were answered.")
+        turns = enumerate(zip(case.turns, trace.turns, strict=False), 1)
+        parts = [_Part(turn.expect, reply, turn.input, number) for number, (turn, reply) in turns]
+        parts.append(_Part(case.expect, trace, case.given))
+        judged, usage = self._judged_scores(case, trace, parts)
+        grades = [
+            _weigh([*exact_scores(part.expect, part.trace), *self._own_scores(case, part), *scores], part)
+            for part, scores in zip(parts, judged, strict=True)
+        ]
+        checks = [score for grade in grades for score in grade.checks]
+        worst = min(grades, key=lambda grade: ("fail", "error", "pass").index(grade.status))
+        return Grade(worst.status, worst.reason, _share(checks), checks, usage)
+
+    def close(self) -> None:
+        if self._judge:
+            self._judge.model.close()
+
+    def _judged_scores(self, case: Case, trace: Trace, parts: list[_Part]) -> tuple[list[list[Score]], list[Usage]]:
+        """Scores once to learn what the judge must be asked, and again with its answers, so one request serves all."""
+        answers: dict[Question, Answer] = {}
+        scores = [_asking(part, lambda question: answers.setdefault(question, Answer("pass"))) for part in parts]
+        if not answers:
+            return scores, []
+        given, usage = self._connected().answer(record_of(case, trace), list(answers))
+        answers.update(zip(list(answers), given, strict=True))
+        unasked = Answer("error", "The judge was not asked about this call.")
+        return [_asking(part, lambda question: answers.get(question, unasked)) for part in parts], usage
+
+    def _own_scores(self, case: Case, part: _Part) -> Iterator[Score]:
+        """The checks that the project wrote itself."""
+        functions = [(name, name, "", None) for name in as_list(part.expect.function)]
+        functions += [(t.name, t.function, t.criteria, t.weight) for t in part.expect.evaluation_targets if t.function]
+        for name, function, criteria, weight in functions:
+            arguments = {
+                "output": part.trace.output,
+                "input": part.given,
+                "expected": case.expected_output,
+                "tool_calls": part.trace.tool_calls,
+                "criteria": criteria,
+            }
+            yield Score(name, *run_function(self._call, function, msgspec.to_builtins(arguments)), weight=weight)
+        for name, argument in part.expect.checks.items():
+            yield self._custom(name, argument, case, part.trace)
+
+    def _custom(self, name: str, argument: Any, case: Case, trace: Trace) -> Score:
+        build = self._class(name)
+        try:
+            check: Check = build(argument)
+            score = check.score(case, trace)
+        except KaizenError:
+            raise
+        except Exception as problem:  # noqa: BLE001 - The user's code may raise anything, and the run must go on.
+            return Score(name, "error", f"The check itself failed: {type(problem).__name__}: {problem}")
+        if not isinstance(score, Score) or score.status not in ("pass", "fail", "error"):
+            return Score(name, "error", f"Returned {score!r}. Return a Score of pass, fail or error.")
+        return score
+
+    def _class(self, name: str) -> Any:
+        with self._lock:
+            if name not in self._classes:
+                self._classes[name] = load_extension(name, self._root)
+            return self._classes[name]
+
+    def _connected(self) -> Judge:
+        with self._lock:
+            self._judge = self._judge or Judge(connect("judge", self._models, self._env, self._root), self._cache)
+            return self._judge
+
+
+def _asking(part: _Part, ask: Ask) -> list[Score]:
+    rules = tool_scores(part.expect.tools, part.trace.tool_calls, ask) if part.expect.tools else []
+    about = f"the output of turn {part.turn}" if part.turn else "the conversation" if part.trace.turns else "the output"
+    return [*rules, *criteria_scores(part.expect, part.trace, about, ask)]
+
+
+def _weigh(scores: list[Score], part: _Part) -> Grade:
+    """A failure that no missing verdict could undo is a `fail`. Short of that, any missing verdict is an `error`."""
+    if part.turn:
+        scores = [replace(score, name=f"turn {part.turn}: {score.name}") for score in scores]
+    threshold = part.expect.pass_threshold
+    failed = [score for score in scores if score.status == "fail"]
+    if decisive := [score for score in failed if score.weight is None or threshold is None]:
+        return Grade("fail", _summary(decisive), checks=scores)
+    if failed and threshold:
+        best = _share([replace(score, status="pass") if score.status == "error" else score for score in scores]) or 0
+        if best < threshold:
+            return Grade("fail", f"Scored {best:g}, under {threshold:g}. {_summary(failed)}", checks=scores)
+    if errors := [score for score in scores if score.status == "error"]:
+        return Grade("error", _summary(errors[:1]), checks=scores)
+    return Grade("pass", checks=scores)
+
+
+def _share(scores: list[Score]) -> float | None:
+    weighted = [(score.weight, score.status) for score in scores if score.weight]
+    if not weighted or any(status == "error" for _, status in weighted):
+        return None
+    # Rounded, so that weights of 0.7 and 0.1 reach a threshold of 0.8.
+    return round(sum(weight for weight, status in weighted if status == "pass") / sum(w for w, _ in weighted), 9)
+
+
+def _summary(scores: list[Score]) -> str:
+    more = f" (and {len(scores) - 1} more)" if len(scores) > 1 else ""
+    return f"{scores[0].name.rstrip('.')}: {scores[0].reason}{more}"

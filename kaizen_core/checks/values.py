@@ -1,0 +1,133 @@
+"""Compares what a rule says with what an agent produced. Text in a rule takes the value's type, never the reverse."""
+
+import functools
+import re
+from typing import Any
+
+import msgspec
+from msgspec import UNSET
+
+from ..records.base import as_text
+from ..redact import redact
+
+PATTERN_SECONDS = 2
+_NUMBER = re.compile(r"[+-]?(\d{1,400}(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
+_KINDS = {str: "text", bool: "boolean", int: "number", float: "number", list: "list", dict: "map"}
+
+
+class Undecided(Exception):
+    """A check could not tell, so its status is `error`."""
+
+
+def same(wanted: Any, value: Any) -> bool:
+    if isinstance(wanted, str) and not isinstance(value, str):
+        wanted = _convert(wanted, value)
+    if isinstance(wanted, list) and isinstance(value, list):
+        return len(wanted) == len(value) and all(map(same, wanted, value))
+    if isinstance(wanted, dict) and isinstance(value, dict):
+        return len(wanted) == len(value) and has_fields(wanted, value)
+    return isinstance(wanted, bool) == isinstance(value, bool) and wanted is not UNSET and bool(wanted == value)
+
+
+def has_fields(wanted: dict[Any, Any], value: dict[str, Any]) -> bool:
+    return all(same(part, value.get(as_text(key), UNSET)) for key, part in wanted.items())
+
+
+def compare(value: Any, bound: Any) -> int | None:
+    """The sign of `value - bound`, or None if they have no order. Text that is not numeric sorts as ISO dates do."""
+    if isinstance(value, str) and isinstance(bound, str):
+        value = _number(value, value)
+    if isinstance(bound, str):
+        bound = _number(bound, bound)
+    if kind(value) != kind(bound):
+        return None
+    return int(value > bound) - int(value < bound)
+
+
+def search(pattern: str, value: Any) -> bool:
+    """Unlike `re`, the `regex` package can give up on a pattern that backtracks without end."""
+    import regex
+
+    try:
+        return bool(regex.search(pattern, as_text(value), timeout=PATTERN_SECONDS))
+    except (TimeoutError, MemoryError, regex.error) as problem:
+        raise Undecided(f"The pattern {pattern!r} could not be applied ({problem}). Simplify it.") from problem
+
+
+def decoded(value: Any) -> Any:
+    """The data in JSON text. Anything else comes back as it is."""
+    return _from_json(value, value) if isinstance(value, str) else value
+
+
+def lookup(value: Any, path: str) -> Any:
+    r"""Follow `a.0.b` through maps, lists, and text that holds JSON or YAML. `\.` is a dot. UNSET if nothing is there."""
+    if isinstance(value, dict) and path in value:
+        return value[path]
+    for step in re.split(r"(?<!\\)\.", path):
+        if isinstance(value, str):
+            value = _document(value)
+        if isinstance(value, dict):
+            value = value.get(step.replace("\\.", "."), UNSET)
+        elif isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+            value = value[int(step)]
+        else:
+            return UNSET
+    return value
+
+
+def kind(value: Any) -> str:
+    return _KINDS.get(type(value), "null")
+
+
+def show(value: Any, limit: int = 200) -> str:
+    """Short JSON for a reason. Secrets go first, since half of one would no longer be recognised."""
+    text = redact(value) if isinstance(value, str) else redact(as_text(value))
+    text = text if len(text) <= limit else text[:limit] + "..."
+    return msgspec.json.encode(text).decode() if isinstance(value, str) else text
+
+
+def contrast(value: Any, wanted: Any) -> str:
+    """The value for a reason, with its type where that is what differs."""
+    if value is UNSET:
+        return "nothing"
+    return show(value) if value is None or kind(value) == kind(wanted) else f"the {kind(value)} {show(value)}"
+
+
+def _convert(text: str, like: Any) -> Any:
+    if kind(like) == "number":
+        return _number(text, UNSET)
+    return _from_json(text.lower() if isinstance(like, bool) else text, UNSET)
+
+
+def _number(text: str, default: Any) -> Any:
+    if not _NUMBER.fullmatch(text):
+        return default
+    return int(text) if text.lstrip("+-").isdecimal() else float(text)
+
+
+def _from_json(text: str, default: Any) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except (ValueError, RecursionError):
+        return default
+
+
+@functools.lru_cache(maxsize=16)
+def _document(text: str) -> Any:
+    if (data := _from_json(text, UNSET)) is not UNSET:
+        return data
+    import yaml
+
+    class Loader(yaml.BaseLoader):
+        """Types only what JSON would, so that `no` and dates stay text, as they do in a suite file."""
+
+        def construct_scalar(self, node: Any) -> Any:
+            return node.value if node.style else _from_json(node.value or "null", node.value)
+
+        def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+            return {as_text(key): part for key, part in super().construct_mapping(node, deep).items()}
+
+    try:
+        return yaml.load(text, Loader)
+    except (yaml.YAMLError, RecursionError):
+        return UNSET

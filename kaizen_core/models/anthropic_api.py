@@ -1,0 +1,81 @@
+"""Anthropic's Messages API."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import anthropic
+
+from ..records.protocols import Message, Reply, Tool, ToolUse
+from .failures import REQUEST_SECONDS, translated
+from .prices import usage_of
+from .providers import Endpoint
+
+MAX_TOKENS = 16_000
+_STOPS: dict[str, Literal["end", "tools", "refused"]] = {
+    "end_turn": "end",
+    "stop_sequence": "end",
+    "tool_use": "tools",
+    "refusal": "refused",
+}
+
+
+class Messages:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.name = endpoint.model
+        self._endpoint = endpoint
+        bearer = endpoint.key_variable == "ANTHROPIC_AUTH_TOKEN"
+        self._client = anthropic.Anthropic(
+            api_key=None if bearer else endpoint.key or "none",
+            auth_token=endpoint.key if bearer else None,
+            base_url=endpoint.url,
+            max_retries=0,
+            timeout=anthropic.Timeout(REQUEST_SECONDS, connect=10),
+        )
+
+    def complete(
+        self,
+        system: str,
+        messages: Sequence[Message],
+        *,
+        tools: Sequence[Tool] = (),
+        schema: dict[str, Any] | None = None,
+    ) -> Reply:
+        request: dict[str, Any] = {"model": self.name, "max_tokens": MAX_TOKENS, "messages": _wire(messages)}
+        if system:
+            request["system"] = system
+        if tools:
+            request["tools"] = [
+                {"name": t.name, "description": t.description, "input_schema": t.parameters} for t in tools
+            ]
+            # Each turn of a tool loop resends all the earlier ones.
+            request["cache_control"] = {"type": "ephemeral"}
+        if schema:
+            request["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
+        with translated(anthropic, self._endpoint):
+            body = self._client.messages.with_raw_response.create(**request).http_response.json()
+            blocks = body["content"]
+            text = "".join(block["text"] for block in blocks if block["type"] == "text")
+            calls = [ToolUse(b["id"], b["name"], b["input"]) for b in blocks if b["type"] == "tool_use"]
+            stop = _STOPS.get(body["stop_reason"], "cut_off")
+            return Reply(Message("assistant", text, calls, raw=blocks), stop, usage_of(self.name, body.get("usage")))
+
+
+def _wire(messages: Sequence[Message]) -> list[dict[str, Any]]:
+    """The results of one turn's calls must share one user message, and no block of text may be blank."""
+    wire: list[dict[str, Any]] = []
+    for message in messages:
+        role = "assistant" if message.role == "assistant" else "user"
+        blocks = [block for block in message.raw or _blocks(message) if block.get("text", "-").strip()]
+        if wire and wire[-1]["role"] == role:
+            wire[-1]["content"] += blocks
+        elif blocks:
+            wire.append({"role": role, "content": blocks})
+    return wire
+
+
+def _blocks(message: Message) -> list[dict[str, Any]]:
+    if message.role == "tool":
+        result = {"tool_use_id": message.call_id, "content": message.text or "(empty)", "is_error": message.is_error}
+        return [{"type": "tool_result", **result}]
+    calls = [{"type": "tool_use", "id": c.id, "name": c.name, "input": c.arguments} for c in message.calls]
+    return [{"type": "text", "text": message.text}, *calls]

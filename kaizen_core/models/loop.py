@@ -1,0 +1,98 @@
+"""A model working with tools, within limits of turns, time and money."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
+from typing import Literal
+
+from ..records.base import Record
+from ..records.errors import Outage
+from ..records.protocols import Message, Model, Reply, Tool, ToolUse
+from ..records.trial import Usage
+
+Stop = Literal["end", "done", "max_turns", "deadline", "max_cost", "cut_off", "refused", "outage"]
+
+
+class Conversation(Record, frozen=True):
+    messages: list[Message]
+    """From the prompt on. Each assistant message is one loop."""
+    usage: list[Usage]
+    """One for each request."""
+    stop: Stop
+    """`end` if the model had no more to do, and `done` if the caller's `done` said so."""
+    problem: str = ""
+    """What the outage was."""
+
+
+def run_tools(
+    model: Model,
+    system: str,
+    prompt: str,
+    tools: Sequence[Tool],
+    execute: Callable[[ToolUse], tuple[str, bool]],
+    *,
+    max_turns: int,
+    deadline: float,
+    max_cost: float | None = None,
+    on_reply: Callable[[Reply], None] | None = None,
+    done: Callable[[], bool] | None = None,
+) -> Conversation:
+    """Ask, run the calls that come back, and ask again.
+
+    `execute` gets only calls of the given tools with a map of arguments, and returns the result and whether it is an
+    error. `deadline` is a `time.monotonic()` value; it interrupts a request but not `execute`. `done` is asked after
+    each turn's calls. A bad key or model raises `KaizenError`; an outage is returned, with what was spent before it.
+    """
+    messages = [Message("user", prompt)]
+    usage: list[Usage] = []
+    names = [tool.name for tool in tools]
+    for _ in range(max_turns):
+        if max_cost is not None and sum(spent.cost or 0 for spent in usage) >= max_cost:
+            return Conversation(messages, usage, "max_cost")
+        try:
+            reply = _before(deadline, lambda: model.complete(system, list(messages), tools=tools))
+        except Outage as problem:
+            return Conversation(messages, usage, "outage", str(problem))
+        if reply is None:
+            return Conversation(messages, usage, "deadline")
+        messages.append(reply.message)
+        usage.append(reply.usage)
+        if on_reply:
+            on_reply(reply)
+        # The calls of a reply that was cut off may be half written, so none is run.
+        if reply.stop in ("cut_off", "refused"):
+            return Conversation(messages, usage, reply.stop)
+        if not reply.message.calls:
+            return Conversation(messages, usage, "end")
+        for call in reply.message.calls:
+            if time.monotonic() >= deadline:
+                return Conversation(messages, usage, "deadline")
+            text, is_error = _mistake(call, names) or execute(call)
+            messages.append(Message("tool", text, call_id=call.id, is_error=is_error))
+        if done and done():
+            return Conversation(messages, usage, "done")
+    return Conversation(messages, usage, "max_turns")
+
+
+def _mistake(call: ToolUse, names: list[str]) -> tuple[str, bool] | None:
+    if call.name not in names:
+        return f"There is no tool {call.name!r}. The tools are: {', '.join(names)}.", True
+    return None if isinstance(call.arguments, dict) else ("The arguments must be one JSON object.", True)
+
+
+def _before(deadline: float, request: Callable[[], Reply]) -> Reply | None:
+    """A blocked request cannot be stopped, so it is left behind on a thread that will not delay our exit."""
+    if time.monotonic() >= deadline:
+        return None
+    future: Future[Reply] = Future()
+
+    def send() -> None:
+        try:
+            future.set_result(request())
+        except Exception as problem:  # noqa: BLE001 - Raised again on the caller's thread.
+            future.set_exception(problem)
+
+    threading.Thread(target=send, daemon=True).start()
+    finished, _ = wait([future], min(deadline - time.monotonic(), threading.TIMEOUT_MAX))
+    return future.result() if finished else None

@@ -1,0 +1,145 @@
+"""OpenAI's two APIs, which Azure, Gemini and local servers also speak."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import msgspec
+import openai
+
+from ..records.base import as_text
+from ..records.errors import KaizenError
+from ..records.protocols import Message, Reply, Tool, ToolUse
+from .failures import REQUEST_SECONDS, Busy, translated
+from .prices import usage_of
+from .providers import Endpoint
+
+ENTRA_SCOPE = "https://cognitiveservices.azure.com/.default"
+
+
+class _Api:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.name = endpoint.model
+        self._endpoint = endpoint
+        options: dict[str, Any] = {"max_retries": 0, "timeout": openai.Timeout(REQUEST_SECONDS, connect=10)}
+        token = _entra_token() if endpoint.provider == "azure" and not endpoint.key else None
+        self._client: openai.OpenAI
+        if endpoint.api_version:
+            options |= {"azure_ad_token_provider": token} if token else {"api_key": endpoint.key}
+            self._client = openai.AzureOpenAI(azure_endpoint=endpoint.url, api_version=endpoint.api_version, **options)
+        else:
+            self._client = openai.OpenAI(base_url=endpoint.url, api_key=token or endpoint.key or "none", **options)
+
+
+class Chat(_Api):
+    def complete(
+        self,
+        system: str,
+        messages: Sequence[Message],
+        *,
+        tools: Sequence[Tool] = (),
+        schema: dict[str, Any] | None = None,
+    ) -> Reply:
+        opening = [{"role": "system", "content": system}] if system else []
+        request: dict[str, Any] = {"model": self.name, "messages": [*opening, *map(_chat_message, messages)]}
+        if tools:
+            request["tools"] = [{"type": "function", "function": msgspec.to_builtins(tool)} for tool in tools]
+        if schema:
+            request["response_format"] = {"type": "json_schema", "json_schema": _format(schema)}
+        with translated(openai, self._endpoint):
+            body = self._client.chat.completions.with_raw_response.create(**request).http_response.json()
+            said, finish = body["choices"][0]["message"], body["choices"][0].get("finish_reason")
+            calls = [_call(call["id"], call["function"]) for call in said.get("tool_calls") or []]
+            # Gemini signs its calls, inside `tool_calls`, and wants them back whole.
+            raw = {"role": "assistant", "content": said.get("content") or ""}
+            raw |= {"tool_calls": said["tool_calls"]} if calls else {}
+            stop = _stop(calls, cut=finish == "length", refused=finish == "content_filter" or bool(said.get("refusal")))
+            message = Message("assistant", as_text(said.get("content") or said.get("refusal") or ""), calls, raw=raw)
+            return Reply(message, stop, usage_of(self.name, body.get("usage")))
+
+
+class Responses(_Api):
+    def complete(
+        self,
+        system: str,
+        messages: Sequence[Message],
+        *,
+        tools: Sequence[Tool] = (),
+        schema: dict[str, Any] | None = None,
+    ) -> Reply:
+        items = [item for message in messages for item in _items(message)]
+        request: dict[str, Any] = {"model": self.name, "instructions": system, "input": items, "store": False}
+        if tools:
+            request["tools"] = [{"type": "function", "strict": False, **msgspec.to_builtins(tool)} for tool in tools]
+            # With nothing stored, reasoning can only be carried from turn to turn in this form.
+            request["include"] = ["reasoning.encrypted_content"]
+        if schema:
+            request["text"] = {"format": {"type": "json_schema", **_format(schema)}}
+        with translated(openai, self._endpoint):
+            body = self._client.responses.with_raw_response.create(**request).http_response.json()
+            if body.get("error"):
+                raise Busy(f"the response failed: {as_text(body['error']):.400}")
+            output = body["output"]
+            parts = [part for item in output if item["type"] == "message" for part in item["content"]]
+            text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
+            calls = [_call(item["call_id"], item) for item in output if item["type"] == "function_call"]
+            refused = any(part["type"] == "refusal" for part in parts)
+            stop = _stop(calls, cut=body.get("status") == "incomplete", refused=refused)
+            return Reply(Message("assistant", text, calls, raw=output), stop, usage_of(self.name, body.get("usage")))
+
+
+def _chat_message(message: Message) -> Any:
+    if message.role == "tool":
+        return {"role": "tool", "tool_call_id": message.call_id, "content": _result(message)}
+    calls = [{"id": call.id, "type": "function", "function": _function(call)} for call in message.calls]
+    return message.raw or {"role": message.role, "content": message.text, **({"tool_calls": calls} if calls else {})}
+
+
+def _items(message: Message) -> Any:
+    if message.role == "tool":
+        return [{"type": "function_call_output", "call_id": message.call_id, "output": _result(message)}]
+    calls = [{"type": "function_call", "call_id": call.id, **_function(call)} for call in message.calls]
+    return message.raw or [{"role": message.role, "content": message.text}, *calls]
+
+
+def _result(message: Message) -> str:
+    return f"Error: {message.text}" if message.is_error else message.text
+
+
+def _function(call: ToolUse) -> dict[str, str]:
+    return {"name": call.name, "arguments": as_text(call.arguments)}
+
+
+def _format(schema: dict[str, Any]) -> dict[str, Any]:
+    return {"name": "answer", "strict": True, "schema": schema}
+
+
+def _call(call_id: str, function: dict[str, Any]) -> ToolUse:
+    """Arguments that are not JSON stay text, so that the model can be told of its mistake."""
+    written = as_text(function.get("arguments") or {})
+    try:
+        return ToolUse(call_id, function["name"], msgspec.json.decode(written))
+    except msgspec.DecodeError:
+        return ToolUse(call_id, function["name"], written)
+
+
+def _stop(calls: list[ToolUse], *, cut: bool, refused: bool) -> Literal["end", "tools", "cut_off", "refused"]:
+    return "refused" if refused else "cut_off" if cut else "tools" if calls else "end"
+
+
+def _entra_token() -> Callable[[], str]:
+    try:
+        from azure.core.exceptions import ClientAuthenticationError
+        from azure.identity import DefaultAzureCredential, get_bearer_token_provider
+    except ImportError as problem:
+        raise KaizenError(
+            "Set AZURE_OPENAI_API_KEY, or install kaizen-evals[azure] to sign in with Entra."
+        ) from problem
+    provide = get_bearer_token_provider(DefaultAzureCredential(), ENTRA_SCOPE)
+
+    def token() -> str:
+        try:
+            return provide()
+        except ClientAuthenticationError as problem:
+            raise KaizenError("No Entra identity was found. Run `az login`, or set AZURE_OPENAI_API_KEY.") from problem
+
+    return token
