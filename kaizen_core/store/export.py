@@ -12,6 +12,7 @@ import msgspec
 from ..records.base import as_text
 from ..records.errors import KaizenError, suggest
 from . import sql as guarded
+from .engine import Connection
 from .session import Session
 
 
@@ -20,17 +21,17 @@ def export(session: Session, sql: str, target: Path | str | IO[bytes], format: s
         raise KaizenError(f"Unknown format {format!r}. {suggest(format, _WRITERS)}")
     started = False
 
-    def write(result: guarded.Result) -> None:
+    def write(con: Connection) -> None:
         nonlocal started
         if started and not isinstance(target, Path | str):
             raise KaizenError("The export met a damaged file and is incomplete. Export to a path instead.")
         started = True
-        # Opened only now, so that a mistake in the query leaves an existing file alone.
+        con.sql(sql)  # Binds it, so that a mistake in the query leaves an existing file alone.
         with Path(target).open("wb") if isinstance(target, Path | str) else contextlib.nullcontext(target) as stream:
-            _WRITERS[format](result, stream)
+            _WRITERS[format](con, sql, stream)
 
     try:
-        guarded.run(session, sql, (), write)
+        guarded.run(session, sql, write)
     except BrokenPipeError:
         raise
     except OSError as problem:
@@ -50,21 +51,23 @@ def _cell(value: Any) -> str:
     return "" if value is None else as_text(value)
 
 
-def _csv(result: guarded.Result, stream: IO[bytes]) -> None:
+def _csv(con: Connection, sql: str, stream: IO[bytes]) -> None:
+    result = con.execute(sql)
     write_csv(guarded.columns(result), (row.values() for row in guarded.dicts(result)), stream)
 
 
-def _json(result: guarded.Result, stream: IO[bytes]) -> None:
+def _json(con: Connection, sql: str, stream: IO[bytes]) -> None:
+    result = con.execute(sql)
     stream.write(b"[")
     for number, row in enumerate(guarded.dicts(result)):
         stream.write((b",\n" if number else b"") + msgspec.json.encode(row))
     stream.write(b"]\n")
 
 
-def _parquet(result: guarded.Result, stream: IO[bytes]) -> None:
+def _parquet(con: Connection, sql: str, stream: IO[bytes]) -> None:
     from pyarrow.parquet import ParquetWriter
 
-    batches = result.to_arrow_reader(2048)
+    batches = con.sql(sql).to_arrow_reader(2048)
     with ParquetWriter(stream, batches.schema, compression="zstd") as writer:
         for batch in batches:
             writer.write_batch(batch)

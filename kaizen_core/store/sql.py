@@ -10,8 +10,6 @@ from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from duckdb import DuckDBPyRelation as Result
-
 from ..records.errors import KaizenError
 from .engine import Connection
 from .schema import pattern
@@ -31,37 +29,39 @@ _TABLE_FUNCTIONS = {
 _ONE_SELECT = "The store is read-only: give one SELECT statement. A PIVOT needs its values listed with IN."
 
 
-def run(session: Session, sql: str, params: Params, fetch: Callable[[Result], T]) -> T:
+def run(session: Session, sql: str, execute: Callable[[Connection], T]) -> T:
+    """Check `sql`, then call `execute` to run it on a confined connection."""
+
     def work(con: Connection) -> T:
         _check(con, sql)
         paths = [name for file in session.files for name in (str(file.path), pattern(file.path))]
         con.execute("SET allowed_paths = ?::VARCHAR[]", [paths])
         con.execute("SET enable_external_access = false; SET python_enable_replacements = false")
         con.execute("SET lock_configuration = true")
-        return fetch(con.sql(sql, params=params))
+        return execute(con)
 
     return session.run(work)
 
 
 def query(session: Session, sql: str, params: Params) -> list[dict[str, Any]]:
-    return run(session, sql, params, lambda result: list(dicts(result)))
+    return run(session, sql, lambda con: list(dicts(con.execute(sql, params))))
 
 
 def arrow(session: Session, sql: str, params: Params) -> "pyarrow.Table":
-    return run(session, sql, params, lambda result: result.to_arrow_table())
+    return run(session, sql, lambda con: con.sql(sql, params=params).to_arrow_table())
 
 
-def columns(result: Result) -> list[str]:
+def columns(result: Connection) -> list[str]:
     """Made distinct, since a join often gives two columns one name."""
     names: list[str] = []
-    for name in result.columns:
+    for name, *_ in result.description:
         while name in names:
             name += "_"
         names.append(name)
     return names
 
 
-def dicts(result: Result) -> Iterator[dict[str, Any]]:
+def dicts(result: Connection) -> Iterator[dict[str, Any]]:
     names = columns(result)
     while row := result.fetchone():
         yield dict(zip(names, map(_plain, row), strict=True))
