@@ -50,7 +50,8 @@ class Grader:
 
     def prepare(self, cases: Iterable[Case]) -> None:
         """Raise now for a missing key or check, before any agent has run, and load the judge's SDK meanwhile."""
-        expects = [part.expect for case in cases if not case.skip for part in (case, *case.turns)]
+        cases = [case for case in cases if not case.skip]
+        expects = [case.expect for case in cases] + [turn.expect for case in cases for turn in case.turns]
         for name in {name for expect in expects for name in expect.checks}:
             self._class(name)
         if any(expect.needs_judge for expect in expects):
@@ -95,7 +96,7 @@ class Grader:
 
     def _own_scores(self, case: Case, part: _Part) -> Iterator[Score]:
         """The checks that the project wrote itself."""
-        functions = [(name, name, "", None) for name in as_list(part.expect.function)]
+        functions: list[tuple[str, str, str, float | None]] = [(f, f, "", None) for f in as_list(part.expect.function)]
         functions += [(t.name, t.function, t.criteria, t.weight) for t in part.expect.evaluation_targets if t.function]
         for name, function, criteria, weight in functions:
             arguments = {

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from msgspec import UNSET
@@ -59,8 +60,8 @@ class _Timeline:
         self.first = {name: min(loops) for name, loops in self.loops.items()}
         self.last = {name: max(loops) for name, loops in self.loops.items()}
         busy = sorted(self.loops[ANY_TOOL])
-        self.next = dict(zip(busy, busy[1:], strict=False))
-        self.previous = dict(zip(busy[1:], busy, strict=False))
+        self.next = dict(pairwise(busy))
+        self.previous = dict(pairwise(reversed(busy)))
 
     def disorder(self, rule: ToolRule, loop: int) -> Iterator[str]:
         if rule.loops and loop not in rule.loops:

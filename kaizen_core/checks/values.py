@@ -60,7 +60,7 @@ def decoded(value: Any) -> Any:
 
 
 def lookup(value: Any, path: str) -> Any:
-    r"""Follow `a.0.b` through maps, lists, and text that holds JSON or YAML. `\.` is a dot. UNSET if nothing is there."""
+    r"""Follow `a.0.b` through maps, lists, and text that holds JSON or YAML. `\.` is a dot. UNSET if absent."""
     if isinstance(value, dict) and path in value:
         return value[path]
     for step in re.split(r"(?<!\\)\.", path):

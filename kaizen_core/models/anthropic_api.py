@@ -11,7 +11,7 @@ from .prices import usage_of
 from .providers import Endpoint
 
 MAX_TOKENS = 16_000
-_STOPS: dict[str, Literal["end", "tools", "refused"]] = {
+_STOPS: dict[str, Literal["end", "tools", "cut_off", "refused"]] = {
     "end_turn": "end",
     "stop_sequence": "end",
     "tool_use": "tools",

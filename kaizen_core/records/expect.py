@@ -1,4 +1,4 @@
-"""What a suite file says a good answer is. A check that could never pass, or never fail, is refused when it is built."""
+"""What a suite file says a good answer is. A check that could never pass, or never fail, is refused at once."""
 
 import functools
 import re
