@@ -12,6 +12,7 @@ from ..records.protocols import Workspace
 from ..records.suite import Case
 from ..records.trial import Trace
 from .conversation import Arguments, as_payload, converse
+from .observe import observe
 from .process import MAX_OUTPUT, Finished, Processes, describe_exit
 
 TEMPORARY_FAILURE = 75
@@ -72,11 +73,11 @@ class CommandAgent:
             return replace(trace, fault=f"The agent's answer is longer than {MAX_OUTPUT >> 20} MiB.")
         trace = replace(trace, output=decode_answer(done.stdout))
         if not (how := ending(done, timeout)):
-            return trace
-        said = last_line(done.stderr)
+            return observe(trace, given=arguments)
+        said = "".join(last_lines(done.stderr, 1))
         reason = f"The agent {how}: {said}" if said else f"The agent {how}."
         refused = done.code == TEMPORARY_FAILURE or (done.code and _REFUSAL.match(said))
-        return replace(trace, error=reason) if refused else replace(trace, fault=reason)
+        return replace(trace, error=reason) if refused else observe(replace(trace, fault=reason), given=arguments)
 
 
 def decode_answer(text: str) -> Any:
@@ -92,15 +93,20 @@ def decode_answer(text: str) -> Any:
 def ending(done: Finished, timeout: float, *, expected: int = 0) -> str | None:
     """How a process ended, as the rest of a sentence, unless it ended as expected."""
     if done.code is None:
-        return f"timed out after {timeout:.3g} s" if timeout < 100 else f"timed out after {timeout:.0f} s"
+        return timed_out(timeout)
     if done.code == expected:
         return None
     return describe_exit(done.code) + (f", not {expected}" if expected else "")
+
+
+def timed_out(timeout: float) -> str:
+    return f"timed out after {round(timeout, 2):g} s"
 
 
 def cannot_start(argv: Sequence[str], problem: OSError) -> str:
     return f"Cannot start {argv[0]!r}: {problem.strerror or problem}. Install it, or correct the command."
 
 
-def last_line(text: str) -> str:
-    return text.rstrip().rpartition("\n")[2].strip()[:500]
+def last_lines(text: str, count: int = 15) -> list[str]:
+    """Whole lines only, since part of a secret could not be recognised and removed."""
+    return [line.rstrip() for line in text.rstrip().rsplit("\n", count)[-count:] if 0 < len(line) < 2000]

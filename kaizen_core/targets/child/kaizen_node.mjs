@@ -1,0 +1,165 @@
+// Loads a TypeScript or JavaScript agent and calls it. Requests and answers are lines of JSON on the socket whose
+// number is the first argument. The first request names the agent; each later one is a call.
+
+import { existsSync } from "node:fs";
+import { createRequire } from "node:module";
+import { Socket } from "node:net";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
+
+const WITH_ALL_ARGUMENTS = ["run", "process", "execute", "invoke", "call"];
+const WITH_THE_FIRST = ["generate", "generateText"];
+// The names that the Anthropic, OpenAI and Vercel SDKs give to a provider's refusal.
+const REFUSAL = /^(RateLimit|Authentication|PermissionDenied|InternalServer|APIConnection(Timeout)?|AI_LoadAPIKey)Error$/;
+
+class SetupError extends Error {}
+
+async function importAgent({ file, programs }) {
+  if (!existsSync(file)) throw new Error(`There is no file ${file}. Correct the agent's \`module\`.`);
+  if (/\.([mc]?ts|tsx)$/.test(file)) {
+    const places = [file, join(process.cwd(), "package.json"), ...programs];
+    const tsx = installed("tsx", places);
+    const tsNode = installed("ts-node", places);
+    if (tsx) {
+      await import(pathToFileURL(tsx));
+    } else if (tsNode && !file.endsWith(".mts")) {
+      const require = createRequire(file);
+      require(tsNode).register({
+        transpileOnly: true,
+        experimentalResolver: true,
+        moduleTypes: { "**/*": "cjs" },
+        compilerOptions: { module: "commonjs", moduleResolution: "node", esModuleInterop: true },
+      });
+      return require(file);
+    } else if (!process.features.typescript) {
+      throw new SetupError(
+        `Node ${process.versions.node} cannot run TypeScript. Run \`npm install --save-dev tsx\`, or use Node 22.18 or later.`,
+      );
+    }
+  }
+  const exports = await import(pathToFileURL(file));
+  // Node gives a CommonJS module's exports as its default, and finds only some of their names.
+  const inner = exports.default;
+  if (inner?.__esModule) return inner;
+  return createRequire(file).cache[file]?.exports === inner && isObject(inner) ? { ...inner, default: inner } : exports;
+}
+
+function installed(name, places) {
+  for (const place of places) {
+    try {
+      return createRequire(place).resolve(name);
+    } catch (error) {
+      if (error.code !== "MODULE_NOT_FOUND") throw error;
+    }
+  }
+}
+
+const isObject = (value) => typeof value === "object" && value !== null;
+const isClass = (value) => typeof value === "function" && /^class\b/.test(Function.prototype.toString.call(value));
+
+// A function that makes the agent of one trial: its `call`, and the `owner` whose attributes checks may read.
+function findAgent(exports, spec) {
+  const names = Object.keys(exports).join(", ") || "nothing";
+  const missing = (what) => new Error(`${spec.file} exports no ${what}. It exports: ${names}.`);
+  if (spec.class) {
+    const named = exports[spec.class] ?? (exports.default?.name === spec.class ? exports.default : undefined);
+    if (!named) throw missing(spec.class);
+    return () => bind(named, spec.method) ?? fail(`${spec.class} has no method ${spec.method ?? "to call"}.`);
+  }
+  const { default: main, ...named } = exports;
+  if (spec.method && typeof exports[spec.method] === "function") return () => bind(exports, spec.method);
+  if (spec.method && main?.name === spec.method) return () => bind(main);
+  const candidates = [typeof main === "function" ? main : undefined, exports.main, main, ...Object.values(named)];
+  const found = candidates.find((value) => callable(isClass(value) ? value.prototype : value, spec.method));
+  if (!found) throw missing(spec.method ? `function or method ${spec.method}` : "function or agent to call");
+  return () => bind(found, spec.method);
+}
+
+function bind(value, method) {
+  const owner = isClass(value) || (method && typeof value?.prototype?.[method] === "function") ? new value() : value;
+  const call = callable(owner, method);
+  return call && { owner, call };
+}
+
+function callable(owner, method) {
+  if (typeof owner === "function" && !method) return owner;
+  if (!isObject(owner)) return undefined;
+  const first = (names) => names.find((name) => typeof owner[name] === "function");
+  const all = first(method ? [method] : WITH_ALL_ARGUMENTS);
+  if (all || method) return all && ((...args) => owner[all](...args));
+  const one = first(WITH_THE_FIRST);
+  if (one) return (input) => owner[one](input);
+  if (first(["text"])) return (content) => owner.text({ messages: [{ role: "user", content }] });
+  return [owner.model, owner.component].filter(isObject).map((part) => callable(part)).find(Boolean);
+}
+
+function fail(message) {
+  throw new Error(message);
+}
+
+async function settle(result) {
+  const stream = result?.textStream ?? result;
+  if (!stream?.[Symbol.asyncIterator]) return result ?? null;
+  let text = "";
+  for await (const part of stream) {
+    text += typeof part === "string" ? part : (part?.textDelta ?? part?.text ?? part?.content ?? "");
+  }
+  return text;
+}
+
+function describe(error) {
+  if (error instanceof SetupError) return { error: error.message };
+  const root = `${process.cwd()}/`;
+  const stack = String(error?.stack ?? "").replaceAll(`file://${root}`, root);
+  const message = String(error).replaceAll(root, "");
+  if (isRefusal(error)) return { error: `The agent's provider refused it: ${message}` };
+  const lines = stack.split("\n").filter((line) => !line.includes("kaizen_node.mjs"));
+  const frame = lines.find((line) => line.includes(root) && !line.includes("node_modules") && /:\d+/.test(line));
+  const place = frame?.slice(frame.indexOf(root) + root.length).match(/^[^:]+:\d+/)?.[0];
+  return { fault: place ? `${place}: ${message}` : message, log: lines.join("\n").replaceAll(root, "") };
+}
+
+function isRefusal(error, depth = 0) {
+  if (!isObject(error) || depth > 5) return false;
+  const status = error.name === "AI_APICallError" ? (error.statusCode ?? 503) : 0;
+  const named = REFUSAL.test(error.name) || (REFUSAL.test(error.constructor?.name) && "status" in error);
+  return named || [401, 403, 408, 429].includes(status) || status >= 500 || isRefusal(error.lastError ?? error.cause, depth + 1);
+}
+
+// JSON.stringify refuses cycles and BigInt, and empties a Map or a Set.
+function encode(answer) {
+  const path = [];
+  return JSON.stringify(answer, function (_, value) {
+    if (typeof value === "bigint") return value.toString();
+    if (typeof value === "string") return value.toWellFormed?.() ?? value;
+    if (!isObject(value)) return value;
+    while (path.length && path.at(-1).plain !== this) path.pop();
+    if (path.some((step) => step.value === value)) return "[circular]";
+    const plain = value instanceof Map ? Object.fromEntries(value) : value instanceof Set ? [...value] : value;
+    path.push({ value, plain });
+    return plain;
+  });
+}
+
+let make, agent, trial;
+
+async function answer(request) {
+  if (!make) {
+    make = findAgent(await importAgent(request), request);
+    return {};
+  }
+  if (request.trial !== trial) [agent, trial] = [make(), request.trial];
+  const output = await settle(await agent.call(...request.args));
+  return { output, variables: Object.fromEntries(request.variables.map((name) => [name, agent.owner[name]])) };
+}
+
+const channel = new Socket({ fd: Number(process.argv.splice(2)[0]) }).setEncoding("utf8");
+let pending = "";
+channel.on("close", () => process.exit());
+channel.on("data", async (chunk) => {
+  pending += chunk;
+  if (!chunk.endsWith("\n")) return;
+  const request = JSON.parse(pending);
+  pending = "";
+  channel.write(`${await answer(request).then(encode).catch((error) => encode(describe(error)))}\n`);
+});

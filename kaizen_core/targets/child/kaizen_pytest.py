@@ -1,0 +1,160 @@
+"""A pytest plugin that runs the tests Kaizen asks for, and appends what happens to a file as it happens.
+
+Kaizen reads the file while pytest runs, so it knows which test hung or took the interpreter down.
+"""
+
+from __future__ import annotations
+
+import faulthandler
+import json
+import os
+import signal
+import traceback
+from json import dumps
+from os import write  # Bound now, since a test may patch these modules.
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+FOLDER = "KAIZEN_PYTEST"
+MAX_TEXT = 16_000
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config: Any) -> None:
+    if FOLDER in os.environ:
+        # Each test is a case of its own, so none may keep another from running.
+        vars(config.option).update(maxfail=0, continue_on_collection_errors=True, lf=False, stepwise=False)
+        config.pluginmanager.register(Reporter(Path(os.environ[FOLDER])), "kaizen-reporter")
+
+
+class Reporter:
+    def __init__(self, folder: Path) -> None:
+        plan = json.loads((folder / "plan.json").read_bytes())
+        self.folder = folder
+        self.top: str = plan["top"]
+        self.wanted = set(plan["wanted"])
+        self.done = set(plan["done"])
+        self.plugins: str = plan["plugins"]
+        self.events = os.open(folder / "events", os.O_WRONLY | os.O_APPEND)
+        self.paths: set[Path] = set()
+        self.distributes = False
+        self.reason = self.log = self.skipped = ""
+        self.seconds = 0.0
+
+    def emit(self, kind: str, node: str = "", **fields: Any) -> None:
+        event = dumps({"kind": kind, "name": self.name(node), "pid": os.getpid(), **fields}, ensure_ascii=False)
+        write(self.events, event.encode("utf-8", "replace") + b"\n")
+
+    def name(self, node: str) -> str:
+        """Parameters may hold absolute paths, which differ between worktrees."""
+        return node.replace(self.top, "")
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: Any) -> None:
+        config = session.config
+        if hasattr(config, "cache"):
+            config.cache._cachedir = self.folder / "cache"
+        self.distributes = config.pluginmanager.hasplugin("dsession")
+        if not self.distributes:
+            # A test that starts pytest itself must not report here. The workers of xdist must.
+            del os.environ[FOLDER]
+            os.environ["PYTEST_PLUGINS"] = self.plugins
+        stack = os.open(self.folder / f"stack-{os.getpid()}", os.O_WRONLY | os.O_CREAT)
+        faulthandler.register(signal.SIGVTALRM, stack)
+        self.narrow(config)
+        self.emit("session")
+
+    def narrow(self, config: Any) -> None:
+        """Collect only the files of the wanted tests, and only if the command would have collected them."""
+        files = {config.rootpath / name.partition("::")[0] for name in self.wanted}
+        if files and all(file.is_file() for file in files):
+            self.paths = files.union(*(file.parents for file in files))
+        self.root = config.rootpath
+        named = {arg: Path(os.path.normpath(Path.cwd() / arg.partition("::")[0])) for arg in config.args}
+        config.args = [arg for arg, path in named.items() if not (os.path.isfile(path) and self.ignores(path))]
+
+    def ignores(self, path: Path) -> bool:
+        unwanted = bool(self.paths) and path not in self.paths and path.name != "__init__.py"
+        return unwanted or os.path.relpath(path, self.root) in self.done
+
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        return self.ignores(collection_path) or None
+
+    def pytest_collectstart(self, collector: Any) -> None:
+        if isinstance(collector, pytest.File):
+            self.emit("import", collector.nodeid)
+
+    def pytest_collectreport(self, report: Any) -> None:
+        if report.failed and not self.distributes:
+            self.emit("broken", report.nodeid, fault=self.reason or f"{report.nodeid}: {_summary(report)}")
+        self.reason = ""
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, items: list[Any]) -> None:
+        if self.wanted:
+            items[:] = [item for item in items if self.name(item.nodeid) in self.wanted]
+        if self.done:
+            items[:] = [item for item in items if self.name(item.nodeid) not in self.done]
+
+    def pytest_collection_finish(self, session: Any) -> None:
+        self.emit("collected", tests=[self.name(item.nodeid) for item in session.items])
+
+    def pytest_exception_interact(self, call: Any) -> None:
+        self.reason = self.reason or _locate(call.excinfo.value, self.top)
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        if not self.distributes:
+            self.reason = self.log = self.skipped = ""
+            self.seconds = 0.0
+            self.emit("start", nodeid)
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        if self.distributes:
+            if report.when == "???":  # How xdist reports the test that a worker died in.
+                self.emit("end", report.nodeid, fault=f"The test crashed the interpreter: {report.longreprtext}")
+        elif report.failed:
+            self.log += "\n".join([report.longreprtext, *(f"{title}\n{text}" for title, text in report.sections), ""])
+            self.fallback = f"{report.location[0]}:{(report.location[1] or 0) + 1}: {_summary(report)}"
+        elif report.skipped and not hasattr(report, "context"):  # A subtest has a context.
+            expected = hasattr(report, "wasxfail")
+            self.skipped = f"Expected to fail. {report.wasxfail}" if expected else _summary(report)
+        self.seconds += getattr(report, "duration", 0)
+
+    def pytest_runtest_logfinish(self, nodeid: str) -> None:
+        if self.distributes:
+            return
+        if self.log:
+            fault = self.reason or self.fallback
+            self.emit("end", nodeid, seconds=self.seconds, fault=_shorten(fault), log=_shorten(self.log))
+        else:
+            self.emit("end", nodeid, seconds=self.seconds, skipped=self.skipped.strip() or None)
+
+
+def _locate(problem: BaseException, top: str) -> str:
+    """`file:line: message`, at the project's own frame nearest to the exception. Empty if there is none."""
+    if isinstance(problem, pytest.Collector.CollectError):
+        problem = problem.__cause__ or problem
+    if isinstance(problem, SyntaxError) and str(problem.filename).startswith(top):
+        return f"{problem.filename}:{problem.lineno}: {type(problem).__name__}: {problem.msg}"
+    places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(problem.__traceback__)]
+    for file, line in reversed(places):
+        if file.startswith(top) and "site-packages" not in file:
+            return f"{file}:{line}: {''.join(traceback.format_exception_only(type(problem), problem)).strip()}"
+    return ""
+
+
+def _summary(report: Any) -> str:
+    if isinstance(report.longrepr, tuple):
+        return str(report.longrepr[2])
+    lines = report.longreprtext.splitlines() or ["failed"]
+    return str(next((line[1:].strip() for line in lines if line.startswith("E ")), lines[-1]))
+
+
+def _shorten(text: str) -> str:
+    """Cuts between words, so that no part of a secret is left to go unrecognised."""
+    if len(text) <= MAX_TEXT:
+        return text
+    start, end = text[: MAX_TEXT // 2], text[-MAX_TEXT // 2 :]
+    return f"{start.rpartition(' ')[0]}\n[cut]\n{end.partition(' ')[2]}"

@@ -1,0 +1,131 @@
+"""What agents and MCP servers at a URL share: variables from the environment, free ports, and `start`."""
+
+import contextlib
+import re
+import socket
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from urllib.parse import urlsplit
+
+from ..records.agent import PORT, Agent
+from ..records.errors import KaizenError
+from ..records.protocols import Workspace
+from ..records.trial import Trace
+from ..redact import learn
+from .command import timed_out
+from .process import Processes
+from .service import Service, StartFailure, with_log
+
+NOT_THE_AGENT = {401, 403, 407, 408, 429, 502, 503, 504, 529}
+"""A bad key, a rate limit or a gateway: these say nothing of the agent's answers."""
+
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+
+# Ports belong to the machine, so both arms of the gate go by these.
+_taken: set[int] = set()
+_turns: dict[str, threading.Lock] = {}
+_choosing = threading.Lock()
+
+
+class Endpoint(Service):
+    """A URL, and the server behind it if the agent has a `start` command."""
+
+    def __init__(self, agent: Agent, workspace: Workspace, processes: Processes) -> None:
+        super().__init__(processes)
+        self.agent = agent
+        self.workspace = workspace
+        self.url = ""
+        self._port: int | None = None
+
+    @property
+    def is_local(self) -> bool:
+        """A proxy could not reach it."""
+        return bool(self.agent.start) or urlsplit(self.url).hostname in ("localhost", "127.0.0.1", "::1")
+
+    def start(self, timeout: float) -> None:
+        assert self.agent.address
+        if PORT.search(self.agent.address):
+            self._port = _free_port()
+        self.url = expand(PORT.sub(str(self._port), self.agent.address), self.workspace.env)
+        host, port = _host_and_port(self.url)
+        if not self.agent.start:
+            return
+        if _listens(host, port):
+            reason = f"Port {port} is in use, so another program would answer. Stop it, or use {{port}} in `url`."
+            raise StartFailure(Trace(error=reason))
+        deadline = time.monotonic() + timeout
+        self.launch([PORT.sub(str(port), arg) for arg in self.agent.start], self.workspace.root, {"PORT": str(port)})
+        while not _listens(host, port):
+            if not self.usable or time.monotonic() > deadline:
+                how, log = self.abandon(timed_out(timeout))
+                raise self.failed_start(with_log(f"The server {how} before it listened on its port.", log), log)
+            time.sleep(0.02)
+
+    def failed_start(self, reason: str, log: str) -> StartFailure:
+        return StartFailure(Trace(fault=reason, log=log))
+
+    def stop(self) -> None:
+        super().stop()
+        _taken.discard(self._port or 0)
+
+
+def has_fixed_port(agent: Agent) -> bool:
+    return bool(agent.start and not PORT.search(agent.address or ""))
+
+
+def turn(agent: Agent) -> AbstractContextManager[object]:
+    """Held during a trial. Only one server can listen on a fixed port, so its trials take turns."""
+    if not has_fixed_port(agent):
+        return contextlib.nullcontext()
+    return _turns.setdefault(urlsplit(agent.address or "").netloc.rpartition(":")[2], threading.Lock())
+
+
+def expand(text: str, env: Mapping[str, str]) -> str:
+    """With each `${NAME}` replaced from the environment, once."""
+    for name in _VARIABLE.findall(text):
+        if name not in env:
+            raise KaizenError(f"The agent needs the variable {name}, which is not set. Export it, or put it in .env.")
+    return _VARIABLE.sub(lambda match: env[match[1]], text)
+
+
+def expand_headers(headers: Mapping[str, str], env: Mapping[str, str]) -> dict[str, str]:
+    expanded = {name: expand(value, env).strip() for name, value in headers.items()}
+    for name, value in expanded.items():
+        if not (_HEADER_NAME.fullmatch(name) and value.isascii() and value.isprintable()):
+            raise KaizenError(
+                f"The header {name!r} cannot be sent: its name and value must be plain ASCII on one line."
+            )
+        # The header tells that its variable is a secret, whatever the variable is called.
+        label = "TOKEN" if name.lower() in ("authorization", "cookie") else name.replace("-", "_")
+        for variable in _VARIABLE.findall(headers[name]):
+            learn({label: env[variable]})
+    return expanded
+
+
+def _host_and_port(url: str) -> tuple[str, int]:
+    with contextlib.suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.hostname and parts.scheme in ("http", "https") and url.isprintable():
+            return parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
+    raise KaizenError("The agent's `url` is not a valid address. Write it like http://127.0.0.1:8000/chat.")
+
+
+def _free_port() -> int:
+    with _choosing:
+        while True:
+            with socket.create_server(("127.0.0.1", 0)) as probe:
+                port: int = probe.getsockname()[1]
+            if port not in _taken:
+                _taken.add(port)
+                return port
+
+
+def _listens(host: str, port: int) -> bool:
+    try:
+        socket.create_connection((host, port), timeout=1).close()
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,94 @@
+"""An agent that answers a POST of JSON."""
+
+import threading
+import time
+from functools import partial
+
+import httpx2
+import msgspec
+
+from ..records.agent import Agent
+from ..records.base import replace
+from ..records.protocols import Workspace
+from ..records.suite import Case
+from ..records.trial import Trace
+from .command import decode_answer, last_lines, timed_out
+from .conversation import Arguments, as_payload, converse
+from .endpoint import NOT_THE_AGENT, Endpoint, expand_headers, has_fixed_port, turn
+from .observe import observe
+from .process import MAX_OUTPUT, Processes
+from .service import Services, with_log
+
+
+class HttpAgent:
+    def __init__(self, agent: Agent, workspace: Workspace) -> None:
+        self._agent = agent
+        self._env = workspace.env
+        self._processes = Processes(workspace.env)
+        new = partial(Endpoint, agent, workspace, self._processes)
+        self._servers = Services(new, fresh=workspace.fresh, shared=not has_fixed_port(agent))
+        self._lock = threading.Lock()
+        self._client: httpx2.Client | None = None
+
+    def run(self, case: Case, timeout: float) -> Trace:
+        headers = httpx2.Headers({"Content-Type": "application/json", "User-Agent": "kaizen"})
+        headers.update(expand_headers(self._agent.headers, self._env))
+        with turn(self._agent):
+            return self._servers.run(timeout, lambda at: converse(case, timeout, partial(self._ask, at, headers)))
+
+    def close(self) -> None:
+        self._processes.close()
+        self._servers.close()
+
+    def _ask(self, server: Endpoint, headers: httpx2.Headers, arguments: Arguments, timeout: float) -> Trace:
+        # Built apart from the client, which would add the cookies of earlier trials.
+        body, limits = msgspec.json.encode(as_payload(arguments)), httpx2.Timeout(timeout).as_dict()
+        request = httpx2.Request("POST", server.url, headers=headers, content=body, extensions={"timeout": limits})
+        client = self._connect(server)
+        started = time.monotonic()
+        try:
+            trace = replace(_exchange(client, request, started + timeout), log=server.take_log())
+        except httpx2.RequestError as problem:
+            trace = _unanswered(server, problem, timeout)
+        return observe(replace(trace, seconds=time.monotonic() - started), given=arguments)
+
+    def _connect(self, server: Endpoint) -> httpx2.Client:
+        with self._lock:
+            # A connection is never reused: the server may be closing it, or may have been replaced.
+            limits = httpx2.Limits(max_connections=None, max_keepalive_connections=0)
+            self._client = self._client or httpx2.Client(limits=limits, trust_env=not server.is_local)
+            return self._client
+
+
+def _exchange(client: httpx2.Client, request: httpx2.Request, deadline: float) -> Trace:
+    response = client.send(request, stream=True, follow_redirects=False)
+    body = bytearray()
+    try:
+        for chunk in response.iter_bytes():
+            body += chunk
+            if len(body) > MAX_OUTPUT:
+                return Trace(fault=f"The agent's answer is longer than {MAX_OUTPUT >> 20} MiB.")
+            if time.monotonic() > deadline:
+                raise httpx2.ReadTimeout("the answer did not end")
+    finally:
+        response.close()
+    text = body.decode(response.encoding or "utf-8", "backslashreplace")
+    if response.is_success:
+        return Trace(output=decode_answer(text))
+    status = f"The agent answered HTTP {response.status_code} {response.reason_phrase}".rstrip()
+    if response.is_redirect:
+        return Trace(error=f"{status}. Redirects are not followed: set `url` to {response.headers.get('location')}.")
+    reason = "\n".join([f"{status}.", *last_lines(text)])
+    return Trace(error=reason) if response.status_code in NOT_THE_AGENT else Trace(output=text, fault=reason)
+
+
+def _unanswered(server: Endpoint, problem: httpx2.RequestError, timeout: float) -> Trace:
+    late = isinstance(problem, httpx2.ReadTimeout | httpx2.WriteTimeout)
+    if server.child:
+        how, log = server.abandon(
+            timed_out(timeout) if late else f"gave no answer ({problem})", grace=0 if late else 0.3
+        )
+        return Trace(fault=with_log(f"The agent {how}.", log), log=log)
+    if late:
+        return Trace(fault=f"The agent {timed_out(timeout)}.")
+    return Trace(error=f"No answer from {problem.request.url.netloc.decode()}: {problem}. Is the agent running?")

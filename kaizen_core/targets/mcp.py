@@ -1,0 +1,196 @@
+"""An MCP server under test: one direct call of a tool, or a model working with all of them."""
+
+import re
+import threading
+import time
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from ..models import Client, connect
+from ..models.loop import run_tools
+from ..records.agent import Agent, McpCall
+from ..records.base import Count, Record, as_text, digest, replace
+from ..records.errors import KaizenError
+from ..records.protocols import Message, Tool, ToolUse, Workspace
+from ..records.suite import Case
+from ..records.trial import ToolCall, Trace
+from .command import last_lines, timed_out
+from .endpoint import has_fixed_port, turn
+from .mcp_client import Connection, Lost
+from .process import Processes
+from .service import Services, with_log
+
+SYSTEM = "Complete the user's task with the tools you are given, then say what the result was."
+
+
+class Options(Record, frozen=True):
+    """What `agent.options` may hold."""
+
+    model: str | None = None
+    system: str | None = None
+    max_turns: Count = 20
+    allow_tool_errors: bool = False
+
+
+class McpAgent:
+    def __init__(self, agent: Agent, workspace: Workspace) -> None:
+        if not agent.mcp:
+            raise KaizenError("This agent needs a server whose tools it can use. Add `mcp: {command: ...}` to it.")
+        try:
+            self.options = msgspec.convert(agent.options, Options)
+        except msgspec.ValidationError as problem:
+            known = ", ".join(Options.__struct_fields__)
+            raise KaizenError(f"The agent's `options` are not valid: {problem}. Known: {known}.") from problem
+        self.workspace = workspace
+        self.processes = Processes(workspace.env)
+        self._agent = agent
+        new = partial(Connection, agent, workspace, self.processes)
+        self._servers = Services(new, fresh=workspace.fresh, shared=not has_fixed_port(agent))
+        self._lock = threading.Lock()
+        self._model: Client | None = None
+
+    def run(self, case: Case, timeout: float) -> Trace:
+        if case.mcp_tool_call:
+            work = partial(_call_once, case.mcp_tool_call, timeout)
+        elif case.turns or case.messages or case.args or case.given is None:
+            raise KaizenError(f"Case {case.id!r} is for an MCP server, so give it `task_prompt` or `mcp_tool_call`.")
+        else:
+            self.prepare()
+            work = partial(self.perform, as_text(case.given), timeout)
+        with turn(self._agent):
+            return self._servers.run(timeout, partial(_observed, work))
+
+    def close(self) -> None:
+        if self._model:
+            self._model.close()
+        self.processes.close()
+        self._servers.close()
+
+    def prepare(self) -> None:
+        """Find the model before a server is started for nothing."""
+        with self._lock:
+            if not self._model:
+                models = self.workspace.models
+                models = replace(models, runner_model=self.options.model or models.runner_model)
+                self._model = connect("runner", models, self.workspace.env)
+                self._model.warm()
+
+    def perform(self, prompt: str, timeout: float, server: Connection) -> Trace:
+        assert self._model
+        deadline = time.monotonic() + timeout
+        lost: list[Trace] = []
+        waits: list[float] = []
+        tools = _offered(server.tools)
+        names = {offered.name: tool.name for offered, tool in zip(tools, server.tools, strict=True)}
+
+        def execute(call: ToolUse) -> tuple[str, bool]:
+            started = time.monotonic()
+            try:
+                return ("Not run.", True) if lost else server.call(names[call.name], call.arguments, deadline, timeout)
+            except Lost as problem:
+                lost.append(_unanswered(server, call.name, problem))
+                return f"The server {problem.how}.", True
+            finally:
+                waits.append(time.monotonic() - started)
+
+        system = "\n\n".join(filter(None, (self.options.system or SYSTEM, server.instructions)))
+        limit = self.options.max_turns
+        talk = run_tools(
+            self._model,
+            system,
+            prompt,
+            tools,
+            execute,
+            max_turns=limit,
+            deadline=deadline,
+            done=lambda: bool(lost),
+        )
+        trace = replace(self.summarise([_renamed(message, names) for message in talk.messages]), usage=talk.usage)
+        if lost:
+            return replace(trace, fault=lost[0].fault, error=lost[0].error, log=lost[0].log)
+        if talk.stop == "outage" or (talk.stop == "deadline" and sum(waits) < timeout / 2):
+            # The runner model is ours, so its slowness says nothing of the server.
+            return replace(trace, fault=None, error=talk.problem or f"The runner model {timed_out(timeout)}.")
+        faults = {
+            "deadline": f"The task {timed_out(timeout)}, most of it spent in tools.",
+            "max_turns": f"The model had not finished after {limit} turns.",
+            "cut_off": "The model's reply was cut off.",
+            "refused": "The model refused the task.",
+        }
+        return replace(trace, fault=faults.get(talk.stop, trace.fault))
+
+    def summarise(self, messages: list[Message]) -> Trace:
+        """The output is everything that the model said. A tool's error fails the case, unless that is allowed."""
+        results = {message.call_id: message for message in messages if message.role == "tool"}
+        replies = [message for message in messages if message.role == "assistant"]
+        calls, faults = [], []
+        for loop, reply in enumerate(replies, 1):
+            for use in reply.calls:
+                result = results.get(use.id)
+                calls.append(ToolCall(use.name, use.arguments, loop, result.text if result else None))
+                if result and result.is_error and not self.options.allow_tool_errors:
+                    faults.append(_tool_error(use.name, result.text))
+        return Trace(
+            output="\n".join(reply.text for reply in replies if reply.text),
+            fault=faults[0] if faults else None,
+            tool_calls=calls,
+            messages=[_as_chat(message) for message in messages],
+        )
+
+
+def _offered(tools: list[Tool]) -> list[Tool]:
+    """MCP allows names, such as `orders.find`, that the model APIs refuse."""
+    offered = []
+    for tool in tools:
+        plain = re.sub(r"[^a-zA-Z0-9_-]", "_", tool.name)[:64]
+        clashes = plain != tool.name and (len(plain) == 64 or any(other.name == plain for other in tools + offered))
+        offered.append(replace(tool, name=f"{plain[:55]}_{digest(tool.name)[:8]}" if clashes else plain))
+    return offered
+
+
+def _renamed(message: Message, names: dict[str, str]) -> Message:
+    return replace(message, calls=[replace(use, name=names.get(use.name, use.name)) for use in message.calls])
+
+
+def _observed(work: partial[Trace], server: Connection) -> Trace:
+    started = time.monotonic()
+    trace = work(server)
+    tools_hash = digest(sorted(server.tools, key=lambda tool: tool.name))
+    return replace(trace, seconds=time.monotonic() - started, tools_hash=tools_hash, log=trace.log or server.take_log())
+
+
+def _call_once(call: McpCall, timeout: float, server: Connection) -> Trace:
+    try:
+        text, is_error = server.call(call.tool, call.arguments, time.monotonic() + timeout, timeout)
+    except Lost as problem:
+        return _unanswered(server, call.tool, problem)
+    trace = Trace(output=text, tool_calls=[ToolCall(call.tool, call.arguments, 1, text)])
+    if is_error == call.is_error:
+        return trace
+    unexpected = _tool_error(call.tool, text) if is_error else f"The tool {call.tool} should have reported an error."
+    return replace(trace, fault=unexpected)
+
+
+def _unanswered(server: Connection, tool: str, problem: Lost) -> Trace:
+    reason = with_log(f"The MCP server {problem.how} in a call of {tool}.", problem.log)
+    # A server that someone else runs may merely be out of reach.
+    return Trace(fault=reason, log=problem.log) if server.child or problem.late else Trace(error=reason)
+
+
+def _tool_error(tool: str, text: str) -> str:
+    return f"The tool {tool} reported an error: " + "\n".join(last_lines(text))
+
+
+def _as_chat(message: Message) -> dict[str, Any]:
+    """In the shape of OpenAI's chat messages."""
+    chat: dict[str, Any] = {"role": message.role, "content": message.text}
+    if message.call_id:
+        chat["tool_call_id"] = message.call_id
+    if message.calls:
+        chat["tool_calls"] = [
+            {"id": use.id, "type": "function", "function": {"name": use.name, "arguments": as_text(use.arguments)}}
+            for use in message.calls
+        ]
+    return chat

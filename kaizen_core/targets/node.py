@@ -1,0 +1,106 @@
+"""TypeScript and JavaScript agents, in Node processes that run `child/kaizen_node.mjs`."""
+
+import shutil
+import socket
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ..records.agent import Agent
+from ..records.base import replace
+from ..records.protocols import Workspace
+from ..records.suite import Case
+from ..records.trial import Trace
+from .command import timed_out
+from .conversation import Arguments, converse
+from .observe import observe
+from .process import CHILD, MAX_OUTPUT, Processes
+from .service import Service, Services, StartFailure, with_log
+
+
+class NodeAgent:
+    def __init__(self, agent: Agent, workspace: Workspace) -> None:
+        self._remembers = bool(agent.class_)
+        self._processes = Processes(workspace.env)
+        self._workers = Services(
+            partial(Worker, agent, workspace, self._processes), fresh=workspace.fresh, shared=False
+        )
+
+    def run(self, case: Case, timeout: float) -> Trace:
+        expects = [case.expect, *(turn.expect for turn in case.turns)]
+        variables = [aim.name for expect in expects for aim in expect.evaluation_targets if aim.source == "variable"]
+
+        def trial(worker: Worker) -> Trace:
+            worker.trials += 1
+            return converse(case, timeout, partial(worker.ask, variables), remembers=self._remembers)
+
+        return self._workers.run(timeout, trial)
+
+    def close(self) -> None:
+        self._processes.close()
+        self._workers.close()
+
+
+class Worker(Service):
+    """Requests and answers are lines of JSON on a socket, so whatever the agent prints is only its log."""
+
+    def __init__(self, agent: Agent, workspace: Workspace, processes: Processes) -> None:
+        super().__init__(processes)
+        self.trials = 0
+        self._agent = agent
+        self._workspace = workspace
+        self._socket, self._theirs = socket.socketpair()
+
+    def start(self, timeout: float) -> None:
+        root, fd = self._workspace.root, self._theirs.fileno()
+        with self._theirs:
+            self.launch(["node", "--enable-source-maps", str(CHILD / "kaizen_node.mjs"), str(fd)], root, {}, fds=[fd])
+        installed = (shutil.which(name, path=self._workspace.env.get("PATH")) for name in ("tsx", "ts-node"))
+        request = {
+            "file": str(root / (self._agent.module or "")),
+            "class": self._agent.class_,
+            "method": self._agent.method,
+            "programs": [str(Path(program).resolve()) for program in installed if program],
+        }
+        if (loaded := self._exchange(request, timeout)).fault or loaded.error:
+            raise StartFailure(loaded)
+
+    def ask(self, variables: list[str], arguments: Arguments, timeout: float) -> Trace:
+        """JavaScript has no named arguments, so a map is passed as one object."""
+        positional = arguments if isinstance(arguments, list) else [arguments]
+        request = {"trial": self.trials, "args": positional, "variables": variables}
+        return observe(self._exchange(request, timeout), given=arguments)
+
+    def stop(self) -> None:
+        super().stop()
+        self._socket.close()
+
+    def _exchange(self, request: dict[str, Any], timeout: float) -> Trace:
+        started = time.monotonic()
+        try:
+            line = self._round_trip(msgspec.json.encode(request) + b"\n", started + timeout)
+            answer = msgspec.json.decode(line, type=Trace)
+            return replace(answer, seconds=time.monotonic() - started, log=self.take_log() + answer.log)
+        except TimeoutError:
+            how, log = self.abandon(timed_out(timeout))
+        except ConnectionError:
+            how, log = self.abandon("closed its channel", grace=1)
+        except (OverflowError, msgspec.DecodeError, RecursionError) as problem:
+            how, log = self.abandon(f"gave an answer that cannot be read: {problem}")
+        return Trace(fault=with_log(f"The agent {how}.", log), log=log, seconds=time.monotonic() - started)
+
+    def _round_trip(self, request: bytes, deadline: float) -> bytearray:
+        self._socket.settimeout(max(deadline - time.monotonic(), 0.001))
+        self._socket.sendall(request)
+        line = bytearray()
+        while not line.endswith(b"\n"):
+            self._socket.settimeout(max(deadline - time.monotonic(), 0.001))
+            if not (chunk := self._socket.recv(1 << 16)):
+                raise ConnectionError
+            line += chunk
+            if len(line) > MAX_OUTPUT:
+                raise OverflowError(f"it is longer than {MAX_OUTPUT >> 20} MiB")
+        return line

@@ -1,0 +1,82 @@
+"""What every adapter shares: run a command, read its reports, and account for its exit code."""
+
+import re
+from pathlib import Path
+from typing import ClassVar
+
+from ...records.base import replace
+from ...records.protocols import Workspace
+from ...records.suite import Case
+from ...records.trial import Trace
+from ..command import ending
+from ..process import Processes
+from .errors import explain
+from .reports import UnreadableReport, harvest, read_reports
+
+MAX_SELECTION = 100_000
+"""Bytes of test names. Linux takes 128 KiB in one argument, so past this every test is run."""
+
+# Some runners report a file that does not load as a test, which is gone once the file is repaired.
+_LOAD_FAILURE = re.compile(r"\[(build|setup) failed\]$|Test suite failed to run")
+
+
+class Runner:
+    """An adapter. A new one overrides `command`, `read` or both."""
+
+    env: ClassVar[dict[str, str]] = {}
+    """Added to the command's environment."""
+
+    def __init__(self, workspace: Workspace, processes: Processes) -> None:
+        self.workspace = workspace
+        self.processes = processes
+        self.top = f"{workspace.top.resolve()}/"
+
+    def command(self, argv: list[str], tests: list[str], scratch: Path) -> list[str]:
+        """The command that runs at least `tests` (all, if empty). `scratch` is an empty folder for its reports."""
+        return argv
+
+    def read(self, scratch: Path, output: str) -> dict[str, Trace] | None:
+        """Each test by a name that is unique and the same in every run, or None if nothing was reported."""
+        return read_reports(sorted(path for path in scratch.glob("*") if path.is_file()), self.top)
+
+    def run(self, case: Case, timeout: float, scratch: Path) -> Trace:
+        assert case.command and case.adapter
+        repaired = [name for name in case.tests if self._is_load_failure(name)]
+        selects = not repaired and sum(2 * len(name.encode()) + 24 for name in case.tests) < MAX_SELECTION
+        argv = self.command(list(case.command), case.tests if selects else [], scratch)
+        with harvest(self.workspace.root, case.adapter.report, scratch):
+            done = self.processes.run(argv, self.workspace.root, timeout, env=self.env)
+        output = done.stdout + done.stderr
+        trace = Trace(output=output, seconds=done.seconds, tests={})
+        how = ending(done, timeout)
+        try:
+            tests = self.read(scratch, output)
+        except UnreadableReport as problem:
+            return replace(trace, fault=explain(how, output) if how else str(problem))
+        if tests is None:
+            where = f" at {case.adapter.report}" if case.adapter.report else ""
+            return replace(trace, fault=explain(f"{how or 'exited with code 0'} and wrote no report{where}", output))
+        fault = outside_fault(case, tests, how, output, stopped=done.code is None or done.code < 0)
+        if tests and not fault:
+            tests = dict.fromkeys(repaired, Trace()) | tests
+        wanted = {name: tests[name] for name in case.tests if name in tests} if case.tests else tests
+        return replace(trace, tests=wanted, fault=fault)
+
+    def run_whole(self, case: Case, timeout: float) -> Trace:
+        """Run the command as one case, which passes on its exit code."""
+        assert case.command
+        done = self.processes.run(case.command, self.workspace.root, timeout, env=self.env)
+        output = done.stdout + done.stderr
+        how = ending(done, timeout, expected=case.exit_code)
+        return Trace(output=output, seconds=done.seconds, fault=how and explain(how, output))
+
+    def _is_load_failure(self, name: str) -> bool:
+        is_file = name.endswith((".js", ".mjs", ".cjs", ".ts", ".mts")) and len(name) < 255
+        return bool(_LOAD_FAILURE.search(name)) or (is_file and (self.workspace.top / name).is_file())
+
+
+def outside_fault(case: Case, tests: dict[str, Trace], how: str | None, output: str, *, stopped: bool) -> str | None:
+    """What failed outside any test. `how` is the way that the command ended, if not with code 0."""
+    if how and (stopped or not any(test.fault for test in tests.values())):
+        return explain(how, output)
+    return None if tests or case.tests else explain("ran no tests", output)

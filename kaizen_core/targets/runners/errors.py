@@ -1,0 +1,58 @@
+"""Finds file, line and message in what compilers and test runners print."""
+
+import re
+
+from ..command import last_lines
+
+MAX_ERRORS = 20
+_MAX_LINE = 2000
+_PATH = r"(?P<file>[^\s:(][^:(]{0,400}\.\w{1,8})"
+_COMPILERS = [
+    re.compile(pattern)
+    for pattern in (
+        # MSBuild and tsc. MSBuild adds the project's path in brackets.
+        rf"(\d+>)?{_PATH}\((?P<line>\d+)[,\d]*\): (?P<message>error \w+: .*?)( \[[^\[\]]+\])?$",
+        rf"{_PATH} : (?P<line>)(?P<message>error \w+: .*?)( \[[^\[\]]+\])?$",
+        rf"\[ERROR\] {_PATH}:\[(?P<line>\d+),\d+\] (?P<message>.+)",  # Maven
+        rf"{_PATH}:(?P<line>\d+)(:\d+)?(:| -) (?P<message>(fatal )?error\b.+)",  # gcc, clang, javac, swiftc
+        r"(?P<file>\S+\.go):(?P<line>\d+)(:\d+)?: (?P<message>.+)",
+    )
+]
+_FRAMES = [
+    re.compile(pattern)
+    for pattern in (
+        r"\) in (?P<file>.+):line (?P<line>\d+)",  # .NET
+        r'File "(?P<file>[^"]+)", line (?P<line>\d+)',
+        r"^at (.*\()?(file://)?(?P<file>[^()]+\.\w+):(?P<line>\d+)(:\d+)?\)?( \{)?$",  # JavaScript, Java
+        r"^(\S )?(?P<file>[\w./\\-]+\.\w+):(?P<line>\d+)(:|$)",  # pytest, Go, Vitest
+    )
+]
+_LIBRARY = re.compile(r"node_modules|site-packages|node:|/lib/python\d|at (org\.(junit|hamcrest|testng)|java\.|sun\.)")
+
+
+def explain(how: str, output: str) -> str:
+    """The build errors in a command's output, or else how it ended and its last lines."""
+    if errors := build_errors(output):
+        more = [f"and {len(errors) - MAX_ERRORS} more"] if len(errors) > MAX_ERRORS else []
+        return "\n".join([*errors[:MAX_ERRORS], *more])
+    return "\n".join([f"The command {how}.", *last_lines(output)])
+
+
+def build_errors(output: str) -> list[str]:
+    """Each as `file:line: message`, once."""
+    lines = (line.strip() for line in output.splitlines() if ("error" in line.lower() or ".go:" in line))
+    found = (form.match(line) for line in lines if len(line) < _MAX_LINE for form in _COMPILERS)
+    return list(dict.fromkeys(f"{_place(match)}: {match['message']}" for match in found if match))
+
+
+def locate(message: str, stack: str) -> str:
+    """The message, led by the project's own frame nearest to the failure if the stack has one."""
+    lines = [line.strip() for line in stack.splitlines() if len(line) < _MAX_LINE and not _LIBRARY.search(line)]
+    if "most recent call last" in stack:
+        lines.reverse()
+    frame = next((match for line in lines for form in _FRAMES if (match := form.search(line))), None)
+    return f"{_place(frame)}: {message}" if frame and not message.startswith(_place(frame)) else message
+
+
+def _place(match: re.Match[str]) -> str:
+    return f"{match['file']}:{match['line']}" if match["line"] else match["file"]

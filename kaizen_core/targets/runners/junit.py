@@ -1,0 +1,33 @@
+"""Any runner that writes JUnit XML or TRX."""
+
+import re
+from pathlib import Path
+
+from ...records.errors import KaizenError
+from ...records.suite import Case
+from ...records.trial import Trace
+from .base import Runner
+from .reports import REPEAT
+
+
+class JUnit(Runner):
+    """Fills in `{report}`, and selects tests through `{tests}` or `{pattern}` if the command has them."""
+
+    def run(self, case: Case, timeout: float, scratch: Path) -> Trace:
+        assert case.command and case.adapter
+        if not case.adapter.report and not any("{report}" in arg for arg in case.command):
+            raise KaizenError(
+                f"Case {case.parent!r} does not say where its report is. Write `adapter: {{name: junit, report: PATH}}`"
+                ", or put {report} in the command where the path goes."
+            )
+        return super().run(case, timeout, scratch)
+
+    def command(self, argv: list[str], tests: list[str], scratch: Path) -> list[str]:
+        names = list(dict.fromkeys(REPEAT.sub("", name) for name in tests))
+        # Only the escapes that every dialect of regular expression accepts.
+        titles = (re.sub(r"[\\^$.*+?()[\]{}|]", r"\\\g<0>", name.rpartition("::")[2]) for name in names)
+        values = {"{report}": str(scratch / "report.xml"), "{pattern}": f"({'|'.join(titles)})" if names else ".*"}
+        filled = []
+        for arg in argv:
+            filled += names if arg == "{tests}" else [re.sub(r"\{(report|pattern)\}", lambda m: values[m[0]], arg)]
+        return filled
