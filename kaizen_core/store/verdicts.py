@@ -1,0 +1,66 @@
+"""Questions about what the gate decided and what fixers did."""
+
+from collections.abc import Collection
+from typing import Any
+
+from ..records.base import Record
+from ..records.patch import Event, Fix
+from ..records.verdict import Evaluation
+from . import lookup
+from .session import Session
+
+
+class Attempt(Record, frozen=True):
+    run_id: str
+    fingerprint: str
+    attempt: int
+    verdict: str | None
+    """None until it has been judged."""
+    cases: list[str] | None
+    steps: int
+
+    @property
+    def key(self) -> str:
+        return f"{self.run_id}.{self.fingerprint}.{self.attempt}"
+
+
+def evaluation_list(session: Session, limit: int) -> list[dict[str, Any]]:
+    """Newest first."""
+    sql = """
+        SELECT evaluation_id, evaluated_at, verdict, gained, regressed, trials, base FROM evaluations
+        ORDER BY evaluated_at DESC, seq DESC LIMIT ?"""
+    return session.dicts(sql, [limit])
+
+
+def evaluation(session: Session, evaluation_id: str) -> tuple[Evaluation | None, Fix | None]:
+    """With the fix that it judged, if a fixer made the patch."""
+    where = "WHERE evaluation_id = ? ORDER BY seq DESC"
+    found = lookup.decoded(session, Evaluation, f"SELECT data FROM evaluations {where}", [evaluation_id])
+    fixes = lookup.decoded(session, Fix, f"SELECT data FROM fixes {where}", [evaluation_id])
+    return next(iter(found), None), next(iter(fixes), None)
+
+
+def attempts(session: Session) -> list[Attempt]:
+    """Newest first, whether under way or over."""
+    sql = """
+        SELECT run_id, fingerprint, attempt, verdict, cases, coalesce(steps, 0) FROM fixes FULL JOIN (
+            SELECT run_id, fingerprint, attempt, count(*) AS steps, max(seq) AS last_step FROM events GROUP BY ALL
+        ) USING (run_id, fingerprint, attempt)
+        ORDER BY greatest(seq, last_step) DESC"""
+    return [Attempt(*row) for row in session.rows(sql)]
+
+
+def work_of(session: Session, attempt: Attempt) -> tuple[list[Event], Fix | None]:
+    where, params = lookup.matching(run_id=attempt.run_id, fingerprint=attempt.fingerprint, attempt=attempt.attempt)
+    events = lookup.decoded(session, Event, f"SELECT data FROM events WHERE {where} ORDER BY seq", params)
+    return events, next(iter(lookup.decoded(session, Fix, f"SELECT data FROM fixes WHERE {where}", params)), None)
+
+
+def waiting_steps(session: Session, live_runs: Collection[str]) -> list[Event]:
+    """Requests for approval that a live fixer has not moved on from."""
+    sql = """
+        SELECT data FROM events ANTI JOIN fixes USING (run_id, fingerprint, attempt)
+        WHERE list_contains(?::VARCHAR[], run_id)
+        QUALIFY seq = max(seq) OVER (PARTITION BY run_id, fingerprint, attempt) AND approval_id IS NOT NULL
+        ORDER BY seq"""
+    return lookup.decoded(session, Event, sql, [list(live_runs)])

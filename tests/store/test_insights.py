@@ -1,0 +1,68 @@
+from support.stored import START, run, write
+
+from kaizen_core.records.patch import Event, Fix
+from kaizen_core.records.trial import Trial, Usage
+from kaizen_core.store import insights, verdicts
+
+STATUS = {"+": "pass", "-": "fail", "?": "error", ".": "skip"}
+
+
+def test_a_trend_marks_changes_and_leaves_the_gate_out(store):
+    def trial(status, **fields):
+        return Trial("a", status, **{"prompt_hash": "p1", "usage": [Usage("agent", "m", 1, 1, 0.25)], **fields})
+
+    write(store, run(1, commit="c1"), trial("pass", tools_hash="t1", tags=["x"]), trial("error"))
+    write(store, run(2, commit="c1"), trial("fail"), trial("pass", arm="candidate"))
+    write(store, run(3, "evaluate", commit="c2"), trial("fail", arm="base"))
+    write(store, run(4, commit="c2"), trial("pass", tools_hash="t1", prompt_hash="p2"))
+    write(store, run(5, commit="c2"), trial("pass", tools_hash="t2", prompt_hash="p2"))
+    with store.session() as session:
+        assert [
+            (p.run_id, p.passed, p.failed, p.errors, p.cost, p.changed) for p in insights.trend(session, "suite")
+        ] == [
+            ("r1", 1, 0, 1, 0.5, []),
+            ("r2", 0, 1, 0, 0.25, []),
+            ("r4", 1, 0, 0, 0.25, ["commit", "prompt"]),
+            ("r5", 1, 0, 0, 0.25, ["tools"]),
+        ]
+        assert [point.run_id for point in insights.trend(session, "suite", runs=2)] == ["r4", "r5"]
+        assert [(point.passed, point.errors) for point in insights.trend(session, "suite", tag="x")] == [(1, 0)]
+        assert insights.by_tag(session, "suite", 10) == {"x": [insights.Cell("r1", 1, 0, 0)]}
+
+
+def test_cases_that_need_a_look_come_first(store):
+    stories = {
+        "newly failing": "++?--",
+        "flaky": "+-+-+",
+        "failing": "-----",
+        "errors": "++++?",
+        "repaired": "+--++",
+        "stable": "+?+++",
+        "skipped": ".....",
+    }
+    for n in range(5):
+        write(store, run(n, commit=f"c{n}"), *(Trial(case, STATUS[story[n]]) for case, story in stories.items()))
+    with store.session() as session:
+        grid = insights.case_grid(session, "suite", 10, 10)
+        assert [(row.case_id, row.standing) for row in grid.rows] == [(name, name) for name in stories]
+        assert insights.case_grid(session, "suite", 10, 1, "FAIL").standings == {"newly failing": 1, "failing": 1}
+        assert insights.telling_trial(session, "newly failing", None).run_id == "r4"
+        assert insights.last_pass(session, "repaired", "r2").run_id == "r0"
+        assert insights.last_pass(session, "failing", "r4") is None
+
+
+def test_one_change_with_no_new_commit_is_flaky(store):
+    write(store, run(1, commit="c"), Trial("a", "pass"))
+    write(store, run(2, commit="c"), Trial("a", "fail"))
+    with store.session() as session:
+        assert insights.case_grid(session, "suite", 10, 10).standings == {"flaky": 1}
+
+
+def test_only_a_live_fixers_last_step_can_be_waiting(store):
+    asks = [Event(START, cause, 1, "approval", approval_id=cause) for cause in ("moved on", "judged", "waiting")]
+    write(store, run(1, "fix"), *asks, Event(START, "moved on", 1, "say"), Fix("rejected", ["a"], "judged", "abc"))
+    with store.session() as session:
+        assert verdicts.waiting_steps(session, ["r1"]) == asks[2:]
+        assert verdicts.waiting_steps(session, []) == []
+        listed = [(attempt.fingerprint, attempt.verdict, attempt.steps) for attempt in verdicts.attempts(session)]
+        assert listed == [("judged", "rejected", 1), ("moved on", None, 2), ("waiting", None, 1)]
