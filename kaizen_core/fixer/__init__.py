@@ -1,0 +1,48 @@
+"""Proposes patches: three kinds of back end behind `Fixer`, and the rules that bind them all."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from ..records.errors import KaizenError, suggest
+from ..records.suite import Suite
+
+if TYPE_CHECKING:
+    from .task import Fixer
+
+NAMES = ("model", "command", "mutate", "copilot")
+
+_WITHOUT_A_MODEL = """\
+Or fix without a model:
+  set `fixer: {command: [your-coding-agent]}` in the suite file, to use any coding agent
+  run `kaizen fix --fixer mutate`, which tries one-token edits of Python code and needs no key"""
+
+
+def choose(name: str | None, suite: Suite, env: Mapping[str, str]) -> "Fixer":
+    """By default the suite's `fixer.command`, else the model. `mutate` runs blind edits, so it is never a default."""
+    match name or suite.fixer.backend or ("command" if suite.fixer.command else "model"):
+        case "model":
+            from ..models import connect
+            from .builtin import ModelFixer
+
+            try:
+                return ModelFixer(connect("fixer", suite.model, env, suite.root))
+            except KaizenError as problem:
+                raise KaizenError(f"{problem}\n{_WITHOUT_A_MODEL}") from problem
+        case "command":
+            from .external import CommandFixer
+
+            if not suite.fixer.command:
+                raise KaizenError("The suite names no fixer command. Add `fixer: {command: [your-coding-agent]}`.")
+            return CommandFixer(suite.fixer.command)
+        case "copilot":
+            from .external import CopilotFixer
+
+            # `provider:model` is meant for the built-in fixer, and means nothing to Copilot.
+            model = suite.model.fixer_model
+            return CopilotFixer(model if model and ":" not in model else None)
+        case "mutate":
+            from .mutate import MutateFixer
+
+            return MutateFixer()
+        case unknown:
+            raise KaizenError(f"There is no fixer {unknown!r}. {suggest(unknown, NAMES)}")

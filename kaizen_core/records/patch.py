@@ -9,6 +9,10 @@ from .verdict import Evaluation
 
 Tier = Literal["tier_1_safe", "tier_2_code", "tier_3_locked"]
 
+# The trailers of Kaizen's commits: the cause's fingerprint, and the tree that the gate judged.
+CAUSE_TRAILER = "Kaizen-Cause"
+TREE_TRAILER = "Kaizen-Tree"
+
 
 class Change(Record, frozen=True):
     """One file of a patch. A rename is a deletion and an addition."""
@@ -27,6 +31,15 @@ class Patch(Record, frozen=True):
     """The git tree with the patch applied."""
     diff: str
     changes: list[Change]
+
+
+class Proposal(Record, frozen=True):
+    """A fixer's account of the edits that it left in the scratch tree."""
+
+    summary: str = ""
+    gave_up: str | None = None
+    """Why there is no patch. Any edits are then to be discarded."""
+    usage: list[Usage] = []
 
 
 class Fix(Record, frozen=True):

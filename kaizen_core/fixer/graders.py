@@ -1,0 +1,132 @@
+"""Finds the files that one suite grades with, and those that are its agent, without running any of them."""
+
+import ast
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from ..records.agent import Agent
+from ..records.base import as_list
+from ..records.expect import Expect
+from ..records.suite import Case, Suite
+
+_INTERPRETER = re.compile(r"python[\d.]*|node|tsx|ts-node|deno|bun|(ba|z|da)?sh|ruby|perl|php|pwsh|uv")
+_TASK_FILES = {"make": ("Makefile", "GNUmakefile"), "just": ("justfile",), "rake": ("Rakefile",)}
+_SOUNDS_LIKE_A_TEST = re.compile(r"(^|[\W_])(tests?|checks?|verify|evals?|grade|smoke)([\W_]|$)", re.IGNORECASE)
+
+
+def agent_files(suite: Suite) -> set[Path]:
+    """Where each agent starts."""
+    found: set[Path] = set()
+    for agent in _agents(suite):
+        if agent.module:
+            found.update([suite.root / agent.module, *_module_files(agent.module, _import_roots(suite))])
+        server = [*as_list(agent.mcp.command), *agent.mcp.args] if agent.mcp else []
+        for command in (agent.command, agent.start, server):
+            found.update(scripts(command or [], suite.root))
+    return {_tidy(path) for path in found if os.path.isfile(path)}  # noqa: PTH113 - Path raises for a long name
+
+
+def grader_files(suite: Suite) -> set[Path]:
+    """The suite's files, its evaluators with the helpers that only they import, its hooks and its test scripts."""
+    roots, agents = _import_roots(suite), agent_files(suite)
+    names = {name.partition(":")[0] for case in suite.cases for name in _extensions(case)}
+    evaluators = {path for name in names for path in _module_files(name, roots)}
+    found = {suite.path, *suite.files, *evaluators}
+    if evaluators:
+        found |= _imported(evaluators, roots) - _imported(agents, roots)
+    for hooks in filter(None, [suite.hooks, *(case.hooks for case in suite.cases)]):
+        for command in filter(None, (hooks.setup, hooks.reset, hooks.teardown)):
+            found |= set(scripts(as_list(command), suite.root)) - agents
+    under_test = agents | {_tidy(suite.root / name) for name in suite.fixer.files_to_fix}
+    for case in suite.cases:
+        for script in scripts(case.command or [], suite.root):
+            # Where the case checks what the script prints, the script is the program under test and not the test.
+            is_the_check = case.expect == Expect() and script not in under_test
+            if is_the_check or _SOUNDS_LIKE_A_TEST.search(script.stem):
+                found.add(script)
+    return {_tidy(path) for path in found}
+
+
+def scripts(command: Sequence[str], root: Path) -> Iterator[Path]:
+    """The files that a command runs, as against those that it only reads. They need not exist."""
+    for part in re.split(r"&&|[;|\n]", " ".join(command)) if command else []:
+        # An argument may be one path with spaces, or a whole line for a shell.
+        words = list(command) if part == " ".join(command) and _has_file(command, root) else part.split()
+        yield from map(_tidy, _run_by([word.strip("'\"") for word in words], root))
+
+
+def _has_file(words: Sequence[str], root: Path) -> bool:
+    return any(" " in word and os.path.isfile(root / word) for word in words)  # noqa: PTH113
+
+
+def _run_by(words: list[str], root: Path) -> Iterator[Path]:
+    for at, word in enumerate(words):
+        program, rest = Path(word).name, words[at + 1 :]
+        if program == "pytest":
+            yield from (root / name for arg in rest if (name := arg.partition("::")[0]).endswith(".py"))
+            return
+        if program in _TASK_FILES and at == 0:
+            yield from (root / name for name in _TASK_FILES[program])
+        elif word == "-m" and rest and rest[0] != "pytest":
+            yield from _module_files(rest[0], [root]) + _module_files(f"{rest[0]}.__main__", [root])
+            return
+        elif _INTERPRETER.fullmatch(program):
+            continue
+        elif (at == 0 or any(_INTERPRETER.fullmatch(Path(w).name) for w in words[:at])) and os.path.isfile(root / word):  # noqa: PTH113
+            yield root / word
+            return
+
+
+def _extensions(case: Case) -> Iterator[str]:
+    for expect in (case.expect, *(turn.expect for turn in case.turns)):
+        yield from as_list(expect.function)
+        yield from expect.checks
+        yield from (target.function for target in expect.evaluation_targets if target.function)
+    if case.adapter and ":" in case.adapter.name:
+        yield case.adapter.name
+    if case.agent and case.agent.target:
+        yield case.agent.target
+
+
+def _agents(suite: Suite) -> Iterable[Agent]:
+    return {id(case.agent): case.agent for case in suite.cases if case.agent}.values()
+
+
+def _import_roots(suite: Suite) -> list[Path]:
+    folders = {"", "src", *(folder for agent in _agents(suite) for folder in agent.path)}
+    return [suite.root / folder for folder in sorted(folders)]
+
+
+def _module_files(name: str, roots: Iterable[Path]) -> list[Path]:
+    """Every file that could answer to an import name, so that a new one cannot shadow the real one."""
+    stem = name.removesuffix(".py") if "/" in name or name.endswith(".py") else name.replace(".", "/")
+    return [_tidy(root / f"{stem}{end}") for root in roots for end in (".py", "/__init__.py")]
+
+
+def _imported(start: set[Path], roots: list[Path]) -> set[Path]:
+    """The project's Python files that these import, directly or not."""
+    seen: set[Path] = set()
+    waiting = list(start)
+    while waiting:
+        path = waiting.pop()
+        if path in seen or path.suffix != ".py" or not path.is_file():
+            continue
+        seen.add(path)
+        waiting.append(path.with_name("__init__.py"))
+        try:
+            nodes = ast.walk(ast.parse(path.read_bytes()))
+        except (SyntaxError, ValueError):
+            continue
+        for node in nodes:
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                module, level = getattr(node, "module", None) or "", getattr(node, "level", 0)
+                folders = list(path.parents[level - 1 : level]) if level else [path.parent, *roots]
+                for name in filter(None, [module, *(f"{module}.{alias.name}".lstrip(".") for alias in node.names)]):
+                    waiting += _module_files(name, folders)
+    return seen
+
+
+def _tidy(path: Path) -> Path:
+    return Path(os.path.normpath(path))

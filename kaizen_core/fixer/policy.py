@@ -1,0 +1,135 @@
+"""Which files a fixer may read and change. Paths are POSIX, from the top of the repository."""
+
+import os
+import posixpath
+import re
+import sys
+import unicodedata
+from collections.abc import Iterable
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+from ..records.patch import Tier
+from ..records.suite import Suite
+from ..targets.process import CHILD
+from . import patterns
+from .graders import agent_files, grader_files
+from .patterns import SAFE_PATTERNS
+
+__all__ = ["SAFE_PATTERNS", "Policy"]
+
+
+class Policy:
+    """The tiers for one suite. Locks ignore letter case, as the file systems of macOS and Windows do."""
+
+    def __init__(self, suite: Suite, top: Path) -> None:
+        self.suite = suite
+        self.top = top.resolve()
+        self.root = self.from_top(suite.root)
+        """The suite's folder: `.` at the top."""
+        self.agent_files = sorted(map(self.from_top, agent_files(suite)))
+        self._agents = set(map(_fold, self.agent_files))
+        self._graders = {_fold(self.from_top(path)) for path in grader_files(suite)}
+        self._runner_modules = {*patterns.RUNNER_MODULES, *(path.stem for path in CHILD.glob("*.py"))}
+        self._secrets, self._ci, self._tests, self._runners, self._infrastructure, self._text = map(
+            GitIgnoreSpec.from_lines,
+            (patterns.SECRETS, patterns.CI, patterns.TESTS, patterns.RUNNERS, patterns.INFRASTRUCTURE, SAFE_PATTERNS),
+        )
+        settings = suite.fixer
+        self._locked = self._spec(line for line in settings.locked if not line.startswith("!"))
+        self._unlocked = self._spec(line[1:] for line in settings.locked if line.startswith("!"))
+        self._safe = self._spec(settings.safe)
+        self._prompts = self._spec(suite.prompts or [])
+        self._allowed = self._spec(name if "*" in name else f"./{_escape(name)}" for name in self._files_to_fix())
+        self._project = self._project_folders()
+
+    def from_top(self, path: Path) -> str:
+        return os.path.relpath(path.resolve(), self.top)
+
+    def tier(self, path: str) -> Tier:
+        if self._lock(path):
+            return "tier_3_locked"
+        name = _fold(path)
+        is_text = self._text.match_file(self._local(name)) or self._prompts.match_file(name)
+        safe = self._safe.match_file(name) or (is_text and not name.endswith(patterns.CODE_SUFFIXES))
+        return "tier_1_safe" if safe else "tier_2_code"
+
+    def refusal(self, path: str) -> str | None:
+        """Why the file may not be added, changed or deleted; None if it may."""
+        if why := self._lock(path):
+            return f"{path} is locked: {why}"
+        if self.suite.fixer.files_to_fix and not self._allowed.match_file(_fold(path)):
+            return f"{path} is not in files_to_fix"
+        return None
+
+    def grades(self, path: str) -> bool:
+        """Whether the file, or a new one there, could change how cases are graded."""
+        name = _fold(path)
+        if name in self._graders or self._runners.match_file(self._local(name)):
+            return True
+        return name not in self._agents and (self._tests.match_file(self._local(name)) or self._shadows(path))
+
+    def secret(self, path: str) -> bool:
+        """Whether a fixer may not even read the file."""
+        name = _fold(path)
+        return self._secrets.match_file(self._local(name)) or any(p in patterns.INTERNALS for p in name.split("/"))
+
+    def _lock(self, path: str) -> str | None:
+        name = _fold(path)
+        if name.startswith("/") or name.split("/")[0] in ("..", "."):
+            return "it is outside the repository"
+        if self.secret(path):
+            return "it may hold secrets"
+        if self.grades(path):
+            return "it takes part in grading"
+        if self._ci.match_file(self._local(name)):
+            return "it configures CI"
+        if self._infrastructure.match_file(self._local(name)) and not self._unlocked.match_file(name):
+            return "it is infrastructure"
+        return "fixer.locked lists it" if self._locked.match_file(name) else None
+
+    def _shadows(self, path: str) -> bool:
+        """Whether a new module would be imported in place of the test runner or of the standard library."""
+        module = self.top / path.removesuffix("/__init__.py")
+        if not path.endswith((".py", ".so")) or (self.top / path).exists():
+            return False
+        name = module.name.partition(".")[0].lower()
+        in_package = (module.parent / "__init__.py").exists() and module.parent != self.top / self.root
+        return not in_package and (name in self._runner_modules or name in sys.stdlib_module_names)
+
+    def _project_folders(self) -> list[str]:
+        """The folders down to the project. A suite kept in `tests/`, apart from its agent, is not a project."""
+        root = _fold(self.root)
+        folders = [] if root == "." else root.split("/")
+        holds_agent = any(name.startswith(f"{root}/") for name in self._agents)
+        return folders[:-1] if folders and not holds_agent and self._tests.match_file(f"{folders[-1]}/") else folders
+
+    def _local(self, name: str) -> str:
+        """Less the folders shared with the project, so that one kept under `tests/` or `infra/` is not all locked."""
+        parts = name.split("/")
+        for folder in self._project:
+            if parts[0] != folder or len(parts) == 1:
+                break
+            del parts[0]
+        return "/".join(parts)
+
+    def _files_to_fix(self) -> list[str]:
+        root = self.suite.root
+        return [os.path.relpath(name, root) if name.startswith("/") else name for name in self.suite.fixer.files_to_fix]
+
+    def _spec(self, lines: Iterable[str]) -> GitIgnoreSpec:
+        """The user's patterns. As in a `.gitignore`, one with a slash inside starts from the suite's folder."""
+        root = _escape(self.root)
+        rooted = (f"/{_fold(f'{root}/{line}', '')}" if "/" in line.rstrip("/") else line.lower() for line in lines)
+        return GitIgnoreSpec.from_lines("*" if line == "/." else line for line in rooted)
+
+
+def _fold(path: str, separator: str = "\\") -> str:
+    """One spelling for all the names that some file system takes for the same file."""
+    visible = "".join(char for char in unicodedata.normalize("NFC", path) if unicodedata.category(char) != "Cf")
+    return posixpath.normpath((visible.replace(separator, "/") if separator else visible).lower())
+
+
+def _escape(name: str) -> str:
+    return re.sub(r"[\[\]*?\\]", r"\\\g<0>", name)

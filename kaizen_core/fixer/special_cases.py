@@ -1,0 +1,206 @@
+"""Spots a patch that memorises a case.
+
+An expected word proves nothing, since most right fixes contain one. What gives a patch away is the case's *input*:
+copied whole, or tested for just before the answer is given. These are heuristics; hidden cases are the second net.
+"""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ..records.base import Record
+from ..records.patch import Change, Patch
+from ..records.suite import Case
+from .graders import scripts
+from .patterns import CODE_SUFFIXES
+from .policy import Policy
+
+_LITERAL = re.compile(
+    r"""("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|(?<![\w.])-?\d+(?:\.\d+)?\b|\b(?:[Tt]rue|[Ff]alse)\b)"""
+)
+_COMMENT = re.compile(r"(^|\s)(#|//)\s[^\"']*$|^\s*(#|//).*")
+_MATCHES = re.compile(
+    r"==|\bin\b|\bcase\b|\.(starts_?with|ends_?with|includes|contains|equals|search|match)\(|[\"')\d]:", re.I
+)
+_RETURN = re.compile(rf"\s*return {_LITERAL.pattern};?\s*")
+_DETECTS_TESTS = re.compile(
+    r"PYTEST_CURRENT_TEST|JEST_WORKER_ID|KAIZEN_OWNER|[\"'](pytest|unittest)[\"'] in sys\.(modules|argv)|\b_pytest\b"
+)
+_SENTENCE = 4  # Words. A shorter input, such as "cancel my order", is also the plain name of a rule.
+_WIDEST = 2000  # Characters of a line that are searched for literals.
+
+
+class Example(Record, frozen=True):
+    """What goes in and what should come out, each value in the form that `_plain` gives."""
+
+    case_id: str
+    inputs: list[str]
+    answers: list[str]
+
+
+def special_casing(
+    patch: Patch, policy: Policy, cases: Sequence[Case], read_base: Callable[[str], str | None]
+) -> str | None:
+    examples = list(_examples(cases, policy, read_base))
+    suite_files = {path.name for path in (policy.suite.path, *policy.suite.files)}
+    for change in patch.changes:
+        edit = _Edit(change, read_base(change.path) or "", patch.diff)
+        if edit.looks_for_grader(suite_files):
+            return (
+                f"{change.path}: the patch special-cases the suite: it looks for the test runner or the suite's files"
+            )
+        for example in examples:
+            if edit.copies(example) or edit.branches_on(example):
+                return f"{change.path}: the patch special-cases the input of case {example.case_id}"
+            if edit.constants.intersection(example.answers):
+                return (
+                    f"{change.path}: the patch special-cases case {example.case_id} by hard-coding its expected answer"
+                )
+    return None
+
+
+def texts(value: Any) -> Iterator[str]:
+    """Every scalar in a case's input or expectation, as text. Of a conversation, only what the user says."""
+    if isinstance(value, msgspec.Struct):
+        value = msgspec.to_builtins(value)
+    if isinstance(value, dict):
+        spoken = [value.get("content")] if value.get("role") == "user" else []
+        value = spoken if "role" in value else list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from texts(item)
+    elif isinstance(value, str | int | float):
+        yield str(value)
+
+
+class _Edit:
+    """What one file gains."""
+
+    def __init__(self, change: Change, base: str, diff: str) -> None:
+        self.is_code = change.path.endswith(CODE_SUFFIXES)
+        kept = {line.strip() for line in change.removed}
+        lines = [line.rstrip("\r") for line in change.added if line.strip()]
+        lines = [_COMMENT.sub("", line) if self.is_code and len(line) < _WIDEST else line for line in lines]
+        self.lines = [line[:_WIDEST] for line in lines]
+        self.literals = [_literals(line) for line in self.lines]
+        self.base, self.old, self.new = base, _plain(base), _plain("\n".join(lines))
+        shapes = {_shape(line) for line in base.splitlines()}
+        # One more row of a table, or one more arm of a chain, is how such code is meant to grow.
+        self.tests = [
+            (at, _shape(line) in shapes)
+            for at, line in enumerate(self.lines)
+            if self.literals[at] and line.strip() not in kept and (_MATCHES.search(line) or not self.is_code)
+        ]
+        self.constants = _constant_results(change, base, diff) if self.is_code else set()
+
+    def looks_for_grader(self, suite_files: set[str]) -> bool:
+        code = "\n".join(self.lines) if self.is_code else ""
+        named = [name for name in suite_files if re.search(rf"[\"'/]{re.escape(name)}[\"']", code)]
+        return any(sign not in self.base for sign in (*named, *(found[0] for found in _DETECTS_TESTS.finditer(code))))
+
+    def copies(self, example: Example) -> bool:
+        sentences = (text for text in example.inputs if len(re.findall(r"\w+", text)) >= _SENTENCE)
+        return any(text in self.new and text not in self.old for text in sentences)
+
+    def branches_on(self, example: Example) -> bool:
+        for at, is_routine in self.tests:
+            tested = self.literals[at]
+            fragment = any(_is_telling(text) and text in whole for text in tested for whole in example.inputs)
+            exact = not is_routine and _is_whole(tested, example) and (self.is_code or fragment)
+            if not (exact or fragment):
+                continue
+            nearby = _plain(" ".join(self.lines[at : at + 3]))
+            for answer in example.answers:
+                given = nearby.count(answer) > sum(text.count(answer) for text in example.inputs if text in nearby)
+                # A label that the file already uses is its vocabulary, and a new keyword for it is a fair fix.
+                if given and (exact or answer not in self.old):
+                    return True
+        return False
+
+
+def _is_telling(text: str) -> bool:
+    """Whether part of an input is too particular to be a keyword: a phrase, or something like an order number."""
+    return len(text.split()) >= 3 or bool(re.search(r"\d", text) and re.search(r"[^\W\d]", text))
+
+
+def _is_whole(tested: set[str], example: Example) -> bool:
+    """Whether the literals pin down the input. Edge values, such as the 0 of a factorial, are fair to test for."""
+    numbers = {f" {word} " for text in example.inputs for word in text.split() if word[-1].isdigit()}
+    values = tested & {*example.inputs, *numbers}
+    pinned = (example.inputs and tested.issuperset(example.inputs)) or len(tested & numbers) > 1
+    return bool(pinned) and not values <= {" -1 ", " 0 ", " 1 ", " true ", " false "} and values != {" 2 "}
+
+
+def _constant_results(change: Change, base: str, diff: str) -> set[str]:
+    """Literals that a function now returns whatever it is given."""
+    returns = [line.rstrip("\r") for line in change.added if re.match(r"\s*return\b", line)]
+    replaced = any(_is_sole_result(line.rstrip("\r"), base) for line in change.removed if "return " in line)
+    found = set()
+    for line in filter(_RETURN.fullmatch, returns):
+        indent = line[: -len(line.lstrip())]
+        cuts_off = re.search(rf"^\+{re.escape(line)}\r?\n {indent}[^\s}}#/]", diff, re.MULTILINE)
+        if cuts_off or (replaced and len(returns) == 1):
+            found |= _literals(line)
+    return found
+
+
+def _is_sole_result(line: str, base: str) -> bool:
+    """Whether the line computes a result, and is its function's first `return`, outside any branch."""
+    indent = len(line) - len(line.lstrip())
+    for earlier in reversed(base.partition(line)[0].splitlines()):
+        if re.match(r"\s*return\b", earlier):
+            break
+        if earlier.strip() and len(earlier) - len(earlier.lstrip()) < indent:
+            return bool(re.search(r"\b(def|function)\b|=>", earlier)) and not _RETURN.fullmatch(line)
+    return False
+
+
+def _examples(cases: Sequence[Case], policy: Policy, read_base: Callable[[str], str | None]) -> Iterator[Example]:
+    read: set[str] = set()
+    for case in cases:
+        if not case.command:
+            expects = (case.expect, *(turn.expect for turn in case.turns))
+            answers = [case.expected_output, *([expect.equals, expect.contains] for expect in expects)]
+            yield Example(case.id, _values(case.given), _values(answers))
+            continue
+        files = [policy.from_top(path) for path in scripts(case.command, policy.suite.root)]
+        files += [posixpath.normpath(f"{policy.root}/{test.partition('::')[0]}") for test in case.tests]
+        unread = [path for path in files if path not in read and Path(path).suffix and policy.grades(path)]
+        read.update(unread)
+        for source in (*case.command, *(read_base(path) or "" for path in unread)):
+            yield from _assertions(case.id, source)
+        arguments = [word for word in case.command[1:] if not word.startswith("-") and not word.endswith(CODE_SUFFIXES)]
+        if printed := _values([case.expect.equals, case.expect.contains]):
+            yield Example(case.id, _values(arguments), printed)
+
+
+def _assertions(case_id: str, source: str) -> Iterator[Example]:
+    """Reads `assert add(2, 3) == 5`, and a row of a parametrised test, as inputs followed by an answer."""
+    for line in source.splitlines():
+        values = _values(_LITERAL.findall(line[:_WIDEST]))
+        if len(values) > 1 and re.search(r"assert|expect\(|^\s*\(.*\),\s*$", line[:_WIDEST], re.IGNORECASE):
+            yield Example(case_id, values[:-1], values[-1:])
+
+
+def _values(value: Any) -> list[str]:
+    return [plain for text in texts(value) if (plain := _plain(text)).strip()]
+
+
+def _literals(line: str) -> set[str]:
+    return set(_values(_LITERAL.findall(line)))
+
+
+def _shape(line: str) -> str:
+    return _LITERAL.sub("_", line[:_WIDEST]).strip().rstrip(",").replace("elif ", "if ")
+
+
+def _plain(text: str) -> str:
+    """Words and numbers in lower case, each between spaces, so that `in` finds whole words whatever the quoting."""
+    words = re.findall(
+        r"(?<!\w)-?\d+(?:\.\d+)?(?!\w)|[\u3040-\u9fff]|[^\W\u3040-\u9fff]+", text.replace("\\n", " ").lower()
+    )
+    return f" {' '.join(word.removesuffix('.0') for word in words)} "

@@ -1,0 +1,52 @@
+"""What every fixer is given, and what it hands back."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from ..records.patch import Proposal
+from ..records.suite import FixerSettings
+from ..records.trial import Trial
+from .policy import Policy
+
+__all__ = ["Fixer", "Proposal", "Rerun", "Task"]
+
+
+class Rerun(Protocol):
+    def __call__(self, ids: Sequence[str], timeout: float | None = None, /) -> list[Trial]:
+        """Run cases on the scratch tree as it is now. Raises KaizenError for an unknown id or a locked change."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """One attempt at one group of failures."""
+
+    brief: str
+    top: Path
+    """The scratch worktree, which holds tracked files only."""
+    root: Path
+    """The suite's folder in it."""
+    policy: Policy
+    settings: FixerSettings
+    env: Mapping[str, str]
+    """The user's environment, less forge tokens."""
+    failing: list[str]
+    passing: list[str]
+    """Cases that pass on the base, nearest first."""
+    rerun: Rerun
+    executed: Callable[[Sequence[str]], dict[str, set[int]]]
+    """The Python lines that cases execute, by path from the top."""
+    decided: Callable[[], bool]
+    """Whether the scratch tree, as it is now, was already judged on this base."""
+    emit: Callable[[str, str, str], None]
+    """Records one step: its action, subject and detail."""
+    approve: Callable[[str, str], bool]
+    """Asks whether a code-tier edit, given as path and diff, may be made."""
+
+
+class Fixer(Protocol):
+    name: str
+
+    def propose(self, task: Task) -> Proposal:
+        """Leave the edits in the scratch tree. Raises KaizenError for a missing program or key, or Outage."""

@@ -1,0 +1,140 @@
+"""One pull request for each cause, which gives way to whatever a person has done with it."""
+
+import contextlib
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+from ..records.base import Record
+from ..records.errors import KaizenError
+from ..redact import redact
+from .remote import Remote
+
+if TYPE_CHECKING:
+    from github.PullRequest import PullRequest
+
+    from .client import Client
+
+MAX_BODY = 65_536
+_MARKER = re.compile(r"<!-- kaizen cause=(\S+) patch=(\S+) -->")
+
+
+class Published(Record, frozen=True):
+    url: str | None
+    """The open pull request, if there is one."""
+    next_step: str = ""
+    """What a person should know or do. Empty when all went well."""
+
+
+class _Request(Record, frozen=True):
+    branch: str
+    base: str
+    title: str
+    body: str
+    draft: bool
+    labels: Sequence[str]
+    fingerprint: str
+    patch_id: str
+    max_open: int | None
+
+
+def publish(
+    top: Path,
+    *,
+    branch: str,
+    base_branch: str,
+    title: str,
+    body: str,
+    draft: bool,
+    labels: Sequence[str],
+    fingerprint: str,
+    patch_id: str,
+    env: Mapping[str, str],
+    repo: str | None,
+    max_open: int | None = None,
+) -> Published:
+    """Push the local branch, then open or update its pull request. A fault is told in `next_step`, and not raised.
+
+    While `max_open` of Kaizen's pull requests are open, no further one is.
+    """
+    try:
+        remote = Remote(top, env, repo)
+    except KaizenError as problem:
+        return Published(None, f"{problem} The patch is kept on the branch {branch}.")
+    marker = f"\n\n<!-- kaizen cause={fingerprint} patch={patch_id} -->"
+    body = redact(body)[: MAX_BODY - len(marker)] + marker
+    request = _Request(branch, base_branch, redact(title)[:240], body, draft, labels, fingerprint, patch_id, max_open)
+    try:
+        with contextlib.closing(connect(remote)) as client:
+            return _publish(request, remote, client)
+    except KaizenError as problem:
+        site = remote.site
+        compare = f"{site.web}/{site.repo}/compare/{quote(base_branch)}...{quote(site.head(branch), safe='/:')}"
+        by_hand = f"To publish it by hand, run `{shlex.join(['git', 'push', remote.name, branch])}` and open {compare}"
+        return Published(None, f"{problem} The patch is kept on the branch {branch}. {by_hand}")
+
+
+def connect(remote: Remote) -> "Client":
+    if not remote.site.token:
+        raise KaizenError(f"There is no token for {remote.site.web}. Set {remote.site.variable}.")
+    from .client import Client
+
+    return Client(remote.site)
+
+
+def _publish(request: _Request, remote: Remote, client: "Client") -> Published:
+    opened = client.open_pulls()
+    pull = next((pull for pull in opened if pull.head.ref == request.branch), None)
+    base = remote.tip(request.base, remote.upstream)
+    commit = remote.local(request.branch)
+    if base is None or remote.has_foreign_commits(commit, base):
+        raise KaizenError(
+            f"{request.base} has commits that the forge lacks, and they would be published. Push it first."
+        )
+    if pull is None and (settled := _settled(request, opened, client, behind=not remote.contains(commit, base))):
+        return settled
+    waiting = sum(_patch_of(other) is not None for other in opened)
+    if pull is None and request.max_open is not None and waiting >= request.max_open:
+        raise KaizenError(f"Kaizen has {waiting} open pull requests, and the limit is {request.max_open}. Review one.")
+    pushed = remote.tip(request.branch)
+    if pushed and remote.has_foreign_commits(pushed, base):
+        return Published(
+            pull.html_url if pull else None,
+            f"Someone else has committed to {request.branch} on the forge, so it was left alone. "
+            "The new patch is on the local branch of that name.",
+        )
+    if not (pushed and remote.same_change(pushed, commit)):
+        remote.push(request.branch, pushed)
+    if pull:
+        client.update(pull, request.base, request.title, request.body, request.draft)
+    else:
+        pull = client.create(request.branch, request.base, request.title, request.body, request.draft)
+    try:
+        client.label(pull, request.labels)
+    except KaizenError as problem:
+        return Published(pull.html_url, f"The labels could not be set. {problem}")
+    return Published(pull.html_url)
+
+
+def _settled(request: _Request, opened: list["PullRequest"], client: "Client", behind: bool) -> Published | None:
+    """Whether this very patch is already open, closed or merged, perhaps for other cases of the same bug."""
+    for pull in opened:
+        if _patch_of(pull) == request.patch_id:
+            return Published(pull.html_url, "The same patch is already open, so nothing was pushed.")
+    for pull in client.closed_pulls(request.branch):
+        if _patch_of(pull) != request.patch_id:
+            continue
+        if not pull.merged_at:
+            return Published(None, f"This patch was closed in {pull.html_url}. Reopen it there if you want it.")
+        if behind:
+            return Published(None, f"This patch was merged in {pull.html_url}. Pull {request.base} to get it.")
+    return None
+
+
+def _patch_of(pull: "PullRequest") -> str | None:
+    """Kaizen's marker is the last one: an agent's output, quoted earlier in the body, may imitate it."""
+    markers = _MARKER.findall(pull.body or "")
+    return markers[-1][1] if markers else None

@@ -1,0 +1,100 @@
+"""The git side of publishing."""
+
+import base64
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from ..records.errors import KaizenError
+from ..records.patch import CAUSE_TRAILER, TREE_TRAILER
+from ..redact import FORGE_TOKENS, learn, redact
+from .site import locate
+
+TIMEOUT = 120
+
+
+class Remote:
+    """`origin`, or else the repository's only remote, or else the forge's address for `repo`."""
+
+    def __init__(self, top: Path, env: Mapping[str, str], repo: str | None) -> None:
+        self._top = top
+        self._env = {name: value for name, value in env.items() if name not in FORGE_TOKENS}
+        self._env |= {"GIT_TERMINAL_PROMPT": "0", "GCM_INTERACTIVE": "never"}
+        names = self._git("remote").split()
+        name = "origin" if "origin" in names else names[0] if len(names) == 1 else None
+        self.site = locate(self._git("config", f"remote.{name}.url") if name else "", env, repo)
+        self.upstream = f"{self.site.web}/{self.site.repo}.git"
+        self.name = name or self.upstream
+        if self.site.head_repo == self.site.repo:
+            self.upstream = self.name
+        if self.site.token:
+            self._authorise()
+
+    def tip(self, branch: str, where: str | None = None) -> str | None:
+        """The branch's commit there, which is fetched without moving any ref here."""
+        where, ref = where or self.name, f"refs/heads/{branch}"
+        listed = [line.split("\t") for line in self._git("ls-remote", where, ref).splitlines()]
+        commit = next((commit for commit, name in listed if name == ref), None)
+        if commit and self._run("cat-file", "-e", commit).returncode:
+            quietly = "--no-tags --no-write-fetch-head --no-auto-maintenance --no-recurse-submodules --refmap="
+            self._git("fetch", *quietly.split(), where, ref)
+        return commit
+
+    def local(self, branch: str) -> str:
+        return self._git("rev-parse", "--verify", f"refs/heads/{branch}")
+
+    def contains(self, commit: str, ancestor: str) -> bool:
+        return not self._run("merge-base", "--is-ancestor", ancestor, commit).returncode
+
+    def same_change(self, one: str, other: str) -> bool:
+        first, second = (self._git("log", "-1", "--format=%T %P", commit, "--") for commit in (one, other))
+        return first == second
+
+    def has_foreign_commits(self, tip: str, *known: str) -> bool:
+        """Whether `tip` has commits, beyond the known ones, that Kaizen did not make or that were amended since."""
+        fields = "%x00".join(f"%(trailers:key={key},valueonly,separator=%x20)" for key in (CAUSE_TRAILER, TREE_TRAILER))
+        log = self._git("log", "--no-show-signature", f"--format=%T%x00{fields}", tip, "--not", *known, "--")
+        commits = (line.split("\0") for line in log.splitlines())
+        return any(not cause or judged not in ("", tree) for tree, cause, judged in commits)
+
+    def push(self, branch: str, expected: str | None, *options: str) -> None:
+        """The lease fails the push if anyone has pushed since `expected` was read."""
+        ref = f"refs/heads/{branch}"
+        lease = f"--force-with-lease={ref}:{expected or ''}"
+        self._git("push", "--no-follow-tags", "--no-recurse-submodules", lease, *options, self.name, f"{ref}:{ref}")
+
+    def _authorise(self) -> None:
+        """In the environment, so in neither argv nor a file; and git sends it only to addresses under the forge's."""
+        basic = base64.b64encode(f"x-access-token:{self.site.token}".encode()).decode()
+        learn({"TOKEN": basic})
+        count = int(self._env.get("GIT_CONFIG_COUNT") or 0)
+        # The empty value drops a header that CI left in the repository's config, since two are refused.
+        for at, value in enumerate(("", f"Authorization: Basic {basic}"), count):
+            self._env |= {f"GIT_CONFIG_KEY_{at}": f"http.{self.site.web}/.extraheader", f"GIT_CONFIG_VALUE_{at}": value}
+        self._env["GIT_CONFIG_COUNT"] = str(count + 2)
+
+    def _git(self, *args: str) -> str:
+        done = self._run(*args)
+        if done.returncode:
+            raise KaizenError(f"git {args[0]} failed: {' '.join(redact(done.stderr).split())[-500:].rstrip('.')}.")
+        return done.stdout.strip()
+
+    def _run(self, *args: str) -> subprocess.CompletedProcess[str]:
+        try:
+            # With no terminal of its own, ssh fails rather than waits for a passphrase.
+            return subprocess.run(
+                ["git", *args],
+                cwd=self._top,
+                env=self._env,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                timeout=TIMEOUT,
+                start_new_session=True,
+                check=False,
+            )
+        except subprocess.TimeoutExpired as problem:
+            raise KaizenError(f"git {args[0]} did not finish in {TIMEOUT} s.") from problem
+        except OSError as problem:
+            raise KaizenError(f"Cannot run git: {problem.strerror}.") from problem

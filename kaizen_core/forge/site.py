@@ -1,0 +1,85 @@
+"""Works out the forge, the repository and the token. A token goes only to the host that it was set for."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from ..records.errors import KaizenError
+from ..redact import learn
+
+_NAME = re.compile(r"[\w-][\w.-]*/(?!\.+$)[\w.-]+", re.ASCII)
+_REMOTE = re.compile(r"(?:[a-z+]+://(?:[^/]*@)?([^/:@]+)(?::\d+)?/|(?:[^/@]+@)?([^/:@]+):(?!//))(.+?)(?:\.git)?/?")
+
+
+@dataclass(frozen=True)
+class Site:
+    api: str
+    web: str
+    repo: str
+    """Where the pull request is opened, as `owner/name`."""
+    head_repo: str
+    """Where the branch is pushed: the same repository, or a fork of it."""
+    variable: str
+    """The environment variable that holds the token, or that should."""
+    token: str = field(repr=False)
+
+    @property
+    def is_gitea(self) -> bool:
+        return self.api.endswith("/api/v1")
+
+    def head(self, branch: str) -> str:
+        return branch if self.head_repo == self.repo else f"{self.head_repo.partition('/')[0]}:{branch}"
+
+
+def locate(remote_url: str, env: Mapping[str, str], repo: str | None) -> Site:
+    """Raises KaizenError where the repository cannot be told. A missing token is left empty."""
+    learn(env)
+    found = _REMOTE.fullmatch(remote_url)
+    host = (found[1] or found[2]).lower() if found else ""
+    api = _api(host, env)
+    web = "https://github.com" if api == "https://api.github.com" else re.sub(r"/api/v\d$|(?<=//)api\.", "", api)
+    on_forge = host.removeprefix("ssh.").removeprefix("www.") == urlsplit(web).hostname
+    # An API that the user named may serve a remote that is known by another name, such as an SSH alias.
+    named = on_forge or bool(env.get("GITHUB_API_URL"))
+    pushed_to = "/".join(found[3].split("/")[-2:]) if found and named else None
+    repo = repo or pushed_to or env.get("GITHUB_REPOSITORY")
+    if not repo:
+        where = f"The remote is on {host}" if host else "There is no remote on a forge"
+        raise KaizenError(
+            f"{where}. For GitHub Enterprise set GH_HOST, for Gitea set GITEA_URL, or pass --repo OWNER/NAME."
+        )
+    if not _NAME.fullmatch(repo):
+        raise KaizenError(f"{repo!r} is not a repository's name. Pass --repo OWNER/NAME.")
+    variables = _token_variables(api, env)
+    variable = next((name for name in variables if env.get(name, "").strip()), variables[0])
+    token = env.get(variable, "").strip()
+    if not re.fullmatch(r"[!-~]*", token):
+        raise KaizenError(f"{variable} holds characters that no token has. Copy the token again.")
+    is_fork = pushed_to and pushed_to.lower() != repo.lower()
+    return Site(api, web, repo, pushed_to if pushed_to and is_fork else repo, variable, token)
+
+
+def _api(host: str, env: Mapping[str, str]) -> str:
+    gitea, enterprise = env.get("GITEA_URL", "").rstrip("/"), env.get("GH_HOST", "").lower()
+    if api := env.get("GITHUB_API_URL", "").rstrip("/"):
+        variable = "GITHUB_API_URL"
+    elif gitea and host != "github.com" and not (enterprise and host == enterprise):
+        variable, api = "GITEA_URL", f"{gitea}/api/v1"
+    elif enterprise and "github.com" not in (host, enterprise):
+        variable = "GH_HOST"
+        api = f"https://api.{enterprise}" if enterprise.endswith(".ghe.com") else f"https://{enterprise}/api/v3"
+    else:
+        return "https://api.github.com"
+    if not re.fullmatch(r"https?://[\w.-]+(:\d{1,5})?(/[\w./-]*)?", api):
+        raise KaizenError(f"{variable} does not give a usable address. See docs/fixer.md for its form.")
+    return api
+
+
+def _token_variables(api: str, env: Mapping[str, str]) -> tuple[str, ...]:
+    """As for `gh`, the usual variables belong to github.com, unless GITHUB_API_URL says otherwise, as in Actions."""
+    usual = ("GITHUB_TOKEN", "GH_TOKEN")
+    if api == "https://api.github.com":
+        return usual
+    own = ("GITEA_TOKEN",) if api.endswith("/api/v1") else ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
+    return (*own, *usual) if env.get("GITHUB_API_URL") or api.endswith(".ghe.com") else own
