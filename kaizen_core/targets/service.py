@@ -36,6 +36,8 @@ class Service:
         self.crowded = False
         """Whether trials have overlapped on it."""
         self._tail = Tail()
+        self._pipe: int | None = None
+        self._reading = threading.Lock()
         self._reader: threading.Thread | None = None
 
     def start(self, timeout: float) -> None:
@@ -46,8 +48,9 @@ class Service:
         self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], *, piped: bool = False, fds: Sequence[int] = ()
     ) -> subprocess.Popen[bytes]:
         """What it prints is its log, except that a `piped` process is spoken to on standard input and output."""
-        ours, theirs = os.pipe()
-        self._reader = threading.Thread(target=self._drain, args=(ours,), daemon=True)
+        self._pipe, theirs = os.pipe()
+        os.set_blocking(self._pipe, False)
+        self._reader = threading.Thread(target=self._drain, args=(self._pipe,), daemon=True)
         self._reader.start()
         stdin, stdout = (subprocess.PIPE, subprocess.PIPE) if piped else (subprocess.DEVNULL, theirs)
         try:
@@ -65,7 +68,9 @@ class Service:
 
     def take_log(self) -> str:
         """What it has printed since this was last asked."""
-        tail, self._tail = self._tail, Tail()
+        self._read_waiting()
+        with self._reading:
+            tail, self._tail = self._tail, Tail()
         return tail.text()
 
     def abandon(self, otherwise: str, *, grace: float = 0) -> tuple[str, str]:
@@ -86,9 +91,16 @@ class Service:
     def _drain(self, pipe: int) -> None:
         poller = select.poll()
         poller.register(pipe, select.POLLIN)
-        while poller.poll() and self._tail.read(pipe):  # Waiting first, since `take_log` replaces the tail.
+        while poller.poll() and self._read_waiting():
             pass
         os.close(pipe)
+
+    def _read_waiting(self) -> bool:
+        """False once the log has ended."""
+        with self._reading, contextlib.suppress(BlockingIOError):
+            if self._pipe is not None and not self._tail.read(self._pipe):
+                self._pipe = None
+        return self._pipe is not None
 
 
 S = TypeVar("S", bound=Service)

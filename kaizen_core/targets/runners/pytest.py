@@ -100,16 +100,18 @@ class Pytest(Runner):
     def run(self, case: Case, timeout: float, scratch: Path) -> Trace:
         assert case.command
         started = time.monotonic()
-        output = Tail(MAX_OUTPUT)
+        printed = ""
         with (scratch / "events").open("a+b") as events:
             progress = Progress(events)
             while True:
                 settled = len(progress.tests) + len(progress.broken)
+                output = Tail(MAX_OUTPUT)
                 importing, code = self._attempt(case, timeout, scratch, progress, output)
+                printed = output.text() if len(printed) > MAX_OUTPUT else printed + output.text()
                 unfinished = importing or any(name not in progress.tests for name in progress.collected)
                 if not unfinished or settled == len(progress.tests) + len(progress.broken):
                     break
-        trace = Trace(output=output.text(), seconds=time.monotonic() - started, tests=progress.tests)
+        trace = Trace(output=printed, seconds=time.monotonic() - started, tests=progress.tests)
         how = timed_out(max(timeout, START_SECONDS)) if code is None else describe_exit(code) if code else None
         if not progress.heard:
             return _never_started(case, trace, how)

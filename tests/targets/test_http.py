@@ -1,0 +1,147 @@
+import socket
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from support.targets import Bench, alive
+
+from kaizen_core.records.errors import KaizenError
+from kaizen_core.redact import redact
+
+SERVER = """
+    import json, os, sys, time
+    from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            asked = json.loads(self.rfile.read(int(self.headers["content-length"])))
+            time.sleep({"hang": 60, "slow": 0.6, "crash": 0.2}.get(asked, 0))
+            if asked == "crash":
+                print("out of memory", flush=True)
+                os._exit(4)
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps({"pid": os.getpid(), "folder": os.getcwd()}).encode())
+
+    ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
+"""
+STARTED = {"url": "http://127.0.0.1:{port}/chat", "start": ["python", "-S", "server.py", "$PORT"]}
+
+
+class Echo(BaseHTTPRequestHandler):
+    """Answers with the status that the path names."""
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["content-length"]))
+        self.server.seen.append(self.headers)
+        self.send_response(int(self.path[1:]))
+        self.send_header("Location", "/200")
+        self.send_header("Set-Cookie", "session=1")
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def echo():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Echo) as server:
+        server.seen, server.url = [], f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def closed_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def test_headers_come_from_the_environment_and_are_then_secret(bench, echo):
+    bench.env["SHOP_LOGIN"] = "open-sesame-${HOME}"
+    agent = {"url": f"{echo.url}/200", "headers": {"Authorization": "Bearer ${SHOP_LOGIN}"}}
+    for _ in range(2):
+        assert bench.run(agent=agent, args={"q": "é"}).output == {"q": "é"}
+    assert echo.seen[1]["Authorization"] == "Bearer open-sesame-${HOME}"
+    assert "Cookie" not in echo.seen[1]
+    assert "sesame" not in redact("open-sesame-${HOME}")
+
+
+@pytest.mark.parametrize(("value", "message"), [("${NOT_SET}", "NOT_SET, which is not set"), ("a\nb: c", "one line")])
+def test_a_header_that_cannot_be_sent_is_refused(bench, echo, value, message):
+    with pytest.raises(KaizenError, match=message):
+        bench.run(agent={"url": f"{echo.url}/200", "headers": {"X-Key": value}}, input="")
+    assert not echo.seen
+
+
+@pytest.mark.parametrize(
+    ("status", "fails"), [(500, True), (422, True), (401, False), (429, False), (503, False), (307, False)]
+)
+def test_a_status_is_a_failure_or_an_error(bench, echo, status, fails):
+    trace = bench.run(agent={"url": f"{echo.url}/{status}"}, input="")
+    assert (bool(trace.fault), bool(trace.error)) == (fails, not fails)
+    assert len(echo.seen) == 1
+
+
+def test_a_refused_connection_is_an_error(bench, closed_port):
+    assert "Is the agent running?" in bench.run(agent={"url": f"http://127.0.0.1:{closed_port}"}, input="").error
+
+
+@pytest.mark.parametrize("fresh", [False, True])
+def test_a_started_server_is_shared_except_in_the_gate(bench, fresh):
+    bench.write({"server.py": SERVER})
+    bench.fresh = fresh
+    pids = {bench.run(agent=STARTED, input="").output["pid"] for _ in range(2)}
+    assert len(pids) == 1 + fresh
+    bench.close()
+    assert not any(map(alive, pids))
+
+
+def test_a_crash_fails_only_the_case_that_caused_it(bench):
+    bench.write({"server.py": SERVER})
+    with ThreadPoolExecutor() as pool:
+        slow, crash = pool.map(lambda text: bench.run(agent=STARTED, input=text), ["slow", "crash"])
+    assert (slow.fault, slow.error) == (None, None)
+    assert crash.fault == "The agent exited with code 4.\nout of memory"
+    assert "timed out after 0.2 s" in bench.run(0.2, agent=STARTED, input="hang").fault
+    assert bench.run(agent=STARTED, input="").fault is None
+
+
+def test_a_failed_start_is_paid_for_once(bench):
+    bench.write({"server.py": "open('starts', 'a').write('x')\nimport absent"})
+    for _ in range(3):
+        assert "No module named 'absent'" in bench.run(agent=STARTED, input="").fault
+    assert (bench.root / "starts").read_text() == "x"
+
+
+def test_arms_take_turns_on_a_fixed_port(tmp_path, closed_port):
+    agent = STARTED | {"url": f"http://127.0.0.1:{closed_port}"}
+    arms = [Bench(tmp_path / name) for name in ("base", "candidate")]
+    for arm in arms:
+        arm.write({"server.py": SERVER})
+        arm.fresh = True
+    with ThreadPoolExecutor() as pool:
+        folders = list(pool.map(lambda arm: arm.run(agent=agent, input="").output["folder"], arms * 2))
+    for arm in arms:
+        arm.close()
+    assert folders == [str(arm.root) for arm in arms * 2]
+
+
+def test_another_program_on_the_port_is_not_mistaken_for_the_agent(bench, echo):
+    assert "is in use" in bench.run(agent=STARTED | {"url": f"{echo.url}/200"}, input="").error
+    assert not echo.seen
+
+
+def test_closing_ends_a_trial(bench):
+    bench.write({"server.py": SERVER})
+    pid = bench.run(agent=STARTED, input="").output["pid"]
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(bench.run, 600, agent=STARTED, input="hang")
+        time.sleep(0.2)
+        bench.close()
+        assert waiting.result(30).output is None
+    assert not alive(pid)

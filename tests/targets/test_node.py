@@ -1,0 +1,129 @@
+import shutil
+import subprocess
+
+import pytest
+from support.targets import opted_in
+
+pytestmark = pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
+
+TYPED = {
+    "src/agent.ts": """
+        import { greeting } from "./words";
+        interface Reply { text: string }
+        export const agent = {
+          async generate(name: string): Promise<Reply> {
+            if (!name) throw new Error("no name");
+            return { text: `${greeting} ${name}` };
+          },
+        };
+    """,
+    "src/words.ts": "export const greeting: string = 'Hello';",
+}
+
+
+def ask(bench, source, file="agent.mjs", timeout=30, agent=None, **fields):
+    bench.write({file: source})
+    return bench.run(timeout, agent={"module": file, **(agent or {})}, **(fields or {"args": ["a", "b"]}))
+
+
+@pytest.mark.parametrize(
+    ("source", "answer"),
+    [
+        ("export default (a, b) => a + b; export const main = () => 0", "ab"),
+        ("export default { run: () => 0 }; export const main = async (a) => a", "a"),
+        ("export default { prefix: '>', process(a, b) { return this.prefix + b } }", ">b"),
+        ("export const limit = 3; export const shop = { generate: (...all) => all }", ["a"]),
+        ("export const shop = { text: ({ messages }) => messages[0].content }", "a"),
+        ("export const shop = { model: { invoke: (a) => a } }", "a"),
+        ("export class Shop { run(a) { return a } }", "a"),
+        ("export default async function* () { yield { textDelta: 'x' }; yield 'y'; yield { content: 'z' } }", "xyz"),
+        (
+            "export default () => { const a = { n: 1n, s: new Set([2]) }; a.a = a; return a }",
+            {"n": "1", "s": [2], "a": "[circular]"},
+        ),
+        ("export default () => {}", None),
+    ],
+)
+def test_the_callable_is_found(bench, source, answer):
+    trace = ask(bench, source)
+    assert (trace.fault, trace.output) == (None, answer)
+
+
+def test_commonjs(bench):
+    assert (
+        ask(bench, "const all = { hi: (a) => a }; module.exports = all", "a.cjs", agent={"method": "hi"}).output == "a"
+    )
+    assert ask(bench, "exports.__esModule = true; exports.default = (a, b) => b", "b.js").output == "b"
+
+
+def test_an_instance_lasts_for_one_conversation(bench):
+    source = "export class Shop { heard = []; reply(text) { this.heard.push(text); return this.heard.join() } }"
+    expect = {"evaluation_targets": [{"name": "heard", "source": "variable", "criteria": "Both."}]}
+    for _ in range(2):
+        turns = [{"input": "a"}, {"input": "b"}]
+        trace = ask(bench, source, agent={"class": "Shop", "method": "reply"}, turns=turns, expect=expect)
+        assert (trace.output, trace.variables) == ("a,b", {"heard": ["a", "b"]})
+
+
+@pytest.mark.parametrize(("fresh", "counts"), [(False, [1, 2]), (True, [1, 1])])
+def test_the_gate_keeps_no_state(bench, fresh, counts):
+    bench.fresh = fresh
+    assert [ask(bench, "let calls = 0; export default () => ++calls").output for _ in range(2)] == counts
+
+
+def test_printing_does_not_touch_the_answer(bench):
+    trace = ask(
+        bench,
+        "export default () => { console.log('{\"output\": 1}'); return 2 }",
+    )
+    assert (trace.output, trace.log) == (2, '{"output": 1}\n')
+
+
+def test_failures_are_the_agents_and_spoil_no_later_case(bench):
+    source = """
+        export default (what) => {
+          if (what === "throw") throw new TypeError("bad order");
+          if (what === "exit") process.exit(3);
+          while (what === "spin");
+          return what;
+        };
+    """
+    assert ask(bench, source, input="throw").fault == "agent.mjs:2: TypeError: bad order"
+    assert ask(bench, source, input="exit").fault == "The agent exited with code 3."
+    assert ask(bench, source, timeout=0.3, input="spin").fault == "The agent timed out after 0.3 s."
+    assert ask(bench, source, input="fine").output == "fine"
+
+
+def test_code_that_does_not_load_fails(bench):
+    assert "SyntaxError" in ask(bench, "export default (", "a.mjs").fault
+    assert "It exports: limit" in ask(bench, "export const limit = 3", "b.mjs").fault
+
+
+def test_a_provider_refusal_is_an_error(bench):
+    trace = ask(
+        bench,
+        "export default () => { throw new (class RateLimitError extends Error { status = 429 })('slow') }",
+    )
+    assert (trace.fault, trace.error) == (None, "The agent's provider refused it: Error: slow")
+
+
+def test_typescript_is_stripped_by_node_or_a_loader_is_asked_for(bench):
+    strips = subprocess.check_output(["node", "-p", "Boolean(process.features.typescript)"], text=True) == "true\n"
+    trace = ask(bench, "export default (a: string): string => a", "agent.mts")
+    if strips or shutil.which("tsx"):
+        assert trace.output == "a"
+    else:
+        assert "npm install --save-dev tsx" in trace.error
+
+
+@pytest.mark.optin
+@pytest.mark.parametrize("loader", ["tsx", "ts-node"])
+@pytest.mark.parametrize("manifest", ["{}", '{"type": "module"}'])
+def test_typescript_through_the_projects_loader(bench, loader, manifest):
+    installed = opted_in("KAIZEN_TEST_NODE_MODULES")
+    bench.write(TYPED | {"package.json": manifest})
+    (bench.root / "node_modules").mkdir()
+    for name in (loader, "typescript"):
+        (bench.root / "node_modules" / name).symlink_to(installed / name)
+    assert bench.run(agent={"module": "src/agent.ts"}, input="Ada").output == {"text": "Hello Ada"}
+    assert bench.run(agent={"module": "src/agent.ts"}, input="").fault == "src/agent.ts:5: Error: no name"

@@ -1,0 +1,102 @@
+import json
+import shutil
+
+import msgspec
+import pytest
+from support.targets import opted_in
+
+from kaizen_core.records.errors import KaizenError
+from kaizen_core.suite import load
+from kaizen_core.suite.scaffold import scaffold
+
+AGENT = """
+    raise SystemExit("imported")
+    class BaseAgent:
+        def __init__(self, client): ...
+        def run(self, text): ...
+    class SupportAgent:
+        def __init__(self, model="small"): ...
+        def lookup(self, order): ...
+        async def reply(self, text, *, tone=None): ...
+"""
+
+
+def cases(bench, files, adapter=None):
+    bench.write(files)
+    (bench.root / "kaizen.yaml").write_text(scaffold(bench.root, adapter))
+    return load(bench.root / "kaizen.yaml").cases
+
+
+def run(bench, case):
+    return bench.target(case).run(case, 120)
+
+
+def test_a_pytest_project_runs_and_its_agent_is_only_offered(bench):
+    [case] = cases(bench, {"shop.py": AGENT, "tests/test_a.py": "def test_ok(): pass"})
+    assert list(run(bench, case).tests) == ["tests/test_a.py::test_ok"]
+    text = (bench.root / "kaizen.yaml").read_text()
+    (bench.root / "kaizen.yaml").write_text(text.replace("# ", "").replace("Say what", "# Say what"))
+    assert load(bench.root / "kaizen.yaml").cases[1].agent.class_ == "SupportAgent"
+
+
+@pytest.mark.parametrize(
+    ("files", "agent"),
+    [
+        ({"src/shop/bot.py": AGENT}, {"module": "shop.bot", "class": "SupportAgent", "method": "reply"}),
+        ({"my-agent.py": "def _hide(a): ...\ndef solve(text): ..."}, {"module": "my-agent.py", "method": "solve"}),
+        ({"src/agent.ts": "export default () => 1", "agent.py": "def ("}, {"module": "src/agent.ts"}),
+    ],
+)
+def test_an_agent_is_found_by_reading(bench, files, agent):
+    ignored = {"node_modules/a/test_a.py": "", "env/pyvenv.cfg": "", "env/test_b.py": "", "package.json": "[]"}
+    [case] = cases(bench, files | ignored)
+    assert msgspec.to_builtins(case.agent) == agent
+
+
+@pytest.mark.parametrize(
+    ("files", "command"),
+    [
+        ({"App/App.csproj": "<Project/>"}, ["dotnet", "build", "App/App.csproj"]),
+        ({"A, B.sln": "", "T/T.csproj": "Microsoft.NET.Test.Sdk"}, ["dotnet", "test", "A, B.sln"]),
+        ({"package.json": '{"scripts": {"test": "tsc && mocha"}}'}, ["npm", "test"]),
+    ],
+)
+def test_the_command_fits_the_project(bench, files, command):
+    assert [case.command for case in cases(bench, files)] == [command]
+
+
+def test_the_kind_may_be_named(bench):
+    assert [case.adapter.name for case in cases(bench, {"App.csproj": ""}, "pytest")] == ["pytest"]
+    with pytest.raises(KaizenError, match="Did you mean 'pytest'"):
+        scaffold(bench.root, "pytset")
+
+
+def test_an_empty_project_is_told_what_to_write(bench):
+    with pytest.raises(KaizenError, match=r"agent: \{module"):
+        scaffold(bench.root, None)
+
+
+@pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
+@pytest.mark.parametrize(
+    "script",
+    [
+        "node --test a.test.js",
+        *(pytest.param(s, marks=pytest.mark.optin) for s in ("vitest --globals", "mocha *.js", "jest")),
+    ],
+)
+def test_an_npm_project_gives_a_case_for_each_test(bench, script):
+    source = (
+        "describe('cart', () => {\nit('adds', () => {});\nit('rounds', () => { throw new Error('off by one') }) });"
+    )
+    if script.startswith("node"):
+        source = f"const {{ describe, it }} = require('node:test'); {source}"
+    else:
+        (bench.root / "node_modules").symlink_to(opted_in("KAIZEN_TEST_NODE_MODULES"))
+    bench.env["npm_config_update_notifier"] = "false"
+    manifest = json.dumps({"scripts": {"test": script}, "devDependencies": {"jest-junit": "*"}})
+    [case] = cases(bench, {"package.json": manifest, "a.test.js": source})
+    trace = run(bench, case)
+    passing, failing = trace.tests.values()
+    assert (trace.fault, passing.fault) == (None, None)
+    assert failing.fault.startswith("a.test.js:3: ")
+    assert "off by one" in failing.fault
