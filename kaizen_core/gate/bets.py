@@ -10,7 +10,7 @@ import math
 from collections.abc import Mapping
 
 # Each θ, with its share of a stake.
-THETAS = ((0.65, 0.2), (0.8, 0.25), (0.97, 0.55))
+THETAS = ((0.65, 0.15), (0.8, 0.35), (0.97, 0.5))
 _MOST = 600  # Of a logarithm. Capping a stake only ever lowers it, and keeps it a finite float.
 
 
@@ -38,7 +38,7 @@ class Bets:
         before = self.on(case_id)
         wins, losses = self._scores.get(case_id, (0, 0))
         self._scores[case_id] = wins + won, losses + (not won)
-        self._by_case += self._shares[case_id] * (self.on(case_id) - before)
+        self._by_case += self._shares.get(case_id, 0) * (self.on(case_id) - before)
         self.wins += won
         self.losses += not won
 

@@ -1,44 +1,52 @@
 """The gate's steps, from screens to a verdict."""
 
 import math
+from collections.abc import Collection
 from typing import Literal
 
 from ..records.errors import KaizenError, suggest
 from ..records.verdict import Table, Verdict
 from .ledger import Ledger, Tally
 from .plan import Plan, RunTrials, treatment
-from .search import Search
+from .search import Aim, Search
 from .stats import difference, newcombe, tabulate
 
-# How readily a case is paired: see `Search`. The failing cases share the first, and none gets less than its neighbours.
-GAIN_FAILING, GAIN_NEAR = 30.0, 0.5
-LOSS_RETEST, LOSS_NEAR, LOSS_FAR = 30.0, 1.0, 0.5
-SECOND_LOOKS = 20
+# These trade trials against power, and were tuned on simulated suites. No guarantee depends on them.
+# Each screened case has the first prior. The failing cases, or for loss the treatment, share the second as well.
+GAIN_ANY, GAIN_FAILING = 0.35, 10.0
+LOSS_ANY, LOSS_NEAR = 0.4, 20.0
+LOSS_RETEST = 30.0
+GAIN_BAR_ALONE, GAIN_BAR_GROUP = 1.3, 0.3
+LOSS_BAR, LOSS_BAR_SWEEP = 2.2, 0.9
+NEIGHBOURS = 20  # About the most cases for which sharing a tag says that they share code.
 
 Stop = Literal["errors", "max_trials"] | None
 
 
 def judge(plan: Plan, run: RunTrials) -> Verdict:
     """Screen and pair cases through `run` until there is a verdict. The same results give the same verdict."""
-    plan = _checked(plan)
+    _check_ids(plan)
     ledger = Ledger(plan, run)
     near = treatment(plan.cases, plan.failing)
     screens = [ledger.screen(near)]
-    gain = _search_for_gain(plan, ledger)
+    gain = Search(ledger, _aim_at_gain(plan, ledger))
     gain.prove()
     stop = _stopped(gain, [ledger.tallies[case_id] for case_id in plan.failing])
 
     control_run = gain.proven or plan.thorough or not plan.failing
     if control_run:
         screens.append(ledger.screen(_second_screen(plan, ledger)))
-    loss = _search_for_loss(plan, ledger, near)
-    loss.prove(broadly=control_run)
-    if gain.proven:
+    loss = Search(ledger, _aim_at_loss(plan, ledger, near, set(gain.changed())))
+    if control_run:
+        loss.prove()
+    if control_run and not stop and (gain.proven or not plan.failing):
         stop = _stopped(loss, [])
     if not (gain.proven and loss.proven) and any(map(_mostly_errors, screens)):
         stop = "errors"
-    loss.follow_up()
-    gain.follow_up()
+    if loss.proven or not control_run:
+        loss.follow_up()
+    if gain.proven:
+        gain.follow_up(also=ledger.tallies.values())
 
     gained, regressed = gain.changed(), loss.changed()
     tables = _tables(ledger, gained or gain.tried, regressed or (loss.tried if loss.proven else []))
@@ -52,7 +60,7 @@ def judge(plan: Plan, run: RunTrials) -> Verdict:
         loss=loss.evidence(),
         gained=gained,
         regressed=regressed,
-        suspects=[tally.id for tally in loss.leads() if tally.id not in named and any(tally.candidate)],
+        suspects=[tally.id for tally in loss.leads() if tally.id not in named and tally.candidate[1]],
         untested=[tally.id for tally in ledger.tallies.values() if tally.stuck or not tally.answered],
         failing=plan.failing,
         treatment=near,
@@ -68,20 +76,20 @@ def judge(plan: Plan, run: RunTrials) -> Verdict:
     )
 
 
-def _checked(plan: Plan) -> Plan:
+def _check_ids(plan: Plan) -> None:
     known = dict.fromkeys(case.id for case in plan.cases)
     for case_id in (*plan.failing, *plan.control, *plan.retest):
         if case_id not in known:
             raise KaizenError(f"The suite has no case {case_id!r}. {suggest(case_id, known)}")
-    return plan
 
 
-def _search_for_gain(plan: Plan, ledger: Ledger) -> Search:
-    priors = dict.fromkeys(ledger.tallies, GAIN_NEAR)
-    priors.update({case_id: GAIN_NEAR + GAIN_FAILING / len(plan.failing) for case_id in plan.failing})
+def _aim_at_gain(plan: Plan, ledger: Ledger) -> Aim:
+    priors = dict.fromkeys(ledger.tallies, GAIN_ANY)
+    priors |= {case_id: GAIN_ANY + GAIN_FAILING / len(plan.failing) for case_id in plan.failing}
     # Whatever the store remembers, a case that is said to fail and now passes deserves a pair.
-    owed = [case_id for case_id in plan.failing if ledger.tallies[case_id].candidate[0]]
-    return Search(ledger, priors, owed, plan.alpha, gain=True)
+    owed = {case_id for case_id in plan.failing if ledger.tallies[case_id].candidate[0]}
+    bar = GAIN_BAR_GROUP if len(plan.failing) > 1 else GAIN_BAR_ALONE
+    return Aim(gain=True, alpha=plan.alpha, priors=priors, owed=owed, drift_bar=bar)
 
 
 def _second_screen(plan: Plan, ledger: Ledger) -> list[str]:
@@ -92,20 +100,27 @@ def _second_screen(plan: Plan, ledger: Ledger) -> list[str]:
         for tally in ledger.tallies.values()
         if tally.candidate == tally.base == (1, 0) and not tally.past[1] and not tally.deterministic
     ]
-    return again[:SECOND_LOOKS] + [case_id for case_id in dict.fromkeys(rest) if case_id not in ledger.tallies]
+    return again[:NEIGHBOURS] + [case_id for case_id in dict.fromkeys(rest) if case_id not in ledger.tallies]
 
 
-def _search_for_loss(plan: Plan, ledger: Ledger, near: list[str]) -> Search:
-    retest = [case_id for case_id in plan.retest if case_id in ledger.tallies]
-    priors = dict.fromkeys(ledger.tallies, LOSS_FAR) | dict.fromkeys(near, LOSS_NEAR)
+def _aim_at_loss(plan: Plan, ledger: Ledger, near: list[str], gained: set[str]) -> Aim:
+    retest = {case_id for case_id in plan.retest if case_id in ledger.tallies}
+    priors = dict.fromkeys(ledger.tallies, LOSS_ANY)
+    priors |= dict.fromkeys(near, LOSS_ANY + LOSS_NEAR / max(NEIGHBOURS, len(near)))
     priors |= dict.fromkeys(retest, LOSS_RETEST)
     # Only the base can tell whose doing it is when a case errors, or fails with no baseline.
-    unexplained = [
+    unexplained = {
         tally.id
         for tally in ledger.tallies.values()
         if not tally.answered or (tally.candidate[1] and not any(tally.base))
-    ]
-    return Search(ledger, priors, retest + unexplained, plan.loss_alpha, gain=False)
+    }
+    return Aim(
+        gain=False,
+        alpha=plan.loss_alpha,
+        priors={case_id: prior for case_id, prior in priors.items() if case_id not in gained},
+        owed=retest | unexplained,
+        drift_bar=LOSS_BAR_SWEEP if plan.sweep else LOSS_BAR,
+    )
 
 
 def _stopped(search: Search, needed: list[Tally]) -> Stop:
@@ -115,15 +130,16 @@ def _stopped(search: Search, needed: list[Tally]) -> Stop:
     leads = search.leads()
     if search.drifting() or any(not tally.stuck for tally in leads):
         return "max_trials"
-    return "errors" if any(t.answered for t in leads) or any(not t.answered for t in needed) else None
+    blocked = any(tally.answered for tally in leads) or any(not tally.answered for tally in needed)
+    return "errors" if blocked else None
 
 
 def _mostly_errors(screen: list[Tally]) -> bool:
     return 2 * sum(not tally.answered for tally in screen) > len(screen)
 
 
-def _tables(ledger: Ledger, *groups: list[str] | set[str]) -> dict[str, Table]:
-    wanted = set().union(*groups)
+def _tables(ledger: Ledger, *groups: Collection[str]) -> dict[str, Table]:
+    wanted = {case_id for group in groups for case_id in group}
     return {tally.id: tabulate(tally.pairs) for tally in ledger.tallies.values() if tally.id in wanted}
 
 

@@ -19,6 +19,8 @@ SMALLEST_MOVE = 0.3
 STALE = 0.1  # The chance that history, which spans commits, says nothing of this base.
 LONGEST_HISTORY = 30
 DRIFT = 0.7  # A small change to many cases, in log odds.
+# The screens' say in whether there is one: for each standard deviation, and at most, as a cached baseline can mislead.
+LEAN_WEIGHT, LEAN_LIMIT = 2.5, 4.0
 
 
 @lru_cache(maxsize=1 << 16)
@@ -36,10 +38,10 @@ def changed(past: Score, base: Score, candidate: Score) -> float:
     return math.exp(max(-50, min(50, _log_sum(moved) - _log_sum(same))))
 
 
-def drifted(scores: Iterable[tuple[Score, Score]]) -> float:
-    """The log of the same ratio for a small change to all these cases, each given as (before, candidate).
+def lean(scores: Iterable[tuple[Score, Score]]) -> float:
+    """How much more these cases hit on the candidate than before, in standard deviations.
 
-    It is the Cochran-Mantel-Haenszel score, so it needs no belief about how hard the cases are.
+    Each is given as (before, candidate). This is the Cochran-Mantel-Haenszel score, shrunk where few cases differ.
     """
     excess = variance = 0.0
     for before, candidate in scores:
@@ -48,7 +50,13 @@ def drifted(scores: Iterable[tuple[Score, Score]]) -> float:
             rate = (before[0] + candidate[0]) / (old + new)
             excess += candidate[0] - new * rate
             variance += old * new * rate * (1 - rate) / (old + new - 1)
-    return DRIFT * excess - DRIFT**2 * variance / 2
+    return excess / math.sqrt(variance + 1)
+
+
+def drift(leaning: float, wins: int, losses: int) -> float:
+    """The log odds of a small change to many cases, from the screens' `lean` and the discordant pairs since."""
+    paired = DRIFT * (wins - losses) / 2 - (wins + losses) * math.log(math.cosh(DRIFT / 2))
+    return min(LEAN_LIMIT, LEAN_WEIGHT * leaning) + paired
 
 
 def _log_chance(rate: float, score: Score) -> float:

@@ -2,7 +2,8 @@
 
 import heapq
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
 
 from ..records.base import Status
 from ..records.verdict import Evidence, Pair
@@ -12,64 +13,67 @@ from .ledger import Counts, Ledger, Tally
 from .stats import mcnemar_exact, tabulate
 
 SMALLEST_ROUND = 8  # In pairs, where that many are promising.
+FOCUS = 0.1  # One gain is enough, so a round leaves out the cases with less than this share of the best one's promise.
 # A case is named as changed at these odds from all its results, or at this evidence from its own pairs.
 SURE_ODDS, SURE_EVIDENCE = 400, 20
-# Once a change is proven, other cases are followed up at these odds; at the lower, if no result speaks against them.
-LIKELY_ODDS, CLEAN_ODDS = 10, 2
-# A small change to many cases is followed while the log of its odds is over this bar.
-DRIFT_BAR = {True: 0.3, False: 1.5}
-DRIFT_HEAD_START = 2.0  # Screens compared with a cached baseline can mislead, so they count for no more than this.
-DRIFT_PATIENCE = 0.02  # What each pair costs that hunch, so that ties end it too.
+LIKELY_ODDS = 10  # Once a change is proven, other cases are followed up at these odds.
+DRY_SPELL = 48  # This many pairs with no win end the search for a small change to many cases.
+
+
+@dataclass(frozen=True)
+class Aim:
+    gain: bool
+    alpha: float
+    priors: Mapping[str, float]
+    """The screened cases to search. One is promising while its prior times its odds is at least 1."""
+    owed: Collection[str]
+    """Cases that get a pair whatever their promise."""
+    drift_bar: float
+    """How far the screens must lean, in standard deviations, to suggest a small change to many cases."""
 
 
 class Search:
     """Pairs the most promising cases until a change is proven, or none is promising."""
 
-    def __init__(self, ledger: Ledger, priors: Mapping[str, float], owed: Collection[str], alpha: float, *, gain: bool):
-        """A screened case is promising while its prior times its odds is at least 1. Those `owed` a pair get one."""
-        self._ledger, self._priors, self._owed, self._gain = ledger, priors, set(owed), gain
-        self._cases = [ledger.tallies[case_id] for case_id in priors]
-        self._odds = {tally.id: self._changed(tally) for tally in self._cases}
+    def __init__(self, ledger: Ledger, aim: Aim) -> None:
+        self._ledger, self._aim = ledger, aim
+        self._cases = [ledger.tallies[case_id] for case_id in aim.priors]
+        self._odds = {tally.id: self._weigh(tally) for tally in self._cases}
         self._bets = Bets({tally.id: self._promise(tally) for tally in self._cases})
-        self._threshold = 1 / alpha
+        self._lean = hunch.lean((self._before(tally), self._score(tally.candidate)) for tally in self._cases)
         self._peak = 1.0
         self._pairs: list[Pair] = []
-        self._certain: set[str] = set()
+        self._last_win = 0
+        self._certain = False
         self.tried: set[str] = set()
-        drift = hunch.drifted((self._before(tally), self._score(tally.candidate)) for tally in self._cases)
-        self._head_start = min(DRIFT_HEAD_START, drift - DRIFT_BAR[gain])
 
     @property
     def proven(self) -> bool:
-        return self._peak >= self._threshold or bool(self._certain)
+        return self._peak >= 1 / self._aim.alpha or self._certain
 
-    def prove(self, *, broadly: bool = True) -> None:
-        """Unless `broadly`, follow only the cases that already look changed."""
-        while not self.proven:
-            leads = [tally for tally in self.leads(broadly=broadly) if not tally.stuck]
-            if broadly and self.drifting():
-                leads = self._open_cases()
-            if not self._play(leads):
-                return
-
-    def follow_up(self) -> None:
-        """After a proof, find out which other cases changed."""
-        while self.proven and self._play([tally for tally in self.leads() if not tally.stuck]):
+    def prove(self) -> None:
+        while not self.proven and self._play(self._next()):
             pass
 
-    def leads(self, *, broadly: bool = True) -> list[Tally]:
+    def follow_up(self, also: Iterable[Tally] = ()) -> None:
+        """Find out about the cases that already look changed, of its own and among those `also` given."""
+        for tally in also:
+            if tally.id not in self._odds:
+                self._cases.append(tally)
+                self._odds[tally.id] = self._weigh(tally)
+        while self._play([tally for tally in self._unnamed() if not tally.stuck]):
+            pass
+
+    def leads(self) -> list[Tally]:
         """The cases that are neither cleared nor known to have changed."""
-        cases = [tally for tally in self._cases if not self._settled(tally)]
-        if broadly and not self.proven:
-            return [tally for tally in cases if self._promise(tally) >= 1 or self._is_owed(tally)]
-        known = set(self.changed()) & self.tried
-        return [tally for tally in cases if tally.id not in known and (self._likely(tally) or self._is_owed(tally))]
+        if self.proven:
+            return self._unnamed()
+        return [tally for tally in self._unsettled() if self._promising(tally) or self._is_owed(tally)]
 
     def drifting(self) -> bool:
         """Whether a small change to many cases is still worth looking for."""
-        won, lost = self._bets.wins, self._bets.losses
-        seen = hunch.DRIFT * (won - lost) / 2 - (won + lost) * math.log(math.cosh(hunch.DRIFT / 2))
-        return self._head_start + seen - DRIFT_PATIENCE * len(self._pairs) > 0 and bool(self._open_cases())
+        odds = hunch.drift(self._lean - self._aim.drift_bar, self._bets.wins, self._bets.losses)
+        return odds > 0 and len(self._pairs) - self._last_win < DRY_SPELL and bool(self._noisy())
 
     def changed(self) -> list[str]:
         """The cases seen to change. None is named until the test is proven."""
@@ -81,70 +85,102 @@ class Search:
     def evidence(self) -> Evidence:
         table = tabulate((pair.base, pair.candidate) for pair in self._pairs)
         return Evidence(
-            threshold=self._threshold,
+            threshold=1 / self._aim.alpha,
             pairs=self._pairs,
             table=table,
             proven=self.proven,
-            deterministic=self.proven and self._peak < self._threshold,
+            deterministic=self.proven and self._peak < 1 / self._aim.alpha,
             sequential_p=1 / self._peak,
             classic_p=mcnemar_exact(table),
         )
 
-    def _play(self, leads: list[Tally]) -> bool:
+    def _next(self) -> list[Tally]:
+        leads = [tally for tally in self.leads() if not tally.stuck]
+        if leads and self._aim.gain:
+            bar = FOCUS * max(map(self._promise, leads))
+            return [tally for tally in leads if self._promise(tally) >= bar]
+        return list(dict.fromkeys(leads + self._noisy())) if self.drifting() else leads
+
+    def _play(self, cases: list[Tally]) -> bool:
+        """Pair the best of `cases` in one round, and tell whether any was run."""
         # Rounds grow with the test, so that their number stays small however long it runs.
         size = max(SMALLEST_ROUND, self._ledger.width // 2, len(self._pairs) // 4)
-        chosen = heapq.nlargest(min(size, self._ledger.pairs_left), leads, key=self._promise)
+        chosen = heapq.nlargest(min(size, self._ledger.pairs_left), cases, key=self._promise)
         for tally, (base, candidate) in zip(chosen, self._ledger.pair(chosen), strict=True):
             self._bet(tally, base, candidate)
-            self._odds[tally.id] = self._changed(tally)
+            self._odds[tally.id] = self._weigh(tally)
         # Read only between rounds, so that a proof takes in every pair that was run.
         self._peak = max(self._peak, self._bets.evidence)
         return bool(chosen)
 
     def _bet(self, tally: Tally, base: Status, candidate: Status) -> None:
         # Were this pair dropped, a patch that turns its failures into errors would seem to gain.
-        if self._gain and (base, candidate) == ("pass", "error"):
+        if self._aim.gain and (base, candidate) == ("pass", "error"):
             candidate = "fail"
         if base not in ("pass", "fail") or candidate == "error":
             return
         self.tried.add(tally.id)
+        won = base != candidate and (candidate == "pass") == self._aim.gain
         if base != candidate:
-            won = (candidate == "pass") == self._gain
             self._bets.settle(tally.id, won=won)
-            if won and tally.deterministic:
-                self._certain.add(tally.id)
         self._pairs.append(Pair(tally.id, base == "pass", candidate == "pass", self._bets.evidence))
+        if won:
+            self._last_win = len(self._pairs)
+            self._certain |= tally.deterministic
 
-    def _open_cases(self) -> list[Tally]:
+    def _unsettled(self) -> list[Tally]:
+        """A deterministic case is settled by one pair, or by a screen that is not a hit."""
+        return [
+            tally
+            for tally in self._cases
+            if not tally.skipped
+            and not (tally.deterministic and (tally.id in self.tried or self._score(tally.candidate)[1]))
+        ]
+
+    def _unnamed(self) -> list[Tally]:
+        known = self.tried.intersection(self.changed())
+        steady = not any(tally.flaky for tally in self._ledger.tallies.values())
+        return [
+            tally
+            for tally in self._unsettled()
+            if tally.id not in known and (self._likely(tally, steady=steady) or self._is_owed(tally))
+        ]
+
+    def _noisy(self) -> list[Tally]:
         return [tally for tally in self._cases if not (tally.stuck or tally.deterministic or tally.skipped)]
 
-    def _settled(self, tally: Tally) -> bool:
-        if tally.deterministic and tally.answered:
-            return tally.id in self.tried or not self._score(tally.candidate)[0] or tally.skipped
-        return tally.skipped
-
     def _is_owed(self, tally: Tally) -> bool:
-        return tally.id in self._owed and tally.id not in self.tried
+        return tally.id in self._aim.owed and tally.id not in self.tried
 
     def _clean(self, tally: Tally) -> bool:
-        """Only hits on the candidate, and none on the base."""
-        hits, misses = self._score(tally.candidate)
-        return bool(hits) and not misses and not self._score(tally.base)[0]
+        """Only hits on the candidate, and only misses on the base."""
+        candidate, base = self._score(tally.candidate), self._score(tally.base)
+        return bool(candidate[0] and base[1]) and not (candidate[1] or base[0])
 
-    def _likely(self, tally: Tally) -> bool:
-        return self._odds[tally.id] >= (CLEAN_ODDS if self._clean(tally) else LIKELY_ODDS)
+    def _promising(self, tally: Tally) -> bool:
+        # History spans commits, so a case that was repaired last week looks flaky. That must not excuse its loss.
+        unexcused = self._clean(tally) and (not self._aim.gain or tally.id in self.tried)
+        return unexcused or self._promise(tally) >= 1
+
+    def _likely(self, tally: Tally, *, steady: bool) -> bool:
+        # Far from the patch, a lone pass is nearly always luck, unless nothing in this suite has flaked.
+        worth_it = steady or tally.deterministic or tally.id in self._aim.priors
+        return self._odds[tally.id] >= LIKELY_ODDS or (self._clean(tally) and worth_it)
 
     def _sure(self, tally: Tally, flakiness: float) -> bool:
         if tally.skipped:
             return False
+        if tally.deterministic:
+            return self._clean(tally)
         # The fewer cases flake, the less likely it is that a clean split is luck.
-        odds = self._odds[tally.id] / (flakiness if self._clean(tally) and any(tally.base) else 1)
-        return tally.id in self._certain or odds >= SURE_ODDS or self._bets.on(tally.id) >= SURE_EVIDENCE
+        odds = self._odds[tally.id] / (flakiness if self._clean(tally) else 1)
+        return odds >= SURE_ODDS or self._bets.on(tally.id) >= SURE_EVIDENCE
 
     def _promise(self, tally: Tally) -> float:
-        return self._priors[tally.id] * self._odds[tally.id]
+        return self._aim.priors.get(tally.id, 0) * self._odds[tally.id]
 
-    def _changed(self, tally: Tally) -> float:
+    def _weigh(self, tally: Tally) -> float:
+        # Where a deterministic case's history differs from its baseline, it is the history of other code.
         past = (0, 0) if tally.declared_deterministic else self._score(tally.past)
         return hunch.changed(past, self._score(tally.base), self._score(tally.candidate))
 
@@ -152,4 +188,4 @@ class Search:
         return self._score((tally.past[0] + tally.base[0], tally.past[1] + tally.base[1]))
 
     def _score(self, counts: Counts) -> hunch.Score:
-        return counts if self._gain else (counts[1], counts[0])
+        return counts if self._aim.gain else (counts[1], counts[0])
