@@ -116,7 +116,8 @@ class Reporter:
                 self.emit("end", report.nodeid, fault=f"The test crashed the interpreter: {report.longreprtext}")
         elif report.failed:
             self.log += "\n".join([report.longreprtext, *(f"{title}\n{text}" for title, text in report.sections), ""])
-            self.fallback = f"{report.location[0]}:{(report.location[1] or 0) + 1}: {_summary(report)}"
+            (file, line, _), summary = report.location, _summary(report).replace(self.top, "")
+            self.fallback = summary if summary.startswith(file) else f"{file}:{(line or 0) + 1}: {summary}"
         elif report.skipped and not hasattr(report, "context"):  # A subtest has a context.
             expected = hasattr(report, "wasxfail")
             self.skipped = f"Expected to fail. {report.wasxfail}" if expected else _summary(report)

@@ -23,7 +23,7 @@ from .errors import explain, locate
 START_SECONDS = 30.0
 """Starting, importing a file and shutting down may take this long even if a test may not."""
 
-_POLL = 0.05
+_POLL = 0.01
 _NO_TESTS = 5
 _MISSING = re.compile(r"No module named pytest$|pytest: (command )?not found$|Failed to spawn: `pytest`", re.MULTILINE)
 _CONFTEST = re.compile(
@@ -159,14 +159,13 @@ def _watch(child: subprocess.Popen[bytes], progress: Progress, output: Tail, tim
     poller.register(pipe, select.POLLIN)
     while True:
         ended = child.poll() is not None
-        until = time.monotonic() + _POLL
-        while time.monotonic() < until and poller.poll(0 if ended else _POLL * 1000):
-            if not output.read(pipe):
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    child.wait(_POLL)
-                break
+        until = time.monotonic() + 0.2  # A flood of output must not hide a deadline.
+        while time.monotonic() < until and poller.poll(0) and output.read(pipe):
+            pass
         if ended:
             return None
+        if time.monotonic() < until:  # Waking for each dot that pytest prints would slow it down.
+            time.sleep(_POLL)
         progress.update()
         if (hung := progress.overdue(timeout)) is not None:
             return hung
@@ -177,7 +176,7 @@ def _stacks(child: subprocess.Popen[bytes], scratch: Path, hung: list[Event]) ->
     if hung:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(child.pid, signal.SIGVTALRM)
-        time.sleep(4 * _POLL)
+        time.sleep(0.2)
     files = [scratch / f"stack-{event.pid}" for event in hung]
     return [file.read_text("utf-8", "replace") if file.exists() else "" for file in files]
 
