@@ -65,12 +65,19 @@ def _json(con: Connection, sql: str, stream: IO[bytes]) -> None:
 
 
 def _parquet(con: Connection, sql: str, stream: IO[bytes]) -> None:
+    from pyarrow import Table
     from pyarrow.parquet import ParquetWriter
 
-    batches = con.sql(sql).to_arrow_reader(2048)
+    # Small batches, gathered into row groups by size, keep large outputs from piling up in memory.
+    batches = con.sql(sql).to_arrow_reader(128)
     with ParquetWriter(stream, batches.schema, compression="zstd") as writer:
+        group, size = [], 0
         for batch in batches:
-            writer.write_batch(batch)
+            group.append(batch)
+            if (size := size + batch.nbytes) > 16 << 20:
+                writer.write_table(Table.from_batches(group))
+                group, size = [], 0
+        writer.write_table(Table.from_batches(group, batches.schema))
 
 
 _WRITERS = {"csv": _csv, "json": _json, "parquet": _parquet}

@@ -15,20 +15,25 @@ from .session import Session
 
 Standing = Literal["newly failing", "flaky", "failing", "errors", "repaired", "stable", "skipped"]
 
-_RECENT_RUNS = """
-    SELECT run_id, kind, started_at, commit, dirty FROM run_records
-    WHERE kind NOT IN ('evaluate', 'fix') AND suite = $suite ORDER BY started_at DESC, seq DESC LIMIT $runs"""
+_LATEST = """
+    SELECT run_id, started_at, commit, dirty FROM run_records
+    WHERE kind NOT IN ('evaluate', 'fix') AND suite = $suite AND {} ORDER BY started_at DESC, seq DESC LIMIT $runs"""
+_RECENT_RUNS = _LATEST.format("true")
+# A run of some of the cases, or a copy of an old one, would look like a change in the agent.
+_WHOLE_RUNS = _LATEST.format("finished_at IS NOT NULL AND only_ids = [] AND only_tags = [] AND kind <> 'rescore'")
 _COUNTS = """
     count(*) FILTER (status = 'pass') AS passed, count(*) FILTER (status = 'fail') AS failed,
     count(*) FILTER (status = 'error') AS errors"""
 
-TREND = f"""
-    SELECT * FROM ({_RECENT_RUNS}) JOIN (
+_TREND = f"""
+    WITH whole AS MATERIALIZED ({_WHOLE_RUNS})
+    FROM whole JOIN (
         SELECT
             run_id, {_COUNTS}, sum(cost) AS cost, quantile_disc(seconds, [0.5, 0.95]) AS seconds,
             list(DISTINCT prompt_hash) AS prompt_hashes, list(DISTINCT tools_hash) AS tools_hashes
         FROM trials
-        WHERE arm IS NULL AND status <> 'skip' AND ($tag::VARCHAR IS NULL OR list_contains(tags, $tag))
+        WHERE ($runs::BIGINT IS NULL OR run_id IN (SELECT run_id FROM whole))
+            AND arm IS NULL AND status <> 'skip' AND ($tag::VARCHAR IS NULL OR list_contains(tags, $tag))
         GROUP BY run_id
     ) USING (run_id)
     ORDER BY started_at"""
@@ -38,7 +43,6 @@ class Point(Record, frozen=True):
     """One run, in a trend."""
 
     run_id: str
-    kind: str
     started_at: datetime
     commit: str | None
     dirty: bool
@@ -89,10 +93,10 @@ def run_labels(session: Session) -> dict[str, str]:
 
 
 def trend(session: Session, suite: str, runs: int | None = None, tag: str | None = None) -> list[Point]:
-    """The latest `runs`, oldest first."""
+    """The latest `runs` of the whole suite, oldest first."""
     points = []
     known: dict[str, set[str]] = {}
-    for row in session.dicts(TREND, {"suite": suite, "runs": runs, "tag": tag}):
+    for row in session.dicts(_TREND, {"suite": suite, "runs": runs, "tag": tag}):
         hashes = {"commit": [row["commit"]], "prompt": row.pop("prompt_hashes"), "tools": row.pop("tools_hashes")}
         # A run that saw no tools, or only some of them, has not changed any.
         seen = {name: found for name, values in hashes.items() if (found := set(values) - {None})}
@@ -107,7 +111,7 @@ def by_tag(session: Session, suite: str, runs: int) -> dict[str, list[Cell]]:
     sql = f"""
         SELECT tag, run_id, {_COUNTS} FROM (
             SELECT unnest(list_distinct(tags)) AS tag, run_id, status FROM trials
-            SEMI JOIN ({_RECENT_RUNS}) USING (run_id) WHERE arm IS NULL
+            SEMI JOIN ({_WHOLE_RUNS}) USING (run_id) WHERE arm IS NULL
         )
         GROUP BY tag, run_id ORDER BY sum(failed) OVER (PARTITION BY tag) DESC, tag"""
     rows = session.rows(sql, {"suite": suite, "runs": runs})
@@ -132,16 +136,17 @@ def case_grid(session: Session, suite: str, runs: int, cases: int, search: str =
             FROM cells WINDOW earlier AS (PARTITION BY case_id ORDER BY started_at)
         ),
         cases AS (
-            SELECT case_id, list((run_id, passed, failed, errors)) AS cells, max(started_at) AS seen, CASE
+            SELECT case_id, list((run_id, passed, failed, errors)) AS cells, max(started_at) AS seen,
+                arg_max(ok, started_at) AS latest_ok, sum(failed) AS failures, CASE
                 WHEN bool_or(passed * failed > 0 OR flipped AND same_code) OR count_if(flipped) > 2 THEN 'flaky'
-                WHEN NOT arg_max(ok, started_at) THEN if(bool_or(ok), 'newly failing', 'failing')
+                WHEN NOT latest_ok THEN if(bool_or(ok), 'newly failing', 'failing')
                 WHEN arg_max(errors, started_at) > 0 THEN 'errors'
                 WHEN bool_or(ok) THEN if(bool_and(ok), 'stable', 'repaired')
                 ELSE 'skipped' END AS standing
             FROM steps GROUP BY case_id
         )
         SELECT case_id, standing, cells, histogram(standing) OVER () FROM cases
-        ORDER BY list_position($order, standing), seen DESC, case_id LIMIT $cases"""
+        ORDER BY list_position($order, standing), seen DESC, latest_ok, failures DESC, case_id LIMIT $cases"""
     window = {"suite": suite, "runs": runs}
     order = list(get_args(Standing))
     rows = session.rows(sql, {**window, "search": search, "cases": cases, "order": order})
@@ -170,12 +175,14 @@ def last_pass(session: Session, case_id: str, run_id: str) -> lookup.StoredTrial
     return _trial(session, sql, {"case_id": case_id, "run_id": run_id})
 
 
-def rotation_by_tag(session: Session) -> list[dict[str, Any]]:
-    """How many of each tag's cases have waited each number of evaluations. Untagged cases have the tag ''."""
-    return session.dicts("""
+def rotation_by_tag(session: Session, tags: int) -> list[dict[str, Any]]:
+    """How many of each tag's cases have waited how long, for the `tags` that have waited longest. No tag is ''."""
+    rows = session.dicts("""
         SELECT tag, waited, count(*) AS cases, count(*) FILTER (times_covered = 0) AS never
         FROM (SELECT unnest(if(len(tags) = 0, [''], list_distinct(tags))) AS tag, waited, times_covered FROM coverage)
         GROUP BY tag, waited ORDER BY max(waited) OVER (PARTITION BY tag) DESC, tag, waited""")
+    shown = list(dict.fromkeys(row["tag"] for row in rows))[:tags]
+    return [row for row in rows if row["tag"] in shown]
 
 
 def rotation_totals(session: Session) -> dict[str, Any]:

@@ -45,7 +45,10 @@ def measured(session: "Session", commit: str) -> list[Outcome]:
         WITH seen AS (
             SELECT {_OUTCOME}, run_id, seq FROM trials
             WHERE commit = ? AND NOT dirty AND arm IS NULL
-                AND run_id IN (SELECT run_id FROM run_records WHERE kind IN ('run', 'baseline'))
+                AND run_id IN (
+                    -- A few tests of a runner are not that command's baseline.
+                    SELECT run_id FROM run_records WHERE kind IN ('run', 'baseline') AND only_ids::VARCHAR NOT LIKE '%::%'
+                )
         )
         SELECT {_OUTCOME} FROM seen
         SEMI JOIN (

@@ -51,9 +51,16 @@ _DEFAULTS = {
     **dict.fromkeys(("repeat", "seconds"), "0"),
 }
 
+# Stored beside `usage`, since adding it up in every query would cost more than the rest of a trend.
+_TOTALS = """
+    list_sum([u.input_tokens FOR u IN usage])::BIGINT AS input_tokens,
+    list_sum([u.output_tokens FOR u IN usage])::BIGINT AS output_tokens,
+    list_sum([u.cost FOR u IN usage]) AS cost"""
+
 VIEWS = Path(__file__).with_name("views.sql")
 
-NO_RECORDS = f"SELECT {', '.join(f'NULL::{kind} AS {name}' for name, kind in COLUMNS.items())} WHERE false"
+_NULLS = ", ".join(f"NULL::{kind} AS {name}" for name, kind in COLUMNS.items())
+_NO_RECORDS = f"SELECT *, {_TOTALS} FROM (SELECT {_NULLS}) WHERE false"
 
 
 def literal(text: object) -> str:
@@ -68,7 +75,7 @@ def pattern(path: Path) -> str:
 
 def from_parts(paths: list[Path]) -> str:
     files = ", ".join(literal(pattern(path)) for path in paths)
-    return f"FROM read_parquet([{files}], union_by_name = true, hive_partitioning = false)" if paths else NO_RECORDS
+    return f"FROM read_parquet([{files}], union_by_name = true, hive_partitioning = false)" if paths else _NO_RECORDS
 
 
 def from_journal(path: Path, longest_line: int) -> str:
@@ -76,7 +83,7 @@ def from_journal(path: Path, longest_line: int) -> str:
     columns = ", ".join(f"{literal(name)}: {literal(kind)}" for name, kind in COLUMNS.items())
     filled = ", ".join(f"coalesce({name}, {value}) AS {name}" for name, value in _DEFAULTS.items())
     return f"""
-        SELECT * REPLACE ({filled})
+        SELECT * REPLACE ({filled}), {_TOTALS}
         FROM read_json(
             {literal(pattern(path))}, format = 'newline_delimited', columns = {{{columns}}}, ignore_errors = true,
             hive_partitioning = false, maximum_object_size = {max(longest_line + 1, 1 << 24)}

@@ -57,18 +57,24 @@ class Store:
             if not interrupted:
                 self._settle()
 
-    def draw_control(self, run_id: str, cases: Sequence[Case], treatment: Collection[str], gate: Gate) -> list[str]:
-        """Draw a control sample and record it and the treatment as covered, so that the next draw moves on."""
+    def draw_control(
+        self, run_id: str, cases: Sequence[Case], treatment: Collection[str], gate: Gate, record: bool = True
+    ) -> list[str]:
+        """Draw a control sample, and `record` it and the treatment as covered, so that the next draw moves on."""
         with self._layout.lock("_rotation"):
             with self.session() as session:
                 past = {"rotation": control.ROTATION, "durations": control.DURATIONS}
                 seed = os.urandom(8).hex()
-                drawn = session.run(lambda con: control.draw(con, cases, treatment, gate, seed, **past))
+                drawn = session.run(
+                    lambda con: control.draw(con, cases, treatment, gate, seed, **past), control.ROTATION
+                )
             splits: dict[str, Split] = {**dict.fromkeys(drawn, "control"), **dict.fromkeys(treatment, "treatment")}
-            self._record_coverage(run_id, cases, splits)
+            if record:
+                self._record_coverage(run_id, cases, splits)
         return drawn
 
     def cover(self, run_id: str, cases: Sequence[Case], split: Split = "sweep") -> None:
+        """Record that these cases ran or, with the split `waiting`, that a control sample passed them over."""
         with self._layout.lock("_rotation"):
             self._record_coverage(run_id, cases, {case.id: split for case in cases})
 

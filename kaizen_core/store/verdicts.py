@@ -24,20 +24,20 @@ class Attempt(Record, frozen=True):
         return f"{self.run_id}.{self.fingerprint}.{self.attempt}"
 
 
-def evaluation_list(session: Session, limit: int) -> list[dict[str, Any]]:
-    """Newest first."""
+def evaluation_list(session: Session, limit: int, also: str | None = None) -> list[dict[str, Any]]:
+    """The newest first, and `also` that one however old it is."""
     sql = """
-        SELECT evaluation_id, evaluated_at, verdict, gained, regressed, trials, base FROM evaluations
-        ORDER BY evaluated_at DESC, seq DESC LIMIT ?"""
-    return session.dicts(sql, [limit])
+        SELECT evaluation_id, evaluated_at, verdict, failing FROM evaluations
+        QUALIFY row_number() OVER (ORDER BY seq DESC) <= ? OR evaluation_id = ? ORDER BY seq DESC"""
+    return session.dicts(sql, [limit, also])
 
 
-def evaluation(session: Session, evaluation_id: str) -> tuple[Evaluation | None, Fix | None]:
+def evaluation(session: Session, evaluation_id: str) -> tuple[Evaluation, Fix | None]:
     """With the fix that it judged, if a fixer made the patch."""
     where = "WHERE evaluation_id = ? ORDER BY seq DESC"
     found = lookup.decoded(session, Evaluation, f"SELECT data FROM evaluations {where}", [evaluation_id])
     fixes = lookup.decoded(session, Fix, f"SELECT data FROM fixes {where}", [evaluation_id])
-    return next(iter(found), None), next(iter(fixes), None)
+    return found[0], next(iter(fixes), None)
 
 
 def attempts(session: Session) -> list[Attempt]:

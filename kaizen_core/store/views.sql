@@ -25,11 +25,8 @@ FROM read_parquet(getvariable('kaizen_parts'), union_by_name = true, hive_partit
 CREATE OR REPLACE VIEW trials AS
 SELECT
     run_id, case_id, status, output, reason, repeat, retry, arm, name, tags, input, output_is_json, log, score,
-    checks, tool_calls, detail, usage,
-    list_sum([u.input_tokens FOR u IN usage])::BIGINT AS input_tokens,
-    list_sum([u.output_tokens FOR u IN usage])::BIGINT AS output_tokens,
-    list_sum([u.cost FOR u IN usage]) AS cost,
-    seconds, started_at, commit, dirty, case_hash, prompt_hash, tools_hash, bytes, seq
+    checks, tool_calls, detail, usage, input_tokens, output_tokens, cost, seconds, started_at, commit, dirty,
+    case_hash, prompt_hash, tools_hash, bytes, seq
 FROM records
 ANTI JOIN (
     SELECT e.seq
@@ -55,7 +52,8 @@ FROM (
 CREATE OR REPLACE VIEW run_records AS
 SELECT run_id, unnest(from_json(data, '{
     "kind": "VARCHAR", "suite": "VARCHAR", "started_at": "TIMESTAMPTZ", "finished_at": "TIMESTAMPTZ",
-    "commit": "VARCHAR", "branch": "VARCHAR", "dirty": "BOOLEAN", "repeats": "INTEGER", "flow_run_id": "VARCHAR"
+    "commit": "VARCHAR", "branch": "VARCHAR", "dirty": "BOOLEAN", "repeats": "INTEGER", "flow_run_id": "VARCHAR",
+    "only_ids": ["VARCHAR"], "only_tags": ["VARCHAR"]
 }')), data, seq
 FROM (SELECT run_id, arg_max(data, seq) AS data, max(seq) AS seq FROM records WHERE record = 'run' GROUP BY run_id);
 
@@ -122,7 +120,9 @@ FROM records WHERE record = 'event';
 
 -- Each draw of a control sample records every case of the suite, as covered or as waiting.
 CREATE OR REPLACE VIEW coverage AS
-WITH draws AS NOT MATERIALIZED (FROM records WHERE record = 'coverage'),
+WITH draws AS MATERIALIZED (
+    SELECT case_id, tags, split, run_id, started_at, seq FROM records WHERE record = 'coverage'
+),
 covered AS (
     SELECT
         case_id, count(DISTINCT run_id) AS times_covered, arg_max(split, seq) AS split, arg_max(run_id, seq) AS run_id,
@@ -132,7 +132,7 @@ covered AS (
 seen AS (
     SELECT
         case_id, arg_max(tags, draws.seq) AS tags, max(started_at) AS last_seen_at,
-        count(*) FILTER (draws.seq > coalesce(covered.seq, 0)) AS waited
+        count(DISTINCT draws.run_id) FILTER (draws.seq > coalesce(covered.seq, 0)) AS waited
     FROM draws LEFT JOIN covered USING (case_id) GROUP BY case_id
 )
 SELECT

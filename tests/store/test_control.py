@@ -60,6 +60,17 @@ def test_evaluations_at_the_same_time_take_turns(store):
     assert sorted(case for sample in samples for case in sample) == sorted(case.id for case in cases)
 
 
+def test_a_draw_may_leave_recording_for_later(store):
+    cases = suite(a=5)
+    assert len(store.draw_control("r1", cases, [], FIFTH, record=False)) == 1
+    assert store.query("FROM coverage") == []
+    store.cover("r1", cases[:4], "control")
+    for _ in range(2):
+        store.cover("r1", cases[4:], "waiting")
+    assert store.query("SELECT case_id, waited FROM coverage WHERE waited > 0") == [{"case_id": "a4", "waited": 1}]
+    assert store.draw_control("r2", cases, [], FIFTH) == ["a4"]
+
+
 def test_a_sweep_is_coverage_even_for_plain_duckdb(store):
     cases = suite(a=6)
     with store.journal(run(1, "fix")):

@@ -7,15 +7,17 @@ from kaizen_core.store import insights, verdicts
 STATUS = {"+": "pass", "-": "fail", "?": "error", ".": "skip"}
 
 
-def test_a_trend_marks_changes_and_leaves_the_gate_out(store):
+def test_a_trend_marks_changes_and_leaves_out_the_gate_and_partial_runs(store):
     def trial(status, **fields):
         return Trial("a", status, **{"prompt_hash": "p1", "usage": [Usage("agent", "m", 1, 1, 0.25)], **fields})
 
-    write(store, run(1, commit="c1"), trial("pass", tools_hash="t1", tags=["x"]), trial("error"))
-    write(store, run(2, commit="c1"), trial("fail"), trial("pass", arm="candidate"))
+    write(store, run(1, commit="c1", finished_at=START), trial("pass", tools_hash="t1", tags=["x"]), trial("error"))
+    write(store, run(2, commit="c1", finished_at=START), trial("fail"), trial("pass", arm="candidate"))
     write(store, run(3, "evaluate", commit="c2"), trial("fail", arm="base"))
-    write(store, run(4, commit="c2"), trial("pass", tools_hash="t1", prompt_hash="p2"))
-    write(store, run(5, commit="c2"), trial("pass", tools_hash="t2", prompt_hash="p2"))
+    write(store, run(4, commit="c2", finished_at=START), trial("pass", tools_hash="t1", prompt_hash="p2"))
+    write(store, run(5, commit="c2", finished_at=START), trial("pass", tools_hash="t2", prompt_hash="p2"))
+    write(store, run(6), trial("fail"))
+    write(store, run(7, finished_at=START, only_ids=["a"]), trial("fail"))
     with store.session() as session:
         assert [
             (p.run_id, p.passed, p.failed, p.errors, p.cost, p.changed) for p in insights.trend(session, "suite")

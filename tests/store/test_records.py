@@ -171,6 +171,7 @@ def test_a_baseline_belongs_to_a_clean_commit_and_a_definition(store):
     write(store, run(2), at("a", "pass"), at("a", "fail", repeat=1), at("b", "pass", case_hash="h2"), at("c", "error"))
     write(store, run(3), at("a", "skip", dirty=True), at("b", "skip", commit="c2"), at("d", "error"))
     write(store, run(4, "rescore"), at("a", "skip"))
+    write(store, run(6, only_ids=["a::test"]), at("a", "skip"))
     write(store, run(5, "evaluate"), at("a", "skip", arm="base"))
     assert sorted((o.case_id, o.case_hash, o.status) for o in store.measured("c1")) == [
         ("a", "h1", "fail"),

@@ -1,0 +1,157 @@
+"""Times the store and the dashboard on a long synthetic history.
+
+    python benchmarks/store.py [--runs 5000] [--cases 200] [--folder DIR]
+
+The history is written through the store's own journals, so its files lie as a user's would. With `--folder` it is
+kept, and used again next time. Each query is set beside plain DuckDB on the same rows in one Parquet file, with a new
+connection on both sides.
+"""
+
+import argparse
+import functools
+import random
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import duckdb
+
+from kaizen_core.records.suite import Case, Gate
+from kaizen_core.records.trial import Run, Score, ToolCall, Trial, Usage
+from kaizen_core.store import Store, control, insights
+
+PLAIN_TREND = """
+    SELECT run_id, count(*) FILTER (status = 'pass'), count(*) FILTER (status = 'fail'),
+        count(*) FILTER (status = 'error'), sum(cost), quantile_disc(seconds, [0.5, 0.95]),
+        list(DISTINCT prompt_hash), list(DISTINCT tools_hash), any_value(commit), min(started_at) AS started_at
+    FROM trials WHERE arm IS NULL AND status <> 'skip' GROUP BY run_id ORDER BY started_at"""
+PLAIN_DURATIONS = "SELECT case_id, arg_max(seconds, seq) AS seconds FROM trials WHERE status <> 'error' GROUP BY ALL"
+WORDS = ("refund", "order", "sorry", "the", "your", "has", "been", "shipped", "we", "will", "account", "today")
+SUITE = "agent: {module: agent, method: reply}\ncases: [{id: one, input: hello, expect: {contains: hello}}]\n"
+
+
+def write_history(store: Store, runs: int, cases: list[Case]) -> None:
+    dice = random.Random(0)
+    chances = [dice.choice([1, 1, 1, 0.9, 0.5, 0]) for _ in cases]
+    for number in range(runs):
+        at = datetime(2026, 1, 1, tzinfo=UTC) + timedelta(hours=number)
+        run = Run(f"run-{number:05}", "run", "benchmark", at, at, commit=f"{number // 3:07}" * 5)
+        with store.journal(run) as journal:
+            for case, chance in zip(cases, chances, strict=True):
+                journal.add(_trial(case, run, dice.random() < chance, dice, prompt=str(number // 40)))
+        if number % 50 == 0:
+            store.draw_control(run.run_id, cases, [], Gate(control_seconds=0))
+
+
+def _trial(case: Case, run: Run, passed: bool, dice: random.Random, prompt: str) -> Trial:
+    return Trial(
+        case.id,
+        "error" if dice.random() < 0.005 else "pass" if passed else "fail",
+        tags=case.tags,
+        input=f"Where is order {case.id}?",
+        output=" ".join(dice.choices(WORDS, k=25)),
+        checks=[Score("contains", "pass" if passed else "fail")],
+        tool_calls=[ToolCall("find_order", {"order_id": dice.randrange(1000)}, 1)],
+        usage=[Usage("agent", "model", 400, 60, dice.random() / 500)],
+        seconds=dice.lognormvariate(0, 0.5),
+        started_at=run.started_at,
+        commit=run.commit,
+        case_hash=case.id,
+        prompt_hash=prompt,
+        tools_hash="tools",
+    )
+
+
+def seconds(*works: Callable[[], object], repeats: int = 7) -> list[float]:
+    """The median of each, taken in turns after one round to warm up."""
+    times: list[list[float]] = [[] for _ in works]
+    for _ in range(repeats + 1):
+        for work, taken in zip(works, times, strict=True):
+            started = time.perf_counter()
+            work()
+            taken.append(time.perf_counter() - started)
+    return [statistics.median(taken[1:]) for taken in times]
+
+
+def report(name: str, taken: float, limit: float, beside: str = "") -> None:
+    print(f"{name:<22}{taken:7.3f} s   limit {limit:6.3f} s   {'met' if taken <= limit else 'MISSED':<8}{beside}")
+
+
+def time_queries(store: Store, cases: list[Case], scratch: Path) -> None:
+    one_file = scratch / "trials.parquet"
+    with store.session() as session:
+        session.rows("COPY (FROM trials ORDER BY seq) TO ? (FORMAT parquet, COMPRESSION zstd)", [str(one_file)])
+
+    def plain() -> duckdb.DuckDBPyConnection:
+        con = duckdb.connect()
+        con.read_parquet(str(one_file)).to_view("trials")
+        return con
+
+    def trend() -> None:
+        with store.session() as session:
+            insights.trend(session, "benchmark")
+
+    pairs: dict[str, tuple[Callable[[], object], Callable[[], object]]] = {
+        "trend query": (trend, lambda: plain().execute(PLAIN_TREND).fetchall()),
+        "control sample": (
+            lambda: store.draw_control("draw", cases, [], Gate()),
+            lambda: control.draw(plain(), cases, [], Gate(), "seed", durations=PLAIN_DURATIONS),
+        ),
+    }
+    for name, works in pairs.items():
+        ours, theirs = seconds(*works)
+        report(name, ours, max(2 * theirs, 0.2), f"plain DuckDB {theirs:.3f} s")
+
+
+def time_pages(store: Store) -> None:
+    """From a link being followed in Chromium to the end of the page's script, with the server warm."""
+    sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+    from support.browser import PAGES, dashboard, open_browser, visit  # type: ignore[import-not-found]
+
+    with dashboard(store.folder) as url, open_browser() as browser:
+        page = browser.new_page()
+        for name, path in PAGES.items():
+            [taken] = seconds(functools.partial(visit, page, url + path), repeats=3)
+            report(f"{name} page", taken, 2)
+
+
+def time_runs(store: Store, scratch: Path) -> None:
+    projects = [scratch / "long", scratch / "empty"]
+    for project in projects:
+        project.mkdir()
+        (project / "kaizen.yaml").write_text(SUITE)
+        (project / "agent.py").write_text("def reply(text):\n    return text\n")
+    shutil.copytree(store.folder, projects[0] / ".kaizen")
+    command = [str(Path(sys.executable).with_name("kaizen")), "run"]
+    runs = [functools.partial(subprocess.run, command, cwd=cwd, check=True, capture_output=True) for cwd in projects]
+    long, empty = seconds(*runs)
+    report("kaizen run", long, 1.2 * empty, f"new store {empty:.3f} s")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--runs", type=int, default=5000)
+    parser.add_argument("--cases", type=int, default=200)
+    parser.add_argument("--folder", type=Path)
+    options = parser.parse_args()
+    cases = [Case(f"case-{number:03}", tags=[f"tag-{number % 10}"]) for number in range(options.cases)]
+    with tempfile.TemporaryDirectory() as scratch:
+        store = Store((options.folder or Path(scratch)) / ".kaizen")
+        if not store.folder.exists():
+            write_history(store, options.runs, cases)
+        [size] = store.query("SELECT count(*) AS trials, count(DISTINCT run_id) AS runs FROM trials")
+        sizes = [path.stat().st_size for path in store.folder.glob("parts/*")]
+        print(f"{size['trials']:,} trials, {size['runs']:,} runs, {len(sizes)} files, {sum(sizes) / 1e6:.0f} MB")
+        time_queries(store, cases, Path(scratch))
+        time_pages(store)
+        time_runs(store, Path(scratch))
+
+
+if __name__ == "__main__":
+    main()

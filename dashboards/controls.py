@@ -1,0 +1,36 @@
+"""Widgets whose state is in the page's address, so that a view can be shared."""
+
+from collections.abc import Mapping
+
+import streamlit as st
+
+from kaizen_core.store import insights
+from kaizen_core.store.session import Session
+
+from .markup import notice, put
+
+
+def choose(label: str, param: str, options: Mapping[str, str], *, placeholder: str | None = None) -> str | None:
+    """`options` maps what the address holds to what is shown. With a `placeholder`, nothing is chosen at first."""
+    values = list(options)
+    wanted = st.query_params.get(param)
+    if wanted is not None and wanted not in options:
+        put(notice(f"The link names {wanted}, which is not among these.", "error"))
+    chosen = wanted if wanted in options else None if placeholder else values[0]
+    # A new key for each choice lets the address, which the back button changes too, overrule the widget.
+    key = f"{param}={chosen}"
+
+    def remember() -> None:
+        if (value := st.session_state.pop(key)) is None:
+            st.query_params.pop(param, None)
+        else:
+            st.query_params[param] = value
+
+    index = None if chosen is None else values.index(chosen)
+    st.selectbox(label, values, index, options.__getitem__, key, on_change=remember, placeholder=placeholder)
+    return chosen
+
+
+def choose_suite(session: Session) -> str:
+    names = insights.suites(session)
+    return choose("Suite", "suite", {name: name for name in names}) or "" if len(names) > 1 else names[0]

@@ -1,0 +1,28 @@
+"""The command line that serves the dashboard. It imports no Streamlit."""
+
+import sys
+from pathlib import Path
+
+_OPTIONS = (
+    "--server.address=127.0.0.1",
+    # A page elsewhere could otherwise point its own name at the loopback address, and read or approve.
+    "--server.allowedHosts=127.0.0.1",
+    "--server.allowedHosts=localhost",
+    "--server.headless=true",
+    "--server.fileWatcherType=none",
+    "--browser.gatherUsageStats=false",
+    "--runner.magicEnabled=false",
+    "--client.toolbarMode=viewer",
+    "--client.showErrorLinks=false",
+    # Streamlit's own CSV button is not ours to keep free of formulas.
+    "--client.disableDataExport=true",
+    "--theme.light.primaryColor=#3565d6",
+    "--theme.dark.primaryColor=#5b8af5",
+)
+
+
+def command(folder: Path, port: int) -> list[str]:
+    """`folder` is the `.kaizen` directory."""
+    app = str(Path(__file__).with_name("app.py"))
+    streamlit = [sys.executable, "-P", "-m", "streamlit", "run", app, f"--server.port={port}"]
+    return [*streamlit, *_OPTIONS, "--", str(Path(folder).absolute())]

@@ -1,0 +1,123 @@
+"""HTML in which every text is escaped unless it is already `Html`.
+
+Streamlit reads its labels, captions and tables as Markdown, so nothing from the store is ever given to those.
+"""
+
+import html
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from urllib.parse import urlencode
+
+import streamlit as st
+
+from kaizen_core.report.document import Grid, printable
+
+MAX_TEXT = 20_000
+
+
+class Html(str):
+    """Made only by `tag`."""
+
+
+def tag(name: str, *children: object, css: str | None = None, **attributes: str) -> Html:
+    given = {"class": css, **{key.replace("_", "-"): value for key, value in attributes.items()}}
+    opening = "".join(f' {key}="{html.escape(value)}"' for key, value in given.items() if value)
+    body = "".join(c if isinstance(c, Html) else html.escape(printable(str(c))) for c in children if c is not None)
+    return Html(f"<{name}{opening}>{body}</{name}>")
+
+
+def put(*children: object) -> None:
+    st.html(tag("div", *children, css="k"))
+
+
+def title(text: str, about: str) -> None:
+    put(tag("h1", text), quiet(about))
+
+
+def heading(text: str, about: str | None = None) -> Html:
+    return tag("header", tag("h2", text), quiet(about) if about else None)
+
+
+def quiet(*children: object) -> Html:
+    return tag("p", *children, css="quiet")
+
+
+def badge(word: str) -> Html:
+    """`word` is a status, a verdict or a standing, and picks the colour."""
+    return tag("span", word, css=f"badge {word.replace(' ', '-')}")
+
+
+def notice(text: str, tone: str) -> Html:
+    return tag("p", text, css=f"notice {tone}")
+
+
+def empty(what: str, advice: str, command: str) -> Html:
+    return tag("div", tag("h2", what), quiet(advice), tag("code", command), css="empty")
+
+
+def address(page: str, **params: str | None) -> str:
+    return f"./{page}?{urlencode({name: value for name, value in params.items() if value is not None})}"
+
+
+def link(text: object, page: str, **params: str | None) -> Html:
+    return tag("a", text, href=address(page, **params))
+
+
+def case_links(case_ids: Sequence[str], limit: int = 12) -> Html:
+    links: list[object] = [link(case_id, "cases", case=case_id) for case_id in case_ids[:limit]]
+    more = f"and {len(case_ids) - limit:,} more" if len(case_ids) > limit else None
+    return tag("span", *(links or ["none"]), more, css="list")
+
+
+def pull_request(url: str) -> Html:
+    return tag("a", url, href=url if url.startswith(("https://", "http://")) else "", target="_blank")
+
+
+def text_block(text: str) -> Html:
+    return tag("pre", _cut(text))
+
+
+def diff(text: str, *, whole: bool = False) -> Html:
+    """What someone is asked to approve must be shown `whole`."""
+
+    def kind(line: str) -> str | None:
+        if line.startswith(("+++ ", "--- ", "@@", "diff ", "index ")):
+            return "quiet"
+        return {"+": "pass", "-": "fail"}.get(line[:1])
+
+    lines = (text if whole else _cut(text)).rstrip("\n").split("\n")
+    return tag("pre", *(tag("div", line or " ", css=kind(line)) for line in lines), css="diff")
+
+
+def folded(summary: object, *children: object) -> Html:
+    return tag("details", tag("summary", summary), *children)
+
+
+def table(header: Sequence[object], rows: Iterable[Sequence[object]], css: str | None = None) -> Html:
+    head = tag("thead", tag("tr", *(tag("th", cell) for cell in header))) if header else None
+    body = tag("tbody", *(tag("tr", *(tag("td", cell) for cell in row)) for row in rows))
+    return tag("div", tag("table", head, body, css=css), css="scroll")
+
+
+def square(grid: Grid) -> Html:
+    return table(grid.header, grid.rows, "square")
+
+
+def facts(**values: object) -> Html:
+    rows = [(name.replace("_", " ").capitalize(), value) for name, value in values.items() if value]
+    return table([], rows, "facts")
+
+
+def figures(*cards: tuple[str, str, str]) -> Html:
+    """Each is a name, a value and a remark."""
+    boxes = (tag("div", quiet(name), tag("strong", value), quiet(remark)) for name, value, remark in cards)
+    return tag("div", *boxes, css="figures")
+
+
+def when(moment: datetime | None) -> str:
+    return f"{moment.astimezone():%d %b %Y, %H:%M}" if moment else "never"
+
+
+def _cut(text: str) -> str:
+    more = len(text) - MAX_TEXT
+    return f"{text[:MAX_TEXT]}\n[{more:,} more characters: `kaizen sql` has them all]" if more > 0 else text

@@ -1,0 +1,40 @@
+"""What has the gate not looked at lately?"""
+
+from kaizen_core.report.document import count
+from kaizen_core.store import Store, insights
+from kaizen_core.store.session import Session
+
+from . import charts
+from .markup import empty, figures, heading, link, put, table, title, when
+
+_TAGS, _CASES = 40, 20
+
+
+def show(store: Store, session: Session) -> None:
+    title("Coverage", "Each evaluation checks a rotating sample of the cases that its patch was not aimed at.")
+    totals = insights.rotation_totals(session)
+    if not totals["cases"]:
+        put(empty("No control sample yet", "The first evaluation draws one.", "kaizen evaluate"))
+        return
+    put(
+        figures(
+            ("Covered so far", f"{totals['covered'] / totals['cases']:.0%}", f"of {count(totals['cases'], 'case')}"),
+            ("In the latest evaluation", f"{totals['latest']:,}", "as treatment, control or sweep"),
+            ("Longest wait", f"{totals['longest_wait']:,}", "evaluations since a case was covered"),
+        ),
+        heading("Rotation by tag", "Cases, by how many evaluations ago they were last covered."),
+    )
+    charts.rotation(insights.rotation_by_tag(session, _TAGS))
+    rows = (
+        [
+            link(row["case_id"], "cases", case=row["case_id"]),
+            ", ".join(row["tags"]),
+            row["waited"],
+            when(row["last_covered_at"]),
+            row["split"],
+            row["times_covered"],
+        ]
+        for row in insights.longest_waiting(session, _CASES)
+    )
+    header = ["Case", "Tags", "Evaluations waited", "Last covered", "As", "Runs that covered it"]
+    put(heading("Waiting longest", "These are first in line for the next control sample."), table(header, rows))

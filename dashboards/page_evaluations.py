@@ -1,0 +1,144 @@
+"""Should I merge this fix?"""
+
+import streamlit as st
+
+from kaizen_core.records.patch import Fix
+from kaizen_core.records.verdict import Evaluation, Evidence
+from kaizen_core.report.document import Text, count, listed, p_value
+from kaizen_core.report.verdict import limits, sentence, two_by_two
+from kaizen_core.store import Store, insights, lookup, verdicts
+from kaizen_core.store.session import Session
+
+from . import charts
+from .controls import choose
+from .markup import (
+    case_links,
+    diff,
+    empty,
+    facts,
+    figures,
+    heading,
+    notice,
+    pull_request,
+    put,
+    quiet,
+    square,
+    table,
+    tag,
+    title,
+    when,
+)
+
+_LISTED = 500
+
+
+def show(store: Store, session: Session) -> None:
+    left, right = st.columns([3, 2], vertical_alignment="bottom")
+    with left:
+        title("Evaluations", "Should I merge this patch?")
+    with right, st.container(horizontal_alignment="right"):
+        views = ["Verdicts", "Compare runs"]
+        view = st.segmented_control(
+            "View",
+            views,
+            default=views[0],
+            required=True,
+            key="view",
+            bind="query-params",
+            label_visibility="collapsed",
+        )
+    (_verdicts if view == views[0] else _comparison)(session)
+
+
+def _verdicts(session: Session) -> None:
+    options = {
+        row["evaluation_id"]: f"{row['verdict']} · {listed(row['failing'], 2)} · {when(row['evaluated_at'])}"
+        f" · {row['evaluation_id']}"
+        for row in verdicts.evaluation_list(session, _LISTED, st.query_params.get("id"))
+    }
+    if not options:
+        put(empty("No evaluations yet", "Edit the agent, then ask whether the edit helps.", "kaizen evaluate"))
+        return
+    evaluation, fix = verdicts.evaluation(session, choose("Evaluation", "id", options) or "")
+    result = evaluation.result
+    low, high = result.net_interval
+    put(
+        notice(sentence(result), result.verdict),
+        figures(
+            ("Gained", f"{len(result.gained):,}", f"of {count(len(result.failing), 'failing case')}"),
+            ("Regressed", f"{len(result.regressed):,}", f"{len(result.suspects):,} more unresolved"),
+            ("Net change", f"{result.net_change:+.1f}", f"cases; interval {low:+.1f} to {high:+.1f}"),
+            ("Trials", f"{result.trials:,}", count(result.errors, "error")),
+            ("Not run", f"{result.not_run:,}", "cases, of which nothing is claimed"),
+        ),
+    )
+    for column, name, test in zip(
+        st.columns(2, gap="large"), ("gain", "loss"), (result.gain, result.loss), strict=True
+    ):
+        with column:
+            _test(name, test)
+    _patch(evaluation, fix)
+
+
+def _test(name: str, test: Evidence) -> None:
+    state = f"{name.capitalize()}: {'proven' if test.proven else 'not proven'}"
+    if not test.pairs:
+        put(heading(f"{name.capitalize()}: not tested", "No case called for a paired test."))
+        return
+    decider = "a case marked deterministic" if test.deterministic else f"sequential p {p_value(test.sequential_p)}"
+    about = f"{count(len(test.pairs), 'fresh pair')}; {decider} decides. Classic McNemar p {p_value(test.classic_p)}."
+    put(heading(state, about), square(two_by_two(test.table)))
+    charts.evidence(test, name)
+
+
+def _patch(evaluation: Evaluation, fix: Fix | None) -> None:
+    result = evaluation.result
+    left, right = st.columns(2, gap="large")
+    with left:
+        put(
+            heading("What changed"),
+            facts(
+                gained=case_links(result.gained, 100),
+                regressed=case_links(result.regressed, 100),
+                unresolved=result.suspects and case_links(result.suspects, 100),
+                base=f"{evaluation.base[:10]} ({evaluation.base_label})",
+                branch=fix and fix.branch,
+                pull_request=fix and fix.pr_url and pull_request(fix.pr_url),
+            ),
+            heading("What was not checked"),
+            *(tag("p", block.text) for block in limits(evaluation) if isinstance(block, Text)),
+        )
+    with right:
+        put(heading("The patch", fix.summary if fix else None), diff(evaluation.diff))
+
+
+def _comparison(session: Session) -> None:
+    runs = insights.run_labels(session)
+    with st.container(horizontal=True):
+        first = choose("Run A", "a", runs, placeholder="The earlier run")
+        second = choose("Run B", "b", runs, placeholder="The later run")
+    if not first or not second:
+        put(quiet("Choose two runs to see which cases changed, and whether by more than luck."))
+        return
+    from kaizen_core.gate.compare import compare  # SciPy and statsmodels take seconds to load.
+
+    found = compare(lookup.outcomes(session, first), lookup.outcomes(session, second))
+    low, high = found.interval
+    significant = "significant" if found.p_value <= found.alpha else "could be luck"
+    put(
+        figures(
+            ("B less A", f"{100 * found.difference:+.1f} points", f"interval {100 * low:+.1f} to {100 * high:+.1f}"),
+            ("Exact McNemar p", p_value(found.p_value), f"{significant}; mid-p {p_value(found.mid_p)}"),
+            ("Cases compared", f"{found.table.total:,}", f"{len(found.left_out):,} left out"),
+        )
+    )
+    left, right = st.columns(2, gap="large")
+    with left:
+        changes = facts(gained=case_links(found.gained, 100), regressed=case_links(found.regressed, 100))
+        put(heading("Cases"), square(two_by_two(found.table, "A", "B")), changes)
+    with right:
+        rows = (
+            [t.tag, t.contrast.table.candidate_only, t.contrast.table.base_only, p_value(t.holm_p)]
+            for t in sorted(found.by_tag, key=lambda t: t.contrast.p_value)[:100]
+        )
+        put(heading("By tag"), table(["Tag", "Gained", "Regressed", "p, with Holm's correction"], rows))
