@@ -14,6 +14,7 @@ from ..records.protocols import Message, Model, Reply, Tool, load_extension
 from ..records.suite import Models
 from ..redact import learn, redact, redacted
 from .failures import Busy
+from .prices import usage_of
 from .providers import PROVIDERS, Endpoint, Role, choose, locate
 
 FIRST_WAIT = 0.5
@@ -51,11 +52,12 @@ class Client:
         self._resting = (0.0, "")
 
     def warm(self) -> None:
-        """Import the SDK on another thread, since that takes seconds."""
+        """Load the SDK and the prices on another thread, since that takes seconds."""
 
         def load() -> None:
             with contextlib.suppress(KaizenError):  # The first request meets it again.
                 self._opened()
+            usage_of(self.name, {"input_tokens": 1})
 
         threading.Thread(target=load, daemon=True).start()
 

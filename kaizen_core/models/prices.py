@@ -5,18 +5,21 @@ from typing import Any
 from ..records.trial import Usage
 
 
-def usage_of(model: str, reported: dict[str, Any] | None) -> Usage:
+def usage_of(model: str, reported: Any) -> Usage:
     """Input tokens include cached ones. The cost is None if the model has no known price or the server told nothing."""
-    counts = reported or {}
-    read = counts.get("cache_read_input_tokens") or 0
-    written = counts.get("cache_creation_input_tokens") or 0
+    read, written = _count(reported, "cache_read_input_tokens"), _count(reported, "cache_creation_input_tokens")
     # Anthropic counts cached tokens beside the input, and OpenAI within it.
-    tokens_in = (counts.get("input_tokens") or counts.get("prompt_tokens") or 0) + read + written
-    tokens_out = counts.get("output_tokens") or counts.get("completion_tokens") or 0
-    details = counts.get("input_tokens_details") or counts.get("prompt_tokens_details") or {}
-    read += details.get("cached_tokens") or 0
-    cost = _price(model, tokens_in, tokens_out, read, written) if reported else None
+    tokens_in = (_count(reported, "input_tokens") or _count(reported, "prompt_tokens")) + read + written
+    tokens_out = _count(reported, "output_tokens") or _count(reported, "completion_tokens")
+    read += sum(_count(reported, f"{name}_tokens_details", "cached_tokens") for name in ("input", "prompt"))
+    cost = _price(model, tokens_in, tokens_out, read, written) if tokens_in or tokens_out else None
     return Usage("agent", model, tokens_in, tokens_out, cost)
+
+
+def _count(value: Any, *path: str) -> int:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if type(value) is int and value > 0 else 0
 
 
 def _price(model: str, tokens_in: int, tokens_out: int, read: int, written: int) -> float | None:

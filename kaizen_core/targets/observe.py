@@ -1,6 +1,7 @@
 """Finds out which tools an agent called: from its captured requests, its own reports, or a transcript it returned."""
 
 import contextlib
+import itertools
 from collections import defaultdict
 from typing import Any
 
@@ -42,11 +43,11 @@ def _from_capture(trace: Trace, captured: dict[str, Any]) -> Trace:
     usage = []
     blind = not captured["exchanges"]
     for exchange in captured["exchanges"]:
-        reply = reply_of(exchange["reply"])
-        usage.append(usage_of(str(exchange["model"] or reply.get("model")), reply.get("usage")))
         # The calls in a request are history: the case's, or copies of replies that are recorded here anyway.
         messages += [replace(old, given=old.role == "assistant") for old in _history(exchange["said"])]
         try:
+            reply = reply_of(exchange["reply"])
+            usage.append(usage_of(str(exchange["model"] or reply.get("model")), reply.get("usage")))
             parts = read(reply)
         except Unreadable:
             blind = True
@@ -77,9 +78,10 @@ def _from_output(trace: Trace, output: Any, given: Any) -> Trace:
         return replace(trace, output=_rest(output, "tool_calls") or output, tool_calls=_listed(output["tool_calls"]))
     messages = read(output[key] if key else output)
     own = _after(messages, _history(given))
-    if not any(said.role == "assistant" for said in own):
-        raise Unreadable
     calls = calls_in(own)
+    # A result with no call means that the calls are written in some form that we do not know.
+    if not own or sum(said.role == "tool" for said in own) > len(calls):
+        raise Unreadable
     answer: Any = next((said.content for said in reversed(own) if said.role == "assistant" and said.content), "")
     # A lone reply may be the last of many, so it cannot show that no tool was called.
     lone = isinstance(output, dict) and not key
@@ -123,13 +125,13 @@ def _history(given: Any) -> list[Said]:
 
 
 def _after(messages: list[Said], history: list[Said]) -> list[Said]:
-    """What follows the given history. The agent may have returned all of that, part of it or none."""
+    """From the first reply after the given history. The agent may have returned all of that, part of it or none."""
     marks = [_mark(said) for said in messages]
     start = 0
     for mark in filter(None, map(_mark, history)):
         with contextlib.suppress(ValueError):
             start = marks.index(mark, start) + 1
-    return messages[start:]
+    return list(itertools.dropwhile(lambda said: said.role != "assistant", messages[start:]))
 
 
 def _mark(said: Said) -> Any:
@@ -138,12 +140,8 @@ def _mark(said: Said) -> Any:
 
 
 def _stated_usage(entries: Any) -> list[Usage]:
-    usage = []
-    for entry in as_list(entries):
-        if isinstance(entry.get("usage"), dict) and isinstance(entry.get("model"), str):
-            with contextlib.suppress(TypeError, AttributeError):  # The agent wrote these numbers.
-                usage.append(usage_of(entry["model"], entry["usage"]))
-    return _by_model(usage)
+    replies = [entry for entry in as_list(entries) if entry.get("usage") and isinstance(entry.get("model"), str)]
+    return _by_model([usage_of(reply["model"], reply["usage"]) for reply in replies])
 
 
 def _by_model(usage: list[Usage]) -> list[Usage]:

@@ -4,21 +4,26 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from .transcripts import from_json
+from .transcripts import Unreadable, from_json
 
 Json = dict[str, Any]
 
 
 def reply_of(text: str) -> Json:
-    """The reply as it would have been without streaming."""
+    """The reply as it would have been without streaming. Raises `Unreadable`."""
     if isinstance(whole := from_json(text), dict):
         return whole
     events = [event for line in re.findall(r"(?m)^data: ?(.*)", text) if isinstance(event := from_json(line), dict)]
-    if any("choices" in event for event in events):
-        return _completion(events)
-    if any(str(event.get("type")).startswith("response.") for event in events):
-        return _response(events)
-    return _message(events) if events else {}
+    try:
+        if any("choices" in event for event in events):
+            return _completion(events)
+        if any(str(event.get("type")).startswith("response.") for event in events):
+            return _response(events)
+        if any(event.get("type") == "message_start" for event in events):
+            return _message(events)
+    except (AttributeError, LookupError, TypeError) as problem:
+        raise Unreadable from problem
+    raise Unreadable
 
 
 def _message(events: list[Json]) -> Json:
@@ -60,6 +65,6 @@ def _completion(events: list[Json]) -> Json:
 
 
 def _response(events: list[Json]) -> Json:
-    last = next((event["response"] for event in reversed(events) if event.get("response")), {})
+    last: Json = next((event["response"] for event in reversed(events) if event.get("response")), {})
     items = {event.get("output_index"): event["item"] for event in events if "item" in event}
     return {"object": "response", "output": last.get("output") or list(items.values()), "usage": last.get("usage")}

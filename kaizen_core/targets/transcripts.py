@@ -88,7 +88,7 @@ def read_call(written: Any) -> Call:
     name = inner.get("name") or inner.get("toolName") or inner.get("tool")
     if not isinstance(name, str):
         raise Unreadable
-    arguments = next((inner[key] for key in ("arguments", "input", "args", "action") if inner.get(key)), {})
+    arguments: Any = next((inner[key] for key in ("arguments", "input", "args", "action") if inner.get(key)), {})
     return Call(written.get("call_id") or written.get("toolCallId") or written.get("id"), name, from_json(arguments))
 
 

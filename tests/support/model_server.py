@@ -108,6 +108,7 @@ class ModelServer:
         self.script = script if callable(script) else list(script)
         self.key, self.models = key, models
         self.requests, self.rejected = [], []
+        self.threads = {}
         self._http = _Server(("127.0.0.1", 0), _Handler)
         self._http.owner = self
         self.url = f"http://127.0.0.1:{self._http.server_port}"
@@ -129,6 +130,12 @@ class ModelServer:
             return Fail(401, "Invalid API key")
         if self.models is not None and request.body.get("model") not in self.models:
             return Fail(404, f"model: {request.body.get('model')}", code="model_not_found")
+        # The SDK's tool runner leaves the history with the server, and sends only what is new.
+        if previous := (request.body.get("thread") or {}).get("previous_message_id"):
+            if previous not in self.threads:
+                return Fail(404, "No such thread", code="thread_not_found")
+            held = self.threads[previous]
+            request.body = held | request.body | {"messages": held["messages"] + request.messages}
         if fault := next(_faults(request), None):
             self.rejected.append(fault)
             return Fail(400, fault)
@@ -165,6 +172,9 @@ class _Handler(BaseHTTPRequestHandler):
         time.sleep(reply.delay)
         whole, events = _FORMATS[api]
         document = whole(reply, body.get("model"))
+        if body.get("thread"):
+            said = [*request.messages, {"role": "assistant", "content": document["content"]}]
+            self.server.owner.threads[document["id"]] = request.body | {"messages": said}
         if not body.get("stream"):
             return self._send(200, json.dumps(document))
         lines = [

@@ -1,6 +1,6 @@
 """Records an agent's requests to its model, with no change to the agent.
 
-The SDKs, and the frameworks built on them, all send through `httpx` or `httpx2`. So that one method is wrapped, when
+The SDKs, and the frameworks built on them, all send through `httpx` or `httpx2`. So their `send` is wrapped, when
 and if the agent imports it. A process runs one trial at a time, so every request belongs to the current trial,
 whichever thread or task makes it. Replies are kept as text, for Kaizen's own process to read.
 """
@@ -51,18 +51,26 @@ class _Trial:
 
 
 class _Exchange:
-    def __init__(self, trial: _Trial, body: dict[str, Any]) -> None:
-        self.trial, self.body = trial, body
+    def __init__(self, trial: _Trial, body: dict[str, Any], lost: type[Exception]) -> None:
+        self.trial, self.body, self.lost = trial, body, lost
         self.chunks: list[bytes] = []
 
-    def received(self, response: Any) -> None:
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        try:
+            yield
+        except self.lost as problem:
+            self.trial.note(f"the connection failed ({type(problem).__name__})")
+            raise
+
+    def received(self, response: Any) -> Any:
         """The agent reads a stream at its own pace, so the bytes are copied as they pass."""
         trial, status = self.trial, response.status_code
         content = getattr(response, "_content", None)
         if status >= 400:
-            said = " ".join((content or b"")[:2000].decode("utf-8", "replace").split())
-            trial.note(f"HTTP {status} {said}".strip() if _is_refusal(status, said) else None)
-            return
+            why = " ".join(response.text[:2000].split())
+            trial.note(f"HTTP {status} {why}".strip() if _is_refusal(status, why) else None)
+            return response
         trial.note(None)
         said = self.body.get("messages", self.body.get("input"))
         # Each request repeats the history, so only what is new is kept.
@@ -76,20 +84,23 @@ class _Exchange:
         else:
             response.iter_bytes = functools.partial(self._copy, response.iter_bytes)
             response.aiter_bytes = functools.partial(self._copy_async, response.aiter_bytes)
+        return response
 
     def _copy(self, read: Any, *args: Any, **kwargs: Any) -> Iterator[bytes]:
         chunks = [] if self.chunks else self.chunks
-        for chunk in read(*args, **kwargs):
-            chunks.append(chunk)
-            yield chunk
+        with self.watching():
+            for chunk in read(*args, **kwargs):
+                chunks.append(chunk)
+                yield chunk
 
     async def _copy_async(self, read: Any, *args: Any, **kwargs: Any) -> AsyncIterator[bytes]:
         chunks = [] if self.chunks else self.chunks
         stream = read(*args, **kwargs)
         try:
-            async for chunk in stream:
-                chunks.append(chunk)
-                yield chunk
+            with self.watching():
+                async for chunk in stream:
+                    chunks.append(chunk)
+                    yield chunk
         finally:
             await stream.aclose()
 
@@ -185,7 +196,7 @@ def _unanswered(messages: list[Any]) -> list[Any]:
     return messages
 
 
-def _exchange(request: Any) -> _Exchange | None:
+def _exchange(request: Any, httpx: Any) -> _Exchange | None:
     trial = _trial
     if not (trial and trial.open and request.method == "POST" and request.url.path.endswith(_PATHS)):
         return None
@@ -195,7 +206,7 @@ def _exchange(request: Any) -> _Exchange | None:
         return None
     # An agent's tools may post to a `/messages` of their own.
     named = isinstance(body, dict) and body.keys() & {"model", "anthropic_version"}
-    return _Exchange(trial, body) if named and body.keys() & {"messages", "input"} else None
+    return _Exchange(trial, body, httpx.TransportError) if named and body.keys() & {"messages", "input"} else None
 
 
 def _wrap(httpx: Any) -> None:
@@ -203,31 +214,27 @@ def _wrap(httpx: Any) -> None:
         return
     send, send_async = httpx.Client.send, httpx.AsyncClient.send
 
-    @contextlib.contextmanager
-    def watching(request: Any) -> Iterator[_Exchange | None]:
-        exchange = _exchange(request)
-        try:
-            yield exchange
-        except httpx.TransportError as problem:
-            if exchange:
-                exchange.trial.note(f"no answer from {request.url.host} ({type(problem).__name__})")
-            raise
-
     @functools.wraps(send)
     def sending(client: Any, request: Any, **options: Any) -> Any:
-        with watching(request) as exchange:
+        exchange = _exchange(request, httpx)
+        if not exchange:
+            return send(client, request, **options)
+        with exchange.watching():
             response = send(client, request, **options)
-        if exchange:
-            exchange.received(response)
-        return response
+            if response.status_code >= 400:
+                response.read()
+        return exchange.received(response)
 
     @functools.wraps(send_async)
     async def sending_async(client: Any, request: Any, **options: Any) -> Any:
-        with watching(request) as exchange:
+        exchange = _exchange(request, httpx)
+        if not exchange:
+            return await send_async(client, request, **options)
+        with exchange.watching():
             response = await send_async(client, request, **options)
-        if exchange:
-            exchange.received(response)
-        return response
+            if response.status_code >= 400:
+                await response.aread()
+        return exchange.received(response)
 
     sending.kaizen = True  # type: ignore[attr-defined]
     httpx.Client.send, httpx.AsyncClient.send = sending, sending_async
