@@ -16,6 +16,7 @@ lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	cd kaizen_core/targets/child && ../../../$(BIN)/mypy --strict --explicit-package-bases --config-file= .
 	$(BIN)/lint-imports
 
 lock: $(BIN)/uv

@@ -1,0 +1,37 @@
+"""The `kaizen` command: parse, call the API, print, and exit."""
+
+import importlib
+
+import click
+
+# By module, so that one command does not wait for the imports of all.
+_MODULES = {
+    "start": ("demo", "init", "check", "schema"),
+    "loop": ("baseline", "run", "rescore", "evaluate", "fix"),
+    "history": ("show", "compare", "runs", "sql", "prune", "dashboard"),
+}
+_COMMANDS = {name: module for module, names in _MODULES.items() for name in names}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        if name not in _COMMANDS:
+            return None
+        commands = vars(importlib.import_module(f"{__name__}.{_COMMANDS[name]}")).values()
+        return next(each for each in commands if isinstance(each, click.Command) and each.name == name)
+
+
+@click.group(
+    "kaizen", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(package_name="kaizen-evals", prog_name="kaizen")
+@click.option("--debug", is_flag=True, help="Show the traceback of an error.")
+@click.option("--config", "-c", metavar="FILE", hidden=True)
+def main(debug: bool, config: str | None) -> None:
+    """Find an agent's failing cases, propose the smallest patch, and prove it with paired trials.
+
+    Exit codes: 0 success, 1 a failure or a rejected patch, 2 a usage or suite error, 3 could not tell.
+    """

@@ -11,6 +11,10 @@ class Outage(KaizenError):
     """A service or the machine failed us, so trying again later may work. Exit 3."""
 
 
+class OverBudget(KaizenError):
+    """The spending cap was reached, so trying again would not help. Exit 3."""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known word, or else the first few of them."""
     import difflib

@@ -69,7 +69,7 @@ class Case(Record, frozen=True, omit_defaults=True):
         return self.id.removesuffix(f"::{self.tests[0]}") if self.tests else self.id
 
     def for_test(self, name: str, tags: list[str]) -> "Case":
-        return replace(self, id=f"{self.parent}::{name}", name="", tags=tags, tests=[name])
+        return replace(self, id=f"{self.parent}::{name}", name="", tags=tags, tests=[name], expect=Expect())
 
 
 class Settings(Record, frozen=True):

@@ -80,7 +80,7 @@ class Trial(Record, frozen=True, omit_defaults=True):
     checks: list[Score] = []
     tool_calls: list[ToolCall] | None = None
     detail: str | None = None
-    """JSON of the trace's `messages`, `variables` and `turns`, for `show` and `rescore`."""
+    """JSON of the trace's other fields, such as `messages`, `variables` and `turns`, for `show` and `rescore`."""
     usage: list[Usage] = []
     seconds: float = 0
     started_at: datetime | None = None
@@ -89,6 +89,12 @@ class Trial(Record, frozen=True, omit_defaults=True):
     case_hash: str = ""
     prompt_hash: str | None = None
     tools_hash: str | None = None
+
+    @property
+    def outcome(self) -> "Outcome":
+        return Outcome(
+            self.case_id, self.status, self.reason[:500], self.repeat, self.tags, self.seconds, self.case_hash
+        )
 
 
 class Outcome(Record, frozen=True):

@@ -1,0 +1,1 @@
+"""Git. Nothing here changes the user's branch, index, stash or files."""

@@ -42,6 +42,8 @@ class Report(Record, frozen=True):
     data: dict[str, Any] = {}
     """What `--json` prints beside the summary."""
     exit_code: int = 0
+    neutral: bool = False
+    """The summary is neither good news nor bad."""
 
 
 def as_json(report: Report) -> str:

@@ -21,14 +21,16 @@ _DIFF = {"+": "green", "-": "red", "@": "cyan"}
 
 def show(report: Report) -> None:
     # A log or a pipe has no width, and ids that are folded cannot be searched for.
-    console = Console(highlight=False, width=None if sys.stdout.isatty() else 160)
-    if report.summary:
-        colour = {0: "green", 1: "red"}.get(report.exit_code, "yellow")
+    console = Console(highlight=False, width=None if sys.stdout.isatty() else 200)
+    colour = "" if report.neutral else {0: "green", 1: "red"}.get(report.exit_code, "yellow")
+    with console.capture() as page:
         console.print(Styled(printable(report.summary), style=f"bold {colour}"))
-    for block in report.blocks:
-        if isinstance(block, Heading | Grid) and report.summary:
-            console.print()
-        console.print(_render(block), soft_wrap=isinstance(block, Code))
+        for before, block in zip([None, *report.blocks], report.blocks, strict=False):
+            if isinstance(block, Heading) or (Grid in (type(block), type(before)) and not isinstance(before, Heading)):
+                console.print()
+            console.print(_render(block), soft_wrap=isinstance(block, Code))
+    text = "\n".join(line.rstrip() for line in page.get().strip("\n").split("\n"))
+    sys.stdout.buffer.write(f"{text}\n".encode())
 
 
 def _render(block: Block) -> RenderableType:
@@ -46,4 +48,4 @@ def _render(block: Block) -> RenderableType:
             table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
             for row in rows:
                 table.add_row(*(Styled(printable(cell), style=_WORDS.get(cell, "")) for cell in row))
-            return Padding(table, (0, 0, 1, 2), expand=False)
+            return Padding(table, (0, 0, 0, 2), expand=False)

@@ -29,7 +29,8 @@ def sentence(result: Verdict) -> str:
             harm = f", and it breaks {breaks}" if result.loss.proven else ""
             return f"Rejected: this patch did not do better than luck would{harm}. Do not merge it as a fix."
         case "inconclusive":
-            cause = count(result.errors, "trial") + " ended in errors" if result.errors else "the trials ran out"
+            errors = f"{count(result.errors, 'trial')} ended in errors"
+            cause = errors if result.stopped_by == "errors" else "gate.max_trials ran out"
             return f"Inconclusive: {cause} before the patch could be judged. Evaluate it again before you merge it."
 
 
@@ -53,15 +54,16 @@ def evidence(result: Verdict) -> list[Block]:
 def limits(evaluation: Evaluation) -> list[Block]:
     """What the verdict does not cover."""
     result = evaluation.result
-    ran = f"{count(len(result.treatment), 'related case')} and a control of {len(result.control):,}"
+    ran = count(len(result.treatment), "related case")
+    ran += f" and a control of {len(result.control):,}" if result.control_run else ""
     rest = (
-        f"{count(result.not_run, 'case')} did not run: later evaluations rotate to them, and --full runs them now."
+        f"{count(result.not_run, 'case')} did not run: later evaluations rotate to them, as `evaluate --full` does now."
         if result.not_run
         else "Every case ran on the candidate."
     )
     lines = [f"The claim is about the suite's cases only: {ran}. {rest}"]
-    if result.suspects:
-        lines.append(f"Possibly harmed, neither proven nor cleared: {listed(result.suspects)}.")
+    doubts = {"Possibly harmed, neither proven nor cleared": result.suspects, "Not judged, for errors": result.untested}
+    lines += [f"{doubt}: {listed(ids)}." for doubt, ids in doubts.items() if ids]
     return [Text(line) for line in lines + evaluation.notes]
 
 
@@ -78,8 +80,10 @@ def two_by_two(table: Table, first: str = "base", second: str = "candidate") -> 
 def _test(name: str, test: Evidence) -> list[Block]:
     if not test.pairs:
         return [Heading(f"{name}: no case called for a paired test")]
-    figures = f"Sequential McNemar p = {p_value(test.sequential_p)}, which decides (at {1 / test.threshold:.3g}). "
+    figures = f"Sequential McNemar p = {p_value(test.sequential_p)}, against a threshold of {1 / test.threshold:.3g}. "
     figures += f"Classic exact McNemar p = {p_value(test.classic_p)}, for reference only."
+    if test.deterministic:
+        figures = "One pair decides for a case marked `deterministic`."
     state = "proven" if test.proven else "not proven"
     return [
         Heading(f"{name}: {state} in {count(len(test.pairs), 'fresh pair')}"),

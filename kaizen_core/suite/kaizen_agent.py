@@ -144,7 +144,7 @@ def _assertions(step: dict[str, Any], source: Source) -> dict[str, Any]:
         elif kind == "type" and str(value) in _JSON_TYPES:
             expect["schema"] = {"type": _JSON_TYPES[str(value)]}
         else:
-            problem = f"an assertion has `expected`, and a `type` of equals, contains, matches or type ({', '.join(_JSON_TYPES)})."
+            problem = "an assertion has `expected`, and a `type` of equals, contains, matches or type (of JSON data)."
             raise source.at("assertions", index).error(problem)
     return {key: value for key, value in expect.items() if value or key == "equals"}
 
@@ -165,5 +165,5 @@ def _argument(item: Any, source: Source) -> Any:
         return {"$object": item["class_path"], "args": item.get("args") or item.get("attributes") or {}}
     if kind == "class_object" and item.keys() & {"pickle_path", "import_path"}:
         return {"$pickle": item["pickle_path"]} if "pickle_path" in item else {"$import": item["import_path"]}
-    needs = "string and dict need `value`; object and inline_object, `class_path`; class_object, `import_path` or `pickle_path`"
+    needs = "plain types need `value`; objects, `class_path`; class_object, `import_path` or `pickle_path`"
     raise source.error(f"cannot build an input of type {kind!r}: {needs}.")

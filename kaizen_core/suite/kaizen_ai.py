@@ -18,7 +18,7 @@ def translate(raw: dict[str, Any], source: Source, path: Path) -> tuple[dict[str
     root = _root(raw, source, path)
     model, gate, adapter = (section(raw, key, source) for key in ("model", "gate", "adapter"))
     cases = str(raw.get("eval_suite_path") or "evals")
-    suite = only(raw, SuiteFile) | {
+    suite: dict[str, Any] = only(raw, SuiteFile) | {
         "name": raw.get("project_name"),
         "cases": glob.escape(cases) + ("" if (root / cases).is_file() else "/*.eval.yaml"),
         "adapter": {"name": adapter.get("name", "dotnet"), "report": adapter.get("report")},

@@ -60,7 +60,7 @@ class Processes:
                 raise OSError("the run was stopped")
             self.watch()
             child = subprocess.Popen(
-                argv,
+                [self._in_tree(word) for word in argv],
                 cwd=cwd,
                 env={**self.env, "PWD": str(cwd), **(env or {})},
                 stdin=stdin,
@@ -82,13 +82,14 @@ class Processes:
             start_new_session=True,
         )
 
-    def stop(self, child: subprocess.Popen[bytes]) -> None:
+    def stop(self, child: subprocess.Popen[bytes]) -> int:
         kill_group(child.pid)
         child.wait()
         self._running.discard(child)
         for pipe in (child.stdin, child.stdout, child.stderr):
             if pipe:
                 pipe.close()
+        return child.returncode
 
     def run(
         self,
@@ -118,6 +119,14 @@ class Processes:
             child.wait()
         if watchdog:
             watchdog.communicate()
+
+    def _in_tree(self, word: str) -> str:
+        """In a worktree, a command that names a file of the checkout by its full path must get the worktree's."""
+        checkout = self.env.get("KAIZEN_CHECKOUT")
+        if not checkout or not word.startswith(f"{checkout}/") or word.startswith(str(CHILD)):
+            return word
+        moved = self.env["KAIZEN_TREE"] + word[len(checkout) :]
+        return moved if Path(moved).exists() else word
 
 
 class Tail:

@@ -1,0 +1,4 @@
+name: helpdesk
+agent: {module: helpdesk, method: answer}
+cases: cases.jsonl
+gate: {control_seconds: 0}  # As for a costly suite: the control sample rotates.

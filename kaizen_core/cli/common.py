@@ -1,0 +1,119 @@
+"""What the commands share: their options, and the one place where results and errors become output and exit codes."""
+
+import contextlib
+import functools
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from ..report.document import Report
+
+Command = Callable[..., Any]
+
+config_option = click.option(
+    "--config",
+    "-c",
+    metavar="FILE",
+    default=lambda: click.get_current_context().find_root().params.get("config") or "kaizen.yaml",
+    help="The suite file.  [default: kaizen.yaml]",
+)
+cost_option = click.option(
+    "--max-cost", type=click.FloatRange(0, min_open=True), metavar="USD", help="Stop cleanly once this much is spent."
+)
+repeats_option = click.option("--repeats", type=click.IntRange(1, 10_000), metavar="N", help="Trials of each case.")
+
+
+def filter_options(command: Command) -> Command:
+    ids = click.option("--id", "--case", "ids", multiple=True, metavar="ID", help="Only these cases: ids or globs.")
+    tags = click.option("--tag", "tags", multiple=True, metavar="TAG", help="Only cases with one of these tags.")
+    return ids(tags(command))
+
+
+def names(values: Iterable[str]) -> list[str]:
+    """An option may be repeated, or hold several names between commas. Those in a test's brackets belong to it."""
+    import re
+
+    found = (name.strip() for value in values for name in re.findall(r"(?:\\,|\[[^\]]*\]|[^,])+", value))
+    return [name.replace("\\,", ",") for name in found if name]
+
+
+def reports(command: Callable[..., "Report | None"]) -> Command:
+    """For a command that returns a `Report`. Adds `--json` and `--markdown`."""
+
+    @click.option("--json", "output", flag_value="json", help="Print one JSON document, and nothing else.")
+    @click.option("--markdown", "output", flag_value="markdown", help="Print Markdown.")
+    @functools.wraps(command)
+    def run(output: str | None, **options: Any) -> None:
+        # Whatever a project's own checks or models print is not our output.
+        with handling_errors(output == "json"), contextlib.redirect_stdout(sys.stderr):
+            report = command(**options)
+        if report:
+            print_report(report, output)
+            sys.exit(report.exit_code)
+
+    return run
+
+
+def print_report(report: "Report", output: str | None = None) -> None:
+    if output == "json":
+        from ..report.document import as_json
+
+        click.echo(as_json(report).encode())
+    elif output == "markdown":
+        from ..report.markdown import markdown
+
+        click.echo(markdown(report).encode())
+    else:
+        from ..report.terminal import show
+
+        show(report)
+
+
+def to_job_summary(report: "Report") -> "Report":
+    """Inside GitHub Actions, the report also goes on the job's page."""
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        from ..report.markdown import markdown
+
+        with open(path, "a", encoding="utf-8") as page:  # noqa: PTH123
+            page.write(markdown(report) + "\n")
+    return report
+
+
+@contextlib.contextmanager
+def handling_errors(as_json: bool = False) -> Any:
+    from ..records.errors import KaizenError, Outage, OverBudget
+
+    for name in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(name) is signal.SIG_DFL:
+            signal.signal(name, signal.default_int_handler)
+    context = click.get_current_context()
+    try:
+        yield
+    except KeyboardInterrupt:
+        resumes = context.command.name in ("run", "baseline")
+        step = "`kaizen run --resume` goes on from here." if resumes else "Run the command again to go on."
+        _fail(f"Interrupted. Finished trials are stored. {step}", 130, as_json)
+    except BrokenPipeError:
+        raise
+    except (KaizenError, OSError) as problem:
+        if context.find_root().params.get("debug"):
+            import traceback
+
+            traceback.print_exc()
+        _fail(f"Error: {problem}", 3 if isinstance(problem, Outage | OverBudget) else 2, as_json)
+
+
+def _fail(message: str, code: int, as_json: bool) -> None:
+    import json
+
+    from ..report.document import printable
+
+    click.echo(printable(message), err=True)
+    if as_json:
+        click.echo(json.dumps({"error": printable(message.removeprefix("Error: "))}))
+    sys.exit(code)

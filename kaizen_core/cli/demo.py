@@ -1,0 +1,77 @@
+"""`kaizen demo`: the real loop, on a bundled example in a new git repository."""
+
+import re
+import shlex
+import shutil
+import sys
+import tempfile
+from importlib import resources
+from pathlib import Path
+
+from .. import api
+from ..records.errors import KaizenError
+from ..records.watcher import Watcher
+from ..repo.repository import Repository, create_repository
+from ..report.document import Block, Code, Heading, Report, Text
+from ..report.fix import fix_report
+from ..report.run import run_report
+from ..suite.yamlfile import read_yaml
+
+_FIXERS = {
+    "mutate": "The fixer is `mutate`, a search over one-token edits that needs no key. `--fixer model` uses a model.",
+    "model": "The fixer is a model, called with your key.",
+}
+
+
+def play(folder: Path | None, fixer: str, watcher: Watcher) -> Report:
+    config = _copy("shop", folder).top / api.CONFIG
+    found = run_report(api.baseline(config, watcher=watcher))
+    fixed = fix_report(api.fix(config, fixer=fixer, watcher=watcher))
+    branch = next((fix["branch"] for fix in fixed.data["fixes"] if fix["branch"]), None)
+    steps = ["kaizen show", *([f"git switch {branch}", "kaizen evaluate"] if branch else []), "kaizen dashboard"]
+    blocks: list[Block] = [
+        Heading(f"1. Find the failure. {found.summary}"),
+        found.blocks[0],
+        Heading("2. Propose a patch, and prove it with fresh pairs of trials."),
+        Text(_FIXERS[fixer]),
+        *fixed.blocks,
+        *_what_next(config, steps),
+    ]
+    return Report(f"Demo: {fixed.summary}", blocks, {"path": str(config.parent), **fixed.data}, fixed.exit_code)
+
+
+def play_history(folder: Path | None, fixer: str, watcher: Watcher) -> Report:
+    repo = _copy("helpdesk", folder)
+    config = repo.top / api.CONFIG
+    for step in read_yaml(repo.top / "history.yaml"):
+        watcher.note(step["commit"])
+        for name, old, new in step.get("edits", []):
+            (repo.top / name).write_text((repo.top / name).read_text("utf-8").replace(old, new), "utf-8")
+        if step.get("evaluate"):
+            api.evaluate(config, watcher=watcher)
+        repo.commit_all(step["commit"])
+        api.baseline(config, watcher=watcher)
+        api.run(config, watcher=watcher)
+        api.run(config, watcher=watcher)
+    api.fix(config, fixer=fixer, tags="trials", watcher=watcher)
+    summary = f"Demo: {len(api.runs(config))} runs of a simulated noisy agent are stored. {_FIXERS[fixer]}"
+    steps = ["kaizen dashboard", "kaizen runs", "kaizen compare HEAD~3 HEAD"]
+    return Report(summary, _what_next(config, steps), {"path": str(repo.top)})
+
+
+def _copy(example: str, folder: Path | None) -> Repository:
+    if folder and folder.exists() and any(folder.iterdir()):
+        raise KaizenError(f"{folder} is not empty. Name a new folder.")
+    folder = (folder or Path(tempfile.mkdtemp(prefix="kaizen-demo-"))).resolve()
+    source = str(resources.files("kaizen_examples") / example)
+    ignore = shutil.ignore_patterns("__pycache__", ".kaizen")
+    shutil.copytree(source, folder, ignore=ignore, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    repo = create_repository(folder)
+    repo.commit_all(f"Add the {example} example")
+    return repo
+
+
+def _what_next(config: Path, steps: list[str]) -> list[Block]:
+    program = "kaizen" if shutil.which("kaizen") else shlex.quote(str(Path(sys.argv[0]).absolute()))
+    lines = [f"cd {shlex.quote(str(config.parent))}", *(re.sub("^kaizen", lambda _: program, step) for step in steps)]
+    return [Heading("Try next"), Code("\n".join(lines), "sh"), Text("For your own project, start with `kaizen init`.")]

@@ -1,0 +1,125 @@
+"""The commands that read the store."""
+
+import os
+import sys
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .. import api
+from ..records.base import as_text
+from ..report.document import Grid, Report, Text, count, shorten
+from .common import config_option, handling_errors, print_report, reports, to_job_summary
+from .watching import watching
+
+_TABLE_ROWS = 1000
+
+
+@click.command()
+@click.argument("case", required=False)
+@config_option
+@click.option("--run", metavar="RUN", help="[default: the latest that has the case]")
+@click.option(
+    "--repeat", type=click.IntRange(0), metavar="N", help="Counted from 0.  [default: the one that did worst]"
+)
+@click.option("--arm", type=click.Choice(["base", "candidate"]), help="One of the gate's trials.")
+@reports
+def show(**options: Any) -> Report:
+    """Show one trial in full; by default, the latest failure."""
+    from ..report.trial import trial_report
+
+    return trial_report(*api.show(**options))
+
+
+@click.command()
+@click.argument("a", metavar="RUN_A")
+@click.argument("b", metavar="RUN_B")
+@config_option
+@reports
+def compare(a: str, b: str, config: str) -> Report:
+    """Compare two runs with McNemar's test.
+
+    Each is a run id, `latest`, `previous`, `baseline` or a git ref.
+    """
+    from ..report.comparison import comparison_report
+
+    with watching() as watcher:
+        comparison = api.compare(a, b, config, watcher=watcher)
+    return to_job_summary(comparison_report(comparison, a, b))
+
+
+@click.command()
+@config_option
+@click.option("--limit", "-n", type=click.IntRange(1), default=20, show_default=True, metavar="N")
+@reports
+def runs(config: str, limit: int) -> Report:
+    """List the stored runs, newest first."""
+    rows = api.sql("FROM runs ORDER BY started_at DESC LIMIT ?", config, [limit])
+    grid = [
+        [
+            row["run_id"],
+            row["kind"] + ("" if row["finished_at"] else " (unfinished)"),
+            (row["commit"] or "")[:10] + ("+edits" if row["commit"] and row["dirty"] else ""),
+            *(str(row[name] or "") for name in ("branch", "passed", "failed", "errors", "gate_trials")),
+        ]
+        for row in rows
+    ]
+    header = ["run", "kind", "commit", "branch", "passed", "failed", "errors", "gate trials"]
+    summary = f"The latest {count(len(rows), 'run')}." if rows else "No run is stored yet. Start with `kaizen run`."
+    return Report(summary, [Grid(header, grid)] if rows else [], {"runs": rows}, neutral=True)
+
+
+@click.command()
+@click.argument("query")
+@config_option
+@click.option("--json", "as_json", is_flag=True, help="The same as --format json: a list of row objects.")
+@click.option("--format", "form", type=click.Choice(["table", "csv", "json", "parquet"]), help="[default: table]")
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write to a file; its ending gives the format.",
+)
+def sql(query: str, config: str, as_json: bool, form: str | None, output: Path | None) -> None:
+    """Query the store with one SELECT.
+
+    The views are runs, trials, checks, tool_calls, evaluations, fixes, events and coverage.
+    """
+    form = form or ("json" if as_json else output.suffix[1:].lower() if output else "table")
+    with handling_errors(form == "json" and not output):
+        if form == "parquet" and not output and sys.stdout.isatty():
+            raise api.KaizenError("Parquet is not text. Name a file with --output.")
+        if form != "table" or output:
+            return api.store(config).export(query, output or sys.stdout.buffer, form)
+        rows = api.sql(query, config)
+    cells = [
+        ["" if value is None else shorten(as_text(value), 300) for value in row.values()] for row in rows[:_TABLE_ROWS]
+    ]
+    more = f", of which {_TABLE_ROWS:,} are shown: --format csv gives all" if len(rows) > _TABLE_ROWS else ""
+    grid = [Grid(list(rows[0]), cells)] if rows else []
+    return print_report(Report("", [*grid, Text(f"{count(len(rows), 'row')}{more}.", quiet=True)]))
+
+
+@click.command()
+@config_option
+@click.option("--before", type=click.DateTime(), metavar="DATE", help="Remove runs that started before this.")
+@click.option("--keep", type=click.IntRange(0), metavar="N", help="Keep at least this many of the newest.")
+@reports
+def prune(config: str, before: datetime | None, keep: int | None) -> Report:
+    """Remove old runs. Nothing else ever does."""
+    removed = api.prune(config, before=before, keep=keep)
+    return Report(f"Removed {count(removed, 'run')}.", data={"removed": removed})
+
+
+@click.command()
+@config_option
+@click.option("--port", type=click.IntRange(1, 65535), default=8501, show_default=True)
+def dashboard(config: str, port: int) -> None:
+    """Open the dashboard, on this machine only."""
+    from kaizen_dashboards.launch import command
+
+    with handling_errors():
+        argv = command(api.store(config).folder, port)
+        os.execv(argv[0], argv)

@@ -1,0 +1,59 @@
+"""The commands of the first five minutes."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from .. import api
+from ..report.document import Report, Text, count, listed
+from .common import config_option, reports
+from .watching import watching
+
+
+@click.command()
+@click.option("--fixer", type=click.Choice(["mutate", "model"]), default="mutate", show_default=True)
+@click.option("--history", is_flag=True, help="Play a noisy agent's commits, to fill the dashboard.")
+@click.option(
+    "--dir", "folder", type=click.Path(file_okay=False, path_type=Path), help="[default: a new temporary folder]"
+)
+@reports
+def demo(fixer: str, history: bool, folder: Path | None) -> Report:
+    """Watch the whole loop on a bundled example. Needs no key."""
+    from .demo import play, play_history
+
+    with watching() as watcher:
+        return play_history(folder, fixer, watcher) if history else play(folder, fixer, watcher)
+
+
+@click.command()
+@click.argument("folder", default=".", type=click.Path(file_okay=False, path_type=Path))
+@click.option("--adapter", type=click.Choice(["pytest", "dotnet", "npm"]), help="[default: what the project uses]")
+@reports
+def init(folder: Path, adapter: str | None) -> Report:
+    """Write a short suite for a project. Never overwrites."""
+    path = api.init(folder, adapter)
+    option = "" if folder == Path() else f" --config {shlex.quote(str(path))}"
+    return Report(f"Wrote {path}.", [Text(f"Read it, then run `kaizen run{option}`.")], {"path": str(path)})
+
+
+@click.command()
+@config_option
+@reports
+def check(config: str) -> Report:
+    """Validate the suite, without running or importing the agent."""
+    suite = api.check(config)
+    tags = sorted({tag for case in suite.cases for tag in case.tags})
+    data = {"name": suite.name, "cases": [{"id": case.id, "tags": case.tags} for case in suite.cases], "tags": tags}
+    summary = f"{suite.name} is valid: {count(len(suite.cases), 'case')} in {count(len(suite.files), 'file')}."
+    return Report(summary, [Text(f"Tags: {listed(tags, 20)}.")] if tags else [], data)
+
+
+@click.command()
+def schema() -> None:
+    """Print the suite file's JSON Schema, for editors."""
+    import json
+
+    from ..suite.schema import json_schema
+
+    click.echo(json.dumps(json_schema(), indent=2))

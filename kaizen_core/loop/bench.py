@@ -1,0 +1,77 @@
+"""A worktree, and the runner for whichever tree it holds."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from ..records.base import Arm, replace
+from ..records.protocols import Workspace
+from ..repo.worktree import Worktree
+from ..runner import Job, Runner, Stamp
+from ..runner.workspace import in_worktree, write_env_files
+from .prompts import prompt_hash
+from .session import Session, Sink
+
+
+class Bench:
+    def __init__(self, session: Session, worktree: Worktree, commit: str) -> None:
+        self.session = session
+        self.worktree = worktree
+        self.commit = commit
+        self.tree = commit
+        self.stamp = Stamp(commit)
+        self.graders: Bench = self
+        """Where check functions are taken from."""
+        self._env: Mapping[str, str] = {}
+        self._runner: Runner | None = None
+        self._used = True
+
+    def load(
+        self, tree: str, arm: Arm | None = None, graders: "Bench | None" = None, env: Mapping[str, str] | None = None
+    ) -> "Bench":
+        """Hold this commit or tree. With an `arm`, trials are the gate's, and each is independent of all before it."""
+        self.close()
+        self.tree, self.graders, self._env, self._used = tree, graders or self, env or {}, True
+        self.clean()
+        self.stamp = Stamp(self.commit, tree != self.commit, prompt_hash(self.session.suite, self.workspace.root), arm)
+        return self
+
+    @property
+    def workspace(self) -> Workspace:
+        session = self.session
+        env = {**session.env, **self._env}
+        return in_worktree(session.suite, session.state.top, env, self.worktree.path, fresh=bool(self.stamp.arm))
+
+    def clean(self) -> None:
+        """Remove whatever trials have left in the tree."""
+        if self._used:
+            suite = self.session.suite
+            self.worktree.switch(self.tree)
+            self.worktree.share(suite.gate.copy, suite.root)
+            write_env_files(suite, self.session.state.top, self.worktree.path, self.session.env)
+            self._used = False
+
+    def run(self, jobs: Sequence[Job], sink: Sink, *, chained: bool = False) -> None:
+        """Cases that are `chained` rely on what earlier ones left in memory, so they share processes, this once."""
+        if self.session.remote:
+            return self.session.remote(self, jobs, sink)
+        self.clean()
+        self._used = True
+        budget = self.session.budget
+        go_on = None if budget.limit is None or self.stamp.arm else budget.lasts
+        if chained:
+            self.close()
+        self._runner = self._runner or self._open(replace(self.workspace, fresh=False) if chained else self.workspace)
+        try:
+            self._runner.run(jobs, sink, go_on)
+        finally:
+            if chained:
+                self.close()
+
+    def close(self) -> None:
+        runner, self._runner = self._runner, None
+        if runner:
+            runner.close()
+
+    def _open(self, workspace: Workspace) -> Runner:
+        cache: Path | None = None if self.stamp.arm else self.session.store.folder / "cache"
+        return Runner(self.session.suite, workspace, self.stamp, graders=self.graders.workspace, cache=cache)

@@ -1,0 +1,45 @@
+"""One trial in full."""
+
+import msgspec
+
+from ..records.base import as_text
+from ..records.trial import Trace, Trial
+from .document import Block, Code, Grid, Heading, Report, Text
+from .run import spending
+
+
+def trial_report(run_id: str, trial: Trial) -> Report:
+    detail = msgspec.json.decode(trial.detail or "{}", type=Trace)
+    facts = {
+        "run": run_id,
+        "repeat": trial.repeat or None,
+        "arm": trial.arm,
+        "commit": trial.commit and trial.commit[:10] + (" with edits" if trial.dirty else ""),
+        "tags": " ".join(trial.tags) or None,
+        "score": trial.score,
+        "seconds": f"{trial.seconds:.3f}",
+    }
+    blocks: list[Block] = [
+        Text(", ".join(f"{name} {value}" for name, value in facts.items() if value is not None), True)
+    ]
+    said = (f"{message.get('role', '?')}: {as_text(message.get('content', message))}" for message in detail.messages)
+    output = msgspec.json.format(trial.output) if trial.output_is_json else trial.output
+    for title, text in (
+        ("Reason", trial.reason),
+        ("Input", trial.input),
+        ("Conversation", "\n".join(said)),
+        ("Output", output),
+    ):
+        blocks += [Heading(title), Code(text)] if text else []
+    if trial.tool_calls:
+        calls = [[str(call.loop), call.name, as_text(call.arguments), call.result or ""] for call in trial.tool_calls]
+        blocks.append(Grid(["loop", "tool", "arguments", "result"], calls))
+    if trial.checks:
+        blocks.append(
+            Grid(["check", "status", "reason"], [[each.name, each.status, each.reason] for each in trial.checks])
+        )
+    blocks += spending(trial.usage) + ([Heading("Log"), Code(trial.log)] if trial.log else [])
+    data = {"run_id": run_id, **{name: getattr(trial, name) for name in trial.__struct_fields__}, "detail": detail}
+    return Report(
+        f"{trial.case_id}{f' ({trial.name})' if trial.name else ''}: {trial.status}", blocks, data, neutral=True
+    )

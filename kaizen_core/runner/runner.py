@@ -1,0 +1,182 @@
+"""Runs jobs in one workspace, and hands on each trial as it finishes."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ..checks import Grader
+from ..records.agent import Agent
+from ..records.base import Arm, Record, as_text
+from ..records.errors import Outage
+from ..records.protocols import Target, Workspace
+from ..records.suite import Case, Hooks, Suite
+from ..records.trial import Trace, Trial
+from ..redact import redact
+from ..targets import open_target
+from ..targets.python import PythonAgent
+from .hooks import HookRunner
+from .jobs import Job, batched, split
+from .pool import each
+
+MAX_REASON = 4000
+# While the judge is slow or still loading, agents may run this many times `max_workers` trials ahead of it.
+_BACKLOG = 4
+_DETAIL = ("messages", "variables", "turns", "fault", "error", "skipped")
+
+
+class Stamp(Record, frozen=True):
+    """What every trial of a runner records of the code that it ran."""
+
+    commit: str | None = None
+    dirty: bool = False
+    prompt_hash: str | None = None
+    arm: Arm | None = None
+
+
+def runs_alone(case: Case, suite: Suite) -> bool:
+    """Whether the case shares files or state with others, and so runs by itself and in order."""
+    if case.hooks or case.depends_on or case.adapter or suite.hooks.reset:
+        return True
+    if suite.settings.parallel is not None:
+        return not suite.settings.parallel
+    return bool(case.command) or suite.hooks != Hooks()
+
+
+def shown_input(case: Case) -> str:
+    return "" if (given := case.given) is None else redact(as_text(given))
+
+
+class Runner:
+    """`graders` is where the project's check functions are taken from, and `cache` holds the judge's verdicts."""
+
+    def __init__(
+        self,
+        suite: Suite,
+        workspace: Workspace,
+        stamp: Stamp,
+        *,
+        graders: Workspace | None = None,
+        cache: Path | None = None,
+    ) -> None:
+        self.suite = suite
+        self.workspace = workspace
+        self.stamp = stamp
+        graders = graders or workspace
+        self._functions = PythonAgent(_functions_agent(suite), graders)
+        self._grader = Grader(suite.model, graders.env, graders.root, self._call, cache)
+        self._targets: dict[bytes, Target] = {}
+        self._lock = threading.Lock()
+        self._agent_slots = threading.Semaphore(suite.settings.max_workers)
+        self._judge_slots = threading.Semaphore(suite.settings.max_workers)
+        self._closed = False
+
+    def __enter__(self) -> "Runner":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def run(self, jobs: Sequence[Job], sink: Callable[[Trial], None], go_on: Callable[[], bool] | None = None) -> None:
+        """Once `go_on` is false no trial starts, and those under way finish. An exception closes the runner."""
+        if not jobs:
+            return
+        self._grader.prepare([job.case for job in jobs if not job.case.skip])
+        needed = {name for job in jobs for name in job.case.depends_on}
+        lanes: tuple[list[Job], list[Job]] = ([], [])
+        for job in batched(jobs):
+            lanes[job.case.id in needed or runs_alone(job.case, self.suite)].append(job)
+        judged = not go_on and any(job.case.expect.needs_judge for job in lanes[0])
+        hooks = HookRunner(self.workspace, self.suite.hooks)
+
+        def work(job: Job) -> None:
+            if not go_on or go_on():
+                for trial in self._trials(job, hooks):
+                    with self._lock:
+                        if not self._closed:  # Or a trial that we killed would count as the agent's crash.
+                            sink(trial)
+
+        with hooks:
+            try:
+                each(lanes[0], work, self.suite.settings.max_workers * (_BACKLOG if judged else 1))
+                each(lanes[1], work, 1)
+            except BaseException:
+                self._stop_targets()
+                raise
+
+    def grade(self, job: Job, trace: Trace, started: datetime | None) -> Trial:
+        case = job.case
+        grade = self._grader.grade(case, trace)
+        detail = {name: value for name in _DETAIL if (value := getattr(trace, name))}
+        return Trial(
+            case_id=case.id,
+            status=grade.status,
+            reason=grade.reason if len(grade.reason) <= MAX_REASON else redact(grade.reason)[:MAX_REASON],
+            repeat=job.repeat,
+            retry=job.retry,
+            arm=self.stamp.arm,
+            name=case.name,
+            tags=case.tags,
+            input=shown_input(case),
+            output=as_text(trace.output),
+            output_is_json=not isinstance(trace.output, str),
+            log=trace.log,
+            score=grade.score,
+            checks=grade.checks,
+            tool_calls=trace.tool_calls,
+            detail=as_text(detail) if detail else None,
+            usage=trace.usage + grade.usage,
+            seconds=trace.seconds,
+            started_at=started,
+            commit=self.stamp.commit,
+            dirty=self.stamp.dirty,
+            case_hash=case.hash,
+            prompt_hash=self.stamp.prompt_hash,
+            tools_hash=trace.tools_hash,
+        )
+
+    def close(self) -> None:
+        self._stop_targets()
+        self._grader.close()
+
+    def _stop_targets(self) -> None:
+        with self._lock:
+            self._closed = True
+            targets, self._targets = self._targets, {}
+        for target in (*targets.values(), self._functions):
+            target.close()
+
+    def _trials(self, job: Job, hooks: HookRunner) -> Iterator[Trial]:
+        case = job.case
+        with self._agent_slots:
+            started = datetime.now(UTC)
+            if case.skip:
+                trace = Trace(skipped="marked `skip`")
+            else:
+                timeout = case.timeout or self.suite.settings.timeout
+                trace = hooks.around(case.hooks, lambda: self._target(case).run(case, timeout))
+        for part, its_trace in split(case, trace, whole=job.retry or self.stamp.arm is not None):
+            with self._judge_slots:
+                trial = self.grade(Job(part, job.repeat, job.retry), its_trace, started)
+            yield trial
+
+    def _target(self, case: Case) -> Target:
+        key = msgspec.json.encode((case.agent, bool(case.adapter)))
+        with self._lock:
+            if self._closed:
+                raise Outage("The run was stopped.")
+            if key not in self._targets:
+                self._targets[key] = open_target(case, self.workspace)
+            return self._targets[key]
+
+    def _call(self, function: str, values: dict[str, Any]) -> Trace:
+        return self._functions.call(function, values, self.suite.settings.timeout)
+
+
+def _functions_agent(suite: Suite) -> Agent:
+    """Check functions run under the same interpreter, and import from the same folders, as the first agent."""
+    agent = next((case.agent for case in suite.cases if case.agent), Agent())
+    return Agent(python=agent.python, path=agent.path)

@@ -1,0 +1,18 @@
+"""The suite file's JSON Schema, made from the records that validate it."""
+
+from typing import Any
+
+import msgspec
+
+from ..records.expect import Expect
+from ..records.suite import Case, SuiteFile
+
+
+def json_schema() -> dict[str, Any]:
+    (suite, case, expect), definitions = msgspec.json.schema_components([SuiteFile, Case, Expect])
+    keys = definitions["SuiteFile"]["properties"]
+    path = {"type": "string", "description": "A path or glob of .yaml, .jsonl or .csv files that hold cases."}
+    keys["cases"] = {"anyOf": [path, {"type": "array", "items": {"anyOf": [case, path]}}]}
+    keys["expect"] = expect
+    definitions["SuiteFile"]["patternProperties"] = {"^x-": {}}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **suite, "$defs": definitions}

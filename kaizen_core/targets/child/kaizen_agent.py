@@ -1,0 +1,128 @@
+"""Imports a Python agent and calls it."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+import time
+from collections.abc import AsyncIterator, Awaitable, Iterator
+
+import kaizen_capture
+from kaizen_values import build, clean, plain, resolve
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_HERE = os.path.dirname(__file__)
+
+
+class Agent:
+    def __init__(self, spec: dict[str, Any]) -> None:
+        """With no module in `spec`, this serves the project's check functions."""
+        root = os.getcwd()
+        folders = [os.path.normpath(os.path.join(root, folder)) for folder in (*spec.get("path", ()), ".", "src")]
+        sys.path[:0] = filter(os.path.isdir, folders)
+        self.class_name, self.method = spec.get("class"), spec.get("method")
+        self.instance: Any = None
+        self.loop: Any = None
+        if "module" in spec:
+            self.module = _import(spec["module"])
+            getattr(self.module, self.class_name or self.method or "")
+
+    def answer(self, request: dict[str, Any]) -> dict[str, Any]:
+        """The fields of a `Trace`, and what was `captured` of the agent's model requests."""
+        started = time.perf_counter()
+        pid = os.getpid()
+        kaizen_capture.begin()
+        try:
+            output = self.settle(self.call(request))
+            reply = {"seconds": time.perf_counter() - started, "output": plain(output)}
+            found = [name for name in request["variables"] if hasattr(self.instance, name)]
+            reply["variables"] = {name: plain(getattr(self.instance, name)) for name in found}
+        except BaseException as problem:  # noqa: BLE001 - whatever the agent raises is the trial's result.
+            refusal = kaizen_capture.refusal(problem)
+            reply = {
+                "seconds": time.perf_counter() - started,
+                "error" if refusal else "fault": refusal or describe(problem),
+            }
+        if os.getpid() != pid:  # The agent forked, and its copy came back here too.
+            os._exit(0)
+        reply["captured"] = kaizen_capture.end()
+        return reply
+
+    def check(self, name: str, values: dict[str, Any]) -> dict[str, Any]:
+        """Call a check function with the output, and with whichever other values its signature names."""
+        import inspect
+
+        try:
+            function = resolve(name)
+            wanted = list(inspect.signature(function).parameters.values())[1:]
+        except BaseException as problem:  # noqa: BLE001 - importing runs the project's code.
+            return {"error": f"cannot load {name}: {describe(problem)}"}
+        output = values.pop("output")
+        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted):
+            values = {parameter.name: values[parameter.name] for parameter in wanted if parameter.name in values}
+        try:
+            return {"output": plain(self.settle(function(output, **values)))}
+        except BaseException as problem:  # noqa: BLE001
+            return {"fault": describe(problem)}
+
+    def call(self, request: dict[str, Any]) -> Any:
+        if request["first"]:
+            self.instance = getattr(self.module, self.class_name)() if self.class_name else self.module
+        function = getattr(self.instance, self.method) if self.method else self.instance
+        arguments = request["arguments"]
+        if isinstance(arguments, dict):
+            return function(**{name: build(value) for name, value in arguments.items()})
+        return function(*map(build, arguments))
+
+    def settle(self, result: Any) -> Any:
+        """Await a coroutine, and join a stream."""
+        if isinstance(result, (Awaitable, AsyncIterator)):
+            import asyncio
+
+            # One loop for the worker's life, since a client made at import is tied to the first loop that uses it.
+            self.loop = self.loop or asyncio.new_event_loop()
+            return self.settle(self.loop.run_until_complete(_finish(result)))
+        if isinstance(result, Iterator):
+            parts = list(result)
+            return "".join(parts) if all(isinstance(part, str) for part in parts) else parts
+        return result
+
+
+def describe(problem: BaseException) -> str:
+    """One line that names the exception and its place in the project. The traceback goes to the log."""
+    import traceback
+
+    frames = [
+        frame
+        for frame in traceback.extract_tb(problem.__traceback__)
+        if not frame.filename.startswith((_HERE, "<frozen"))
+    ]
+    lines = traceback.format_exception_only(type(problem), problem)
+    here = os.path.join(os.getcwd(), "")
+    text = "".join(["Traceback (most recent call last):\n", *traceback.format_list(frames), *lines])
+    os.write(2, clean(text.replace(here, "")).encode())
+    own = [frame for frame in frames if frame.filename.startswith(here) and "/site-packages/" not in frame.filename]
+    place = f" ({os.path.relpath(own[-1].filename)}:{own[-1].lineno} in {own[-1].name})" if own else ""
+    return clean(f"{type(problem).__name__}: {problem}".replace(here, "") + place)
+
+
+async def _finish(result: Any) -> Any:
+    return await result if isinstance(result, Awaitable) else iter([part async for part in result])
+
+
+def _import(module: str) -> Any:
+    if not module.endswith(".py"):
+        return importlib.import_module(module)
+    # A file is imported as part of its package, so that its relative imports work.
+    file = os.path.abspath(module)
+    folder, name = os.path.split(file[: -len(".py")])
+    sys.path.insert(0, folder)
+    while os.path.exists(os.path.join(folder, "__init__.py")) and os.path.basename(folder).isidentifier():
+        folder, package = os.path.split(folder)
+        name = f"{package}.{name}"
+    sys.path.insert(0, folder)
+    return importlib.import_module(name)

@@ -1,0 +1,93 @@
+"""A worker process: imports a Python agent once, then answers trials, or forks copies of itself that do.
+
+Requests and replies are lines of JSON on a socket of their own, so standard output is only a log.
+"""
+
+from __future__ import annotations
+
+import array
+import contextlib
+import faulthandler
+import json
+import os
+import socket
+import sys
+
+import kaizen_capture
+from kaizen_agent import Agent, describe
+from kaizen_forking import ImportWatch, reseed
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+class Worker:
+    def __init__(self, fd: int) -> None:
+        self.attach(fd)
+        # A process that the agent forks must not hold the channel open, or a crash would go unseen.
+        os.register_at_fork(after_in_child=lambda: self.channel.close())
+
+    def attach(self, fd: int) -> None:
+        self.channel = socket.socket(fileno=fd)
+        self.channel.set_inheritable(False)
+
+    def serve(self, spec: dict[str, Any], top: str) -> None:
+        kaizen_capture.install()
+        watch = ImportWatch(top)
+        try:
+            agent = Agent(spec)
+        except BaseException as problem:  # noqa: BLE001 - code that does not import fails its cases.
+            refusal = kaizen_capture.refusal(problem)
+            return self.send({"error": refusal} if refusal else {"fault": describe(problem)})
+        self.send(watch.finish())
+        while True:
+            request, fds = self.receive()
+            if fds:
+                self.fork(*fds)
+            elif "wait" in request:
+                self.send({"code": os.waitstatus_to_exitcode(os.waitpid(request["wait"], 0)[1])})
+            elif "function" in request:
+                self.send(agent.check(request["function"], request["values"]))
+            else:
+                self.send(agent.answer(request))
+
+    def fork(self, channel: int, log: int) -> None:
+        pid = os.fork()
+        # Both sides make the group, so that it exists before either goes on.
+        os.setpgid(pid, pid)
+        if pid:
+            os.close(channel)
+            self.send({"pid": pid})
+        else:
+            self.attach(channel)
+            os.dup2(log, 1)
+            os.dup2(log, 2)
+            reseed()
+        os.close(log)
+
+    def receive(self) -> tuple[dict[str, Any], array.array[int]]:
+        data, fds = bytearray(), array.array("i")
+        while not data.endswith(b"\n"):
+            chunk, extras, _, _ = self.channel.recvmsg(1 << 16, socket.CMSG_SPACE(2 * fds.itemsize))
+            if not chunk:
+                os._exit(0)
+            data += chunk
+            for _, _, extra in extras:
+                fds.frombytes(extra)
+        return json.loads(data), fds
+
+    def send(self, reply: dict[str, Any]) -> None:
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(ValueError, OSError, AttributeError):  # The agent may have closed or replaced it.
+                stream.flush()
+        self.channel.sendall(json.dumps(reply).encode() + b"\n")
+
+
+if __name__ == "__main__":
+    fd, spec, top = sys.argv[1:]
+    del sys.argv[1:]  # An agent may parse its arguments when imported.
+    faulthandler.enable()
+    sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
+    Worker(int(fd)).serve(json.loads(spec), top)
+    os._exit(0)

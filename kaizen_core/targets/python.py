@@ -1,0 +1,160 @@
+"""Python agents, in worker processes under the project's interpreter."""
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from ..records.agent import Agent
+from ..records.protocols import Workspace
+from ..records.suite import Case
+from ..records.trial import Trace
+from .conversation import Arguments, converse
+from .observe import observe
+from .process import CHILD, Processes
+from .worker import Lost, Worker
+
+IMPORT_SECONDS = 30
+"""The least that an import may take, however short the time-out of a case."""
+
+
+class _NoWorker(Exception):
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+
+
+class PythonAgent:
+    """A warm parent imports the agent once and forks the workers. Where that is unsafe, each worker imports it."""
+
+    def __init__(self, agent: Agent, workspace: Workspace) -> None:
+        self._agent = agent
+        self._workspace = workspace
+        self._processes = Processes(workspace.env)
+        self._lock = threading.RLock()
+        self._imports = threading.Semaphore(os.cpu_count() or 1)
+        self._idle: list[Worker] = []
+        self._parent: Worker | None = None
+        self._forks = True
+        self._broken: Trace | None = None
+
+    def run(self, case: Case, timeout: float) -> Trace:
+        expects = (case.expect, *(turn.expect for turn in case.turns))
+        variables = [
+            target.name for each in expects for target in each.evaluation_targets if target.source == "variable"
+        ]
+        first = True
+
+        def ask(arguments: Arguments, seconds: float) -> Trace:
+            nonlocal first
+            request, first = {"arguments": arguments, "first": first, "variables": variables}, False
+            return observe(*_ask(worker, request, seconds), given=arguments)
+
+        try:
+            with self._worker(timeout) as worker:
+                return converse(case, timeout, ask, remembers=bool(self._agent.class_))
+        except _NoWorker as problem:
+            return problem.trace
+
+    def call(self, function: str, values: dict[str, Any], timeout: float) -> Trace:
+        """Run one of the project's check functions."""
+        try:
+            with self._worker(timeout) as worker:
+                trace, _ = _ask(worker, {"function": function, "values": values}, max(timeout, IMPORT_SECONDS))
+                return trace if worker.alive else Trace(error=f"{function}: {trace.fault}")
+        except _NoWorker as problem:
+            return Trace(error=problem.trace.error or problem.trace.fault)
+
+    def close(self) -> None:
+        self._processes.close()
+        with self._lock:
+            while self._idle:
+                self._idle.pop().stop()
+            if self._parent:
+                self._parent.stop()
+
+    @contextlib.contextmanager
+    def _worker(self, timeout: float) -> Iterator[Worker]:
+        try:
+            worker = self._idle.pop()
+        except IndexError:
+            worker = self._start(max(timeout, IMPORT_SECONDS))
+        try:
+            yield worker
+        finally:
+            if worker.alive and not self._workspace.fresh:
+                self._idle.append(worker)
+            else:
+                worker.stop()
+
+    def _start(self, timeout: float) -> Worker:
+        with self._lock:
+            if self._broken:
+                raise _NoWorker(self._broken)
+            if self._forks and not (self._parent and self._parent.alive):
+                try:
+                    worker, ready = self._spawn(timeout)
+                except _NoWorker as problem:
+                    self._broken = problem.trace
+                    raise
+                self._forks = ready["safe"] and (ready["independent"] or not self._workspace.fresh)
+                if not self._forks:
+                    return worker
+                self._parent = worker
+            if self._parent:
+                return self._fork(self._parent)
+        with self._imports:
+            return self._spawn(timeout)[0]
+
+    def _spawn(self, timeout: float) -> tuple[Worker, dict[str, Any]]:
+        root, given = self._workspace.root, self._agent.python
+        python = self._workspace.python if not given else str(root / given) if "/" in given else given
+        worker = Worker()
+        channel, log = worker.far_ends
+        spec = msgspec.json.encode(self._agent).decode()
+        argv = [python, str(CHILD / "kaizen_worker.py"), str(channel), spec, str(self._workspace.top)]
+        try:
+            child = self._processes.start(argv, root, stdout=log, stderr=log, pass_fds=[channel])
+        except OSError as problem:
+            worker.stop()
+            raise _NoWorker(Trace(error=f"cannot start {python}: {problem.strerror or problem}")) from None
+        worker.started(child.pid, lambda: self._processes.stop(child))
+        try:
+            ready = worker.ask(None, timeout)
+        except Lost as lost:
+            ready = {"fault": str(lost)}
+        if "safe" in ready:
+            worker.take_log()
+            return worker, ready
+        worker.stop()
+        fault = ready.get("fault") and f"cannot import {self._agent.module} with {python}: {ready['fault']}"
+        raise _NoWorker(Trace(fault=fault, error=ready.get("error"), log=worker.take_log()))
+
+    def _fork(self, parent: Worker) -> Worker:
+        def reap() -> int | None:
+            with self._lock, contextlib.suppress(Lost):
+                return int(parent.ask({"wait": pid}, IMPORT_SECONDS)["code"])
+            return None
+
+        worker = Worker()
+        try:
+            pid = parent.ask(None, IMPORT_SECONDS, worker.far_ends)["pid"]
+        except Lost as lost:
+            worker.stop()
+            raise _NoWorker(Trace(error=f"cannot fork a worker: {lost}")) from None
+        worker.started(pid, reap)
+        return worker
+
+
+def _ask(worker: Worker, request: dict[str, Any], timeout: float) -> tuple[Trace, Any]:
+    """The trace, and what the worker captured of the agent's model requests."""
+    started = time.monotonic()
+    try:
+        reply = worker.ask(request, timeout)
+    except Lost as lost:
+        reply = {"fault": str(lost), "seconds": time.monotonic() - started}
+    captured = reply.pop("captured", None)
+    return Trace(**reply, log=worker.take_log()), captured
