@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .records.base import Arm
-from .records.errors import KaizenError
+from .records.errors import KaizenError, Outage, OverBudget
 from .records.watcher import Watcher
 
 # Each function imports its own step, so that none waits for the libraries of another.

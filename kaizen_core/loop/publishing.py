@@ -22,16 +22,17 @@ def publish(session: Session, result: FixResult, repo: str | None = None, max_op
         for fix in result.fixes:
             if fix.branch:
                 session.watcher.stage(f"Publishing {fix.branch}")
-                fix = _publish(session, fix, result.base_branch, repo, max_open)
+                fix = _publish(session, fix, result, repo, max_open)
                 recorder.add(fix if fix.evaluation and fix.evaluation.run_id == run.run_id else replace(fix, usage=[]))
             fixes.append(fix)
     return replace(result, fixes=fixes)
 
 
-def _publish(session: Session, fix: Fix, base_branch: str | None, repo: str | None, max_open: int | None) -> Fix:
+def _publish(session: Session, fix: Fix, result: FixResult, repo: str | None, max_open: int | None) -> Fix:
     assert fix.branch
-    top, suite = session.state.top, session.suite
-    body = pull_request.body(fix, os.path.relpath(suite.path, top))
+    top, suite, base_branch = session.state.top, session.suite, result.base_branch
+    trials = [usage for usage in result.usage if usage.role != "fixer"]
+    body = pull_request.body(replace(fix, usage=fix.usage + trials), os.path.relpath(suite.path, top))
     kept = session.store.folder / "pull-requests" / f"{fix.fingerprint}.md"
     kept.parent.mkdir(exist_ok=True)
     kept.write_text(redact(body), encoding="utf-8")
