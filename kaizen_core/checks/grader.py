@@ -25,7 +25,7 @@ class Grade(Record, frozen=True):
     status: Status
     reason: str = ""
     score: float | None = None
-    """The weighted share of criteria met. None without criteria, or if one could not be graded."""
+    """The weighted share of criteria met, or 0 if an exact check failed. None unless every criterion was graded."""
     checks: list[Score] = msgspec.field(default_factory=list)
     usage: list[Usage] = msgspec.field(default_factory=list)
 
@@ -77,7 +77,10 @@ class Grader:
         ]
         checks = [score for grade in grades for score in grade.checks]
         worst = min(grades, key=lambda grade: ("fail", "error", "pass").index(grade.status))
-        return Grade(worst.status, worst.reason, _share(checks), checks, usage)
+        share = _share(checks)
+        if share and any(score.weight is None and score.status == "fail" for score in checks):
+            share = 0.0
+        return Grade(worst.status, worst.reason, share, checks, usage)
 
     def close(self) -> None:
         if self._judge:

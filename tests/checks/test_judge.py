@@ -156,7 +156,7 @@ def targets(*weights):
 def test_weights(server, more, status):
     expect = {"evaluation_targets": targets(0.7, 0.1, 0.2), **more}
     result = judged(server, lambda request: verdicts(request, [True, True, False]), expect)
-    assert (result.status, result.score) == (status, 0.8)
+    assert (result.status, result.score) == (status, 0 if "contains" in more else 0.8)
 
 
 def test_a_failed_exact_check_is_a_failure_even_when_the_judge_is_down(server):

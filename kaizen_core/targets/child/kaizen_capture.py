@@ -28,7 +28,7 @@ _CLIENTS = ("httpx", "httpx2")
 _PATHS = ("/messages", "/chat/completions", "/responses", ":rawPredict", ":streamRawPredict", "/invoke")
 _SDKS = ("anthropic", "openai", "litellm", "pydantic_ai", "google")
 _NO_KEY = r"Could not resolve authentication method|Missing credentials|[A-Z]_API_KEY\b.{0,60}environment variable"
-_NO_SERVICE = r"credit balance|API_KEY_INVALID|valid API key"
+_NO_SERVICE = r"credit balance|API key not valid|valid API key"
 _BROKEN_STREAM = (
     rb'(?m)^data: ?\{.{0,2000}?"(?:type|code)": ?"(overloaded_error|api_error|server_error|rate_limit_\w+)"'
 )
@@ -68,7 +68,8 @@ class _Exchange:
         trial, status = self.trial, response.status_code
         content = getattr(response, "_content", None)
         if status >= 400:
-            why = " ".join(response.text[:2000].split())
+            message = re.search(r'"message":\s*"((?:[^"\\]|\\.)+)', response.text)
+            why = " ".join((message[1] if message else response.text)[:2000].split())
             trial.note(f"HTTP {status} {why}".strip() if _is_refusal(status, why) else None)
             return response
         trial.note(None)
