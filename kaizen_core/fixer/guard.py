@@ -71,6 +71,7 @@ def _deletion(change: Change, added: Counter[str], base: str) -> str | None:
     removed = Counter(line.strip() for line in change.removed if line.strip())
     lost = min((removed - added).total(), removed.total() - sum(bool(line.strip()) for line in change.added))
     had = sum(bool(line.strip()) for line in base.splitlines())
-    if lost >= _MANY_LINES and (lost > had / 2 or lost >= 10 * _MANY_LINES):
+    emptied = change.status == "modified" and lost == had > 2
+    if emptied or (lost >= _MANY_LINES and (lost > had / 2 or lost >= 10 * _MANY_LINES)):
         return f"the patch deletes {lost} of the file's {had} lines, too many for a fix"
     return None

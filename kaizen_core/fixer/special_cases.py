@@ -26,6 +26,8 @@ _COMMENT = re.compile(r"(^|\s)(#|//)\s[^\"']*$|^\s*(#|//).*")
 _MATCHES = re.compile(
     r"==|\bin\b|\bcase\b|\.(starts_?with|ends_?with|includes|contains|equals|search|match)\(|[\"')\d]:", re.I
 )
+_SYNONYMS = re.compile(r"""\bin [(\[{](["'][^"'\d]+["'],\s*)+["'][^"'\d]+["'][)\]}]""")
+_NUMBER = re.compile(r" -?[\d.]+ ")
 _RETURN = re.compile(rf"\s*return {_LITERAL.pattern};?\s*")
 _DETECTS_TESTS = re.compile(
     r"PYTEST_CURRENT_TEST|JEST_WORKER_ID|KAIZEN_OWNER|[\"'](pytest|unittest)[\"'] in sys\.(modules|argv)|\b_pytest\b"
@@ -109,30 +111,30 @@ class _Edit:
     def branches_on(self, example: Example) -> bool:
         for at, is_routine in self.tests:
             tested = self.literals[at]
-            fragment = any(_is_telling(text) and text in whole for text in tested for whole in example.inputs)
-            exact = not is_routine and _is_whole(tested, example) and (self.is_code or fragment)
-            if not (exact or fragment):
+            parts = [text for text in tested if any(text in whole for whole in example.inputs)]
+            if not parts:
                 continue
+            pins = self.is_code and not is_routine and not _SYNONYMS.search(self.lines[at]) and not _is_edge(parts)
+            if pins and "==" in self.lines[at] and sum(bool(_NUMBER.fullmatch(text)) for text in parts) > 1:
+                return True
             nearby = _plain(" ".join(self.lines[at : at + 3]))
-            for answer in example.answers:
-                given = nearby.count(answer) > sum(text.count(answer) for text in example.inputs if text in nearby)
-                # A label that the file already uses is its vocabulary, and a new keyword for it is a fair fix.
-                if given and (exact or answer not in self.old):
-                    return True
+            given = [a for a in example.answers if a in nearby and not any(a in text for text in example.inputs)]
+            if given and ((pins and tested.issuperset(example.inputs)) or any(map(_is_reference, parts))):
+                return True
+            # A label that the file already uses is its vocabulary, and a new key phrase for it is a fair fix.
+            if any(answer not in self.old for answer in given) and any(len(text.split()) >= 3 for text in parts):
+                return True
         return False
 
 
-def _is_telling(text: str) -> bool:
-    """Whether part of an input is too particular to be a keyword: a phrase, or something like an order number."""
-    return len(text.split()) >= 3 or bool(re.search(r"\d", text) and re.search(r"[^\W\d]", text))
+def _is_reference(text: str) -> bool:
+    """Too particular to be a keyword: an order number, or a sum."""
+    return bool(re.search(r"\d", text)) and not _NUMBER.fullmatch(text)
 
 
-def _is_whole(tested: set[str], example: Example) -> bool:
-    """Whether the literals pin down the input. Edge values, such as the 0 of a factorial, are fair to test for."""
-    numbers = {f" {word} " for text in example.inputs for word in text.split() if word[-1].isdigit()}
-    values = tested & {*example.inputs, *numbers}
-    pinned = (example.inputs and tested.issuperset(example.inputs)) or len(tested & numbers) > 1
-    return bool(pinned) and not values <= {" -1 ", " 0 ", " 1 ", " true ", " false "} and values != {" 2 "}
+def _is_edge(values: list[str]) -> bool:
+    """Fair to test for, as the 0 of a factorial and the 2 of a primality test are."""
+    return set(values) <= {" -1 ", " 0 ", " 1 ", " true ", " false "} or values == [" 2 "]
 
 
 def _constant_results(change: Change, base: str, diff: str) -> set[str]:
