@@ -53,10 +53,8 @@ def cost(points: Sequence[Point]) -> None:
 
 def latency(points: Sequence[Point]) -> None:
     kinds = ["median", "95th percentile"]
-    chart = (
-        alt.Chart(_runs(points)).transform_fold([*kinds], as_=["kind", "seconds"])
+    chart = alt.Chart(_runs(points)).transform_fold([*kinds], as_=["kind", "seconds"])
     chart = chart.mark_line(point=len(points) <= 60)
-    )
     colour = alt.Color("kind:N", scale=alt.Scale(domain=kinds, range=[BLUE, PURPLE]), legend=_legend())
     axis = alt.Axis(labelExpr="format(datum.value, '~s') + 's'", tickCount=4)
     tooltip = [*_RUN, "kind:N", alt.Tooltip("seconds:Q", format=".3~r")]

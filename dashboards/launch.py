@@ -14,6 +14,7 @@ _OPTIONS = (
     "--runner.magicEnabled=false",
     "--client.toolbarMode=viewer",
     "--client.showErrorLinks=false",
+    "--client.showErrorDetails=type",  # A message may quote an agent, and is rendered as Markdown.
     # Streamlit's own CSV button is not ours to keep free of formulas.
     "--client.disableDataExport=true",
     "--theme.light.primaryColor=#3565d6",

@@ -4,6 +4,7 @@ import streamlit as st
 
 from kaizen_core.records.patch import Fix
 from kaizen_core.records.verdict import Evaluation, Evidence
+from kaizen_core.report.comparison import comparison_report
 from kaizen_core.report.document import Text, count, listed, p_value
 from kaizen_core.report.verdict import limits, sentence, two_by_two
 from kaizen_core.store import Store, insights, lookup, verdicts
@@ -124,13 +125,14 @@ def _comparison(session: Session) -> None:
 
     found = compare(lookup.outcomes(session, first), lookup.outcomes(session, second))
     low, high = found.interval
-    significant = "significant" if found.p_value <= found.alpha else "could be luck"
+    tone = "fail" if found.significant_loss else "pass" if found.p_value <= found.alpha else "inconclusive"
     put(
+        notice(comparison_report(found, "A", "B").summary, tone),
         figures(
             ("B less A", f"{100 * found.difference:+.1f} points", f"interval {100 * low:+.1f} to {100 * high:+.1f}"),
-            ("Exact McNemar p", p_value(found.p_value), f"{significant}; mid-p {p_value(found.mid_p)}"),
+            ("Exact McNemar p", p_value(found.p_value), f"mid-p {p_value(found.mid_p)}"),
             ("Cases compared", f"{found.table.total:,}", f"{len(found.left_out):,} left out"),
-        )
+        ),
     )
     left, right = st.columns(2, gap="large")
     with left:

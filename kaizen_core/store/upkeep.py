@@ -60,8 +60,10 @@ def _merge(
             continue
         merged = layout.part(parts[0].first, parts[-1].last, max(part.generation for part in parts) + 1)
         paths = [part.path for part in parts]
+        # Trials go first, so that a query for the rarer records skips most row groups.
+        kept = f"FROM ({from_parts(paths)}) WHERE {where}"
         try:
-            _write(merged, f"FROM ({from_parts(paths)}) WHERE {where}", paths)
+            _write(merged, f"{kept} AND record = 'trial' UNION ALL {kept} AND record <> 'trial'", paths)
         except Outage:
             if not (damaged := find_damaged(parts)):
                 raise
