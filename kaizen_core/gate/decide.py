@@ -1,9 +1,10 @@
 """The gate's steps, from screens to a verdict."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Iterable
 from typing import Literal
 
+from ..records.base import replace
 from ..records.errors import KaizenError, suggest
 from ..records.verdict import Table, Verdict
 from .ledger import Ledger, Tally
@@ -13,11 +14,11 @@ from .stats import difference, newcombe, tabulate
 
 # These trade trials against power, and were tuned on simulated suites. No guarantee depends on them.
 # Each screened case has the first prior. The failing cases, or for loss the treatment, share the second as well.
-GAIN_ANY, GAIN_FAILING = 0.35, 10.0
-LOSS_ANY, LOSS_NEAR = 0.4, 20.0
+GAIN_ANY, GAIN_FAILING = 0.35, 15.0
+LOSS_ANY, LOSS_NEAR = 0.35, 20.0
 LOSS_RETEST = 30.0
 GAIN_BAR_ALONE, GAIN_BAR_GROUP = 1.3, 0.3
-LOSS_BAR, LOSS_BAR_SWEEP = 2.2, 0.9
+LOSS_BAR, LOSS_BAR_SWEEP = 2.5, 0.9
 NEIGHBOURS = 20  # About the most cases for which sharing a tag says that they share code.
 
 Stop = Literal["errors", "max_trials"] | None
@@ -31,49 +32,25 @@ def judge(plan: Plan, run: RunTrials) -> Verdict:
     screens = [ledger.screen(near)]
     gain = Search(ledger, _aim_at_gain(plan, ledger))
     gain.prove()
-    stop = _stopped(gain, [ledger.tallies[case_id] for case_id in plan.failing])
+    stop = _stopped(gain, ledger, plan.failing)
 
-    control_run = gain.proven or plan.thorough or not plan.failing
-    if control_run:
+    harm_decides = gain.proven or not plan.failing
+    if control_run := harm_decides or plan.thorough:
         screens.append(ledger.screen(_second_screen(plan, ledger)))
-    loss = Search(ledger, _aim_at_loss(plan, ledger, near, set(gain.changed())))
+    loss = Search(ledger, _aim_at_loss(plan, ledger, near, gain))
     if control_run:
         loss.prove()
-    if control_run and not stop and (gain.proven or not plan.failing):
-        stop = _stopped(loss, [])
-    if not (gain.proven and loss.proven) and any(map(_mostly_errors, screens)):
+    if harm_decides:
+        stop = _stopped(loss, ledger, plan.retest)
+    if not (harm_decides and loss.proven) and any(map(_mostly_errors, screens)):
         stop = "errors"
+
+    # Naming the rest of what changed comes last, so that it cannot use up the trials that the verdict needs.
     if loss.proven or not control_run:
         loss.follow_up()
     if gain.proven:
         gain.follow_up(also=ledger.tallies.values())
-
-    gained, regressed = gain.changed(), loss.changed()
-    tables = _tables(ledger, gained or gain.tried, regressed or (loss.tried if loss.proven else []))
-    net_change, net_interval = _net_change(ledger, tables)
-    named = set(regressed)
-    return Verdict(
-        verdict="inconclusive" if stop else "rejected" if not gain.proven else "trade" if loss.proven else "fix",
-        stopped_by=stop,
-        alpha=plan.alpha,
-        gain=gain.evidence(),
-        loss=loss.evidence(),
-        gained=gained,
-        regressed=regressed,
-        suspects=[tally.id for tally in loss.leads() if tally.id not in named and tally.candidate[1]],
-        untested=[tally.id for tally in ledger.tallies.values() if tally.stuck or not tally.answered],
-        failing=plan.failing,
-        treatment=near,
-        control=plan.control,
-        control_run=control_run,
-        not_run=len(plan.cases) - len(ledger.tallies),
-        trials=ledger.trials,
-        rounds=ledger.rounds,
-        errors=ledger.errors,
-        tables=tables,
-        net_change=net_change,
-        net_interval=net_interval,
-    )
+    return replace(_verdict(plan, ledger, gain, loss, stop), treatment=near, control_run=control_run)
 
 
 def _check_ids(plan: Plan) -> None:
@@ -103,7 +80,8 @@ def _second_screen(plan: Plan, ledger: Ledger) -> list[str]:
     return again[:NEIGHBOURS] + [case_id for case_id in dict.fromkeys(rest) if case_id not in ledger.tallies]
 
 
-def _aim_at_loss(plan: Plan, ledger: Ledger, near: list[str], gained: set[str]) -> Aim:
+def _aim_at_loss(plan: Plan, ledger: Ledger, near: list[str], gain: Search) -> Aim:
+    gained = set(gain.changed())
     retest = {case_id for case_id in plan.retest if case_id in ledger.tallies}
     priors = dict.fromkeys(ledger.tallies, LOSS_ANY)
     priors |= dict.fromkeys(near, LOSS_ANY + LOSS_NEAR / max(NEIGHBOURS, len(near)))
@@ -118,19 +96,33 @@ def _aim_at_loss(plan: Plan, ledger: Ledger, near: list[str], gained: set[str]) 
         gain=False,
         alpha=plan.loss_alpha,
         priors={case_id: prior for case_id, prior in priors.items() if case_id not in gained},
-        owed=retest | unexplained,
+        owed=retest | unexplained | set(_unlucky(plan, ledger) if gain.proven else []),
         drift_bar=LOSS_BAR_SWEEP if plan.sweep else LOSS_BAR,
     )
 
 
-def _stopped(search: Search, needed: list[Tally]) -> Stop:
+def _unlucky(plan: Plan, ledger: Ledger) -> list[str]:
+    """A few cases that fail on the candidate, and may have failed in the baseline only by chance."""
+    failing = set(plan.failing)
+    return [
+        tally.id
+        for tally in ledger.tallies.values()
+        if tally.candidate == tally.base == (0, 1)
+        and not tally.deterministic
+        and (tally.past[0] > tally.past[1] or (tally.id in failing and tally.past[1] <= tally.past[0] + 1))
+    ][:NEIGHBOURS]
+
+
+def _stopped(search: Search, ledger: Ledger, needed: list[str]) -> Stop:
     """What, if anything, ended a test that was still promising. It cannot end well without the `needed` cases."""
     if search.proven:
         return None
     leads = search.leads()
     if search.drifting() or any(not tally.stuck for tally in leads):
         return "max_trials"
-    blocked = any(tally.answered for tally in leads) or any(not tally.answered for tally in needed)
+    blocked = any(tally.answered or tally.blamed for tally in leads) or not all(
+        ledger.tallies[name].answered for name in needed
+    )
     return "errors" if blocked else None
 
 
@@ -138,9 +130,35 @@ def _mostly_errors(screen: list[Tally]) -> bool:
     return 2 * sum(not tally.answered for tally in screen) > len(screen)
 
 
-def _tables(ledger: Ledger, *groups: Collection[str]) -> dict[str, Table]:
-    wanted = {case_id for group in groups for case_id in group}
-    return {tally.id: tabulate(tally.pairs) for tally in ledger.tallies.values() if tally.id in wanted}
+def _verdict(plan: Plan, ledger: Ledger, gain: Search, loss: Search, stop: Stop) -> Verdict:
+    def in_order(ids: Iterable[str]) -> list[str]:
+        wanted = set(ids)
+        return [case.id for case in plan.cases if case.id in wanted]
+
+    gained, regressed = gain.changed(), loss.changed()
+    shown = in_order([*(gained or gain.tried), *(regressed or (loss.tried if loss.proven else ()))])
+    tables = {case_id: tabulate(ledger.tallies[case_id].pairs) for case_id in shown}
+    net_change, net_interval = _net_change(ledger, tables)
+    return Verdict(
+        verdict="inconclusive" if stop else "rejected" if not gain.proven else "trade" if loss.proven else "fix",
+        stopped_by=stop,
+        alpha=plan.alpha,
+        gain=gain.evidence(),
+        loss=loss.evidence(),
+        gained=in_order(gained),
+        regressed=in_order(regressed),
+        suspects=in_order({tally.id for tally in loss.leads() if tally.candidate[1]}.difference(regressed)),
+        untested=in_order(tally.id for tally in ledger.tallies.values() if tally.stuck or not tally.answered),
+        failing=plan.failing,
+        control=plan.control,
+        not_run=len(plan.cases) - len(ledger.tallies),
+        trials=ledger.trials,
+        rounds=ledger.rounds,
+        errors=ledger.errors,
+        tables=tables,
+        net_change=net_change,
+        net_interval=net_interval,
+    )
 
 
 def _net_change(ledger: Ledger, tables: dict[str, Table]) -> tuple[float, tuple[float, float]]:

@@ -25,7 +25,8 @@ class Tally:
     pairs: list[tuple[bool, bool]] = field(default_factory=list)
     spoilt: int = 0
     """Pairs in a row that had an error."""
-    base_erred: bool = False
+    blamed: int = 0
+    """Pairs in which the base answered, while the candidate has only ever errored."""
     answered: bool = False
     """The candidate has given something other than an error."""
     skipped: bool = False
@@ -50,6 +51,7 @@ class Ledger:
         self._plan, self._run = plan, run
         self._deterministic = {case.id for case in plan.cases if case.deterministic}
         self.tallies: dict[str, Tally] = {}
+        self.paired: set[Tally] = set()
         self.pairs_left = plan.max_trials // 2
         self.width = plan.width
         self.trials = self.errors = self.rounds = 0
@@ -68,17 +70,18 @@ class Ledger:
         return screened
 
     def pair(self, tallies: Sequence[Tally]) -> list[tuple[Status, Status]]:
-        """Run a fresh pair of each case, as (base, candidate). A pair with an `error` or a `skip` is spoilt."""
+        """Run a fresh pair of each case, and give each as (base, candidate)."""
         # The arms take turns to go first, so that neither gains from its place in the queue.
         orders: tuple[tuple[Arm, Arm], ...] = (("base", "candidate"), ("candidate", "base"))
         asked = [(tally.id, arm) for tally in tallies for arm in orders[(len(tally.pairs) + tally.spoilt) % 2]]
         got = dict(zip(asked, self._round(asked), strict=True))
         self.pairs_left -= len(tallies)
+        self.paired.update(tallies)
         return [_enter(tally, got[tally.id, "base"], got[tally.id, "candidate"]) for tally in tallies]
 
     def flakiness(self) -> float:
         """A cautious estimate of the share of cases that are flaky, from those run twice on one arm."""
-        repeated = [tally for tally in self.tallies.values() if tally.pairs]
+        repeated = [tally for tally in self.paired if tally.pairs]
         return (sum(tally.flaky for tally in repeated) + 1) / (len(repeated) + 1)
 
     def _round(self, asked: Sequence[tuple[str, Arm]]) -> Sequence[Status]:
@@ -101,14 +104,14 @@ class Ledger:
 
 def _enter(tally: Tally, base: Status, candidate: Status) -> tuple[Status, Status]:
     """Count a pair. A skip on the candidate alone is a failure, and so is an error that only it keeps causing."""
-    tally.base_erred |= base == "error"
     tally.answered |= candidate != "error"
     tally.skipped |= base == "skip"
-    to_blame = not tally.answered and not tally.base_erred and (tally.pairs or tally.spoilt + 1 >= TRIES)
-    if candidate == "skip" or to_blame:
+    alone = not tally.answered and base != "error"
+    tally.blamed += alone
+    if candidate == "skip" or (alone and tally.blamed >= TRIES):
         candidate = "fail"
     if "error" in (base, candidate):
-        tally.spoilt += 1
+        tally.spoilt = 0 if alone else tally.spoilt + 1
     elif base != "skip":
         tally.spoilt = 0
         tally.base, tally.candidate = _count(tally.base, base), _count(tally.candidate, candidate)

@@ -1,7 +1,6 @@
 """One sequential test, used twice: for gain, and with passes and failures swapped, for loss."""
 
 import heapq
-import math
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
@@ -12,10 +11,10 @@ from .bets import Bets
 from .ledger import Counts, Ledger, Tally
 from .stats import mcnemar_exact, tabulate
 
-SMALLEST_ROUND = 8  # In pairs, where that many are promising.
+SMALLEST_ROUND = 8  # In pairs.
 FOCUS = 0.1  # One gain is enough, so a round leaves out the cases with less than this share of the best one's promise.
 # A case is named as changed at these odds from all its results, or at this evidence from its own pairs.
-SURE_ODDS, SURE_EVIDENCE = 400, 20
+SURE_ODDS, SURE_EVIDENCE = 1000, 30
 LIKELY_ODDS = 10  # Once a change is proven, other cases are followed up at these odds.
 DRY_SPELL = 48  # This many pairs with no win end the search for a small change to many cases.
 
@@ -39,6 +38,8 @@ class Search:
         self._ledger, self._aim = ledger, aim
         self._cases = [ledger.tallies[case_id] for case_id in aim.priors]
         self._odds = {tally.id: self._weigh(tally) for tally in self._cases}
+        # Most cases of a large suite show nothing, and need not be looked over in every round.
+        self._watched = {tally.id: tally for tally in self._cases if self._stirs(tally)}
         self._bets = Bets({tally.id: self._promise(tally) for tally in self._cases})
         self._lean = hunch.lean((self._before(tally), self._score(tally.candidate)) for tally in self._cases)
         self._peak = 1.0
@@ -57,10 +58,8 @@ class Search:
 
     def follow_up(self, also: Iterable[Tally] = ()) -> None:
         """Find out about the cases that already look changed, of its own and among those `also` given."""
-        for tally in also:
-            if tally.id not in self._odds:
-                self._cases.append(tally)
-                self._odds[tally.id] = self._weigh(tally)
+        self._watched |= {tally.id: tally for tally in also if self._score(tally.candidate)[0]}
+        self._odds |= {case_id: self._weigh(tally) for case_id, tally in self._watched.items()}
         while self._play([tally for tally in self._unnamed() if not tally.stuck]):
             pass
 
@@ -80,7 +79,7 @@ class Search:
         if not self.proven:
             return []
         flakiness = self._ledger.flakiness()
-        return [tally.id for tally in self._cases if self._sure(tally, flakiness)]
+        return [tally.id for tally in self._watched.values() if self._sure(tally, flakiness)]
 
     def evidence(self) -> Evidence:
         table = tabulate((pair.base, pair.candidate) for pair in self._pairs)
@@ -95,19 +94,26 @@ class Search:
         )
 
     def _next(self) -> list[Tally]:
+        """Every lead to a loss has to be cleared, so all go in one round. For gain, the best may be enough."""
         leads = [tally for tally in self.leads() if not tally.stuck]
-        if leads and self._aim.gain:
-            bar = FOCUS * max(map(self._promise, leads))
-            return [tally for tally in leads if self._promise(tally) >= bar]
-        return list(dict.fromkeys(leads + self._noisy())) if self.drifting() else leads
-
-    def _play(self, cases: list[Tally]) -> bool:
-        """Pair the best of `cases` in one round, and tell whether any was run."""
         # Rounds grow with the test, so that their number stays small however long it runs.
         size = max(SMALLEST_ROUND, self._ledger.width // 2, len(self._pairs) // 4)
-        chosen = heapq.nlargest(min(size, self._ledger.pairs_left), cases, key=self._promise)
+        if leads and self._aim.gain:
+            bar = FOCUS * max(map(self._promise, leads))
+            return self._best(size, [tally for tally in leads if self._promise(tally) >= bar])
+        return list(dict.fromkeys(leads + self._best(size, self._noisy()))) if self.drifting() else leads
+
+    def _best(self, count: int, cases: list[Tally]) -> list[Tally]:
+        return heapq.nlargest(count, cases, key=self._promise)
+
+    def _play(self, cases: list[Tally]) -> bool:
+        """Pair `cases` in one round, as far as the budget goes, and tell whether any was run."""
+        left = self._ledger.pairs_left
+        # Where it cannot stretch to all, half is kept back for pressing the ones that win.
+        chosen = self._best(left if len(cases) <= left else (left + 1) // 2, cases)
         for tally, (base, candidate) in zip(chosen, self._ledger.pair(chosen), strict=True):
             self._bet(tally, base, candidate)
+            self._watched[tally.id] = tally
             self._odds[tally.id] = self._weigh(tally)
         # Read only between rounds, so that a proof takes in every pair that was run.
         self._peak = max(self._peak, self._bets.evidence)
@@ -132,14 +138,14 @@ class Search:
         """A deterministic case is settled by one pair, or by a screen that is not a hit."""
         return [
             tally
-            for tally in self._cases
+            for tally in self._watched.values()
             if not tally.skipped
             and not (tally.deterministic and (tally.id in self.tried or self._score(tally.candidate)[1]))
         ]
 
     def _unnamed(self) -> list[Tally]:
         known = self.tried.intersection(self.changed())
-        steady = not any(tally.flaky for tally in self._ledger.tallies.values())
+        steady = not any(tally.flaky for tally in self._ledger.paired)
         return [
             tally
             for tally in self._unsettled()
@@ -148,6 +154,9 @@ class Search:
 
     def _noisy(self) -> list[Tally]:
         return [tally for tally in self._cases if not (tally.stuck or tally.deterministic or tally.skipped)]
+
+    def _stirs(self, tally: Tally) -> bool:
+        return bool(self._score(tally.candidate)[0]) or self._promise(tally) >= 1 or tally.id in self._aim.owed
 
     def _is_owed(self, tally: Tally) -> bool:
         return tally.id in self._aim.owed and tally.id not in self.tried
