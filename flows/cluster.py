@@ -1,0 +1,95 @@
+"""Shards as Prefect tasks on the workers of a Dask scheduler."""
+
+import concurrent.futures
+import contextlib
+import contextvars
+import threading
+from collections.abc import Iterator
+
+import distributed
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+from prefect_dask import DaskTaskRunner
+
+from kaizen_core.loop import shard_worker, shards
+from kaizen_core.records.errors import KaizenError, Outage
+
+WORKER_WAIT = 120
+_POLL_SECONDS = 5
+_LOST = (OSError, distributed.KilledWorker, concurrent.futures.CancelledError)
+
+
+@task(name="shard", cache_policy=NO_CACHE, persist_result=False, retries=0)
+def run_shard(shard: shards.Shard) -> shards.Done | None:
+    worker = distributed.get_worker()
+    state = worker.state.tasks[worker.get_current_task()]
+    # Dask cannot interrupt a task, but marks it once nobody waits for it, even if the flow's process was killed.
+    return shard_worker.work(shard, lambda: state.state != "cancelled")
+
+
+@contextlib.contextmanager
+def connect(address: str) -> Iterator[shards.Sender]:
+    """Call this in a flow. The scheduler is first reached by a stage, which can wait out its absence."""
+    with contextlib.closing(_Cluster(address)) as cluster:
+        yield shards.Sender(cluster.send, cluster.slots)
+
+
+class _Cluster:
+    def __init__(self, address: str) -> None:
+        self._address = address
+        # Shards are sent from threads that have no Prefect context. The flow's holds nothing of the session.
+        self._context = contextvars.copy_context()
+        self._stack = contextlib.ExitStack()
+        self._runner: DaskTaskRunner | None = None
+        self._lock = threading.Lock()
+        self._closed = False
+
+    def slots(self) -> int:
+        with self._outages():
+            client = self._connected().client
+            client.wait_for_workers(1, timeout=WORKER_WAIT)
+            return max(1, sum(client.nthreads().values()))
+
+    def send(self, shard: shards.Shard) -> shards.Done | None:
+        """If a worker is lost, Dask gives its shard to another."""
+        try:
+            with self._outages():
+                runner = self._connected()
+                future = self._context.copy().run(runner.submit, run_shard, {"shard": shard})
+                while not _finishes(future.wrapped_future):
+                    runner.client.wait_for_workers(1, timeout=WORKER_WAIT)
+                done: shards.Done | None = future.result()
+                return done
+        except KaizenError as problem:
+            return shards.Done([], problem)
+
+    def close(self) -> None:
+        self._closed = True
+        self._stack.close()
+
+    def _connected(self) -> DaskTaskRunner:
+        with self._lock:
+            if self._closed:
+                raise Outage("The run was stopped.")
+            if not self._runner or self._runner.client.status != "running":
+                self._runner = None
+                runner = self._stack.enter_context(DaskTaskRunner(address=self._address))
+                try:
+                    runner.client  # noqa: B018 - connects.
+                except ValueError as problem:
+                    raise KaizenError(f"`dask` is not an address such as tcp://host:8786: {problem}") from problem
+                self._runner = runner
+            return self._runner
+
+    @contextlib.contextmanager
+    def _outages(self) -> Iterator[None]:
+        try:
+            yield
+        except _LOST as problem:
+            raise Outage(f"The Dask cluster at {self._address} failed us: {problem}") from problem
+
+
+def _finishes(future: distributed.Future) -> bool:
+    with contextlib.suppress(TimeoutError):
+        future.exception(timeout=_POLL_SECONDS)
+    return bool(future.done())

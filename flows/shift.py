@@ -1,0 +1,146 @@
+"""One flow run: its session, deadline, credentials, retries and report."""
+
+import contextlib
+import dataclasses
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar, cast
+from urllib.parse import quote
+
+from prefect import get_run_logger, task
+from prefect.artifacts import create_markdown_artifact
+from prefect.blocks.system import Secret
+from prefect.cache_policies import NO_CACHE
+from prefect.runtime import flow_run
+from prefect.states import Completed, Failed, State
+from prefect.utilities.timeout import timeout
+
+from kaizen_core.loop.session import Session, open_session
+from kaizen_core.records.errors import KaizenError, Outage
+from kaizen_core.records.watcher import Watcher
+from kaizen_core.redact import learn
+from kaizen_core.report.document import Report, printable
+from kaizen_core.report.markdown import escape, markdown
+
+T = TypeVar("T")
+
+_UNTOLD = 2
+"""Exit codes from here up mean that the work was not done. Below, a failing case or a rejected patch is a result."""
+
+
+class Terms(NamedTuple):
+    """The parameters that every flow has."""
+
+    config: str
+    max_cost: float | None
+    timeout: float
+    retry_delays: Sequence[float]
+    secrets: Mapping[str, str] | None
+    dask: str | None = None
+
+
+class Shift:
+    def __init__(self, session: Session, retry_delays: Sequence[float], pages: list[tuple[Report, str]]) -> None:
+        self.session = session
+        self._retry_delays = retry_delays
+        self._pages = pages
+
+    def stage(self, name: str, work: Callable[[], T], outage: Callable[[T], str | None] = lambda _: None) -> T:
+        """Do `work` as a task, and again after each delay while it raises `Outage` or its result tells of an `outage`.
+
+        Gives the last result. The work and its result pass Prefect by, so neither a key nor a cached result can.
+        """
+        ends: list[T | KaizenError] = []
+
+        def attempt() -> State[Any] | None:
+            try:
+                ends.append(result := work())
+            except KaizenError as problem:
+                ends.append(problem)
+                return Failed(message=printable(str(problem)), name="Outage" if isinstance(problem, Outage) else None)
+            return Failed(message=printable(why), name="Outage") if (why := outage(result)) else None
+
+        task(
+            attempt,
+            name=name,
+            retries=len(self._retry_delays),
+            retry_delay_seconds=list(self._retry_delays),
+            retry_condition_fn=lambda task, task_run, state: state.name == "Outage",
+            cache_policy=NO_CACHE,
+            persist_result=False,
+        )(return_state=True).result(raise_on_failure=not ends)
+        if isinstance(ends[-1], KaizenError):
+            raise ends[-1]
+        return ends[-1]
+
+    def report(self, report: Report, links: Mapping[str, str] | None = None) -> None:
+        """Add to the flow run's artifact. `links` are pull requests, by branch."""
+        self.session.watcher.note(report.summary)
+        lines = (
+            f"- [Pull request for {escape(name)}]({quote(url, safe=':/')})\n" for name, url in (links or {}).items()
+        )
+        self._pages.append((report, "".join(lines)))
+
+
+def work_shift(kind: str, terms: Terms, body: Callable[[Shift], object]) -> State[Any]:
+    """Gives the flow run's last state. Whatever was reported becomes an artifact, however the run ends."""
+    pages: list[tuple[Report, str]] = []
+    key = f"kaizen-{kind}"
+    try:
+        with timeout(terms.timeout), contextlib.ExitStack() as stack:
+            session = _open(terms, stack)
+            key = "-".join([key, *re.findall("[a-z0-9]+", session.suite.name.lower())])
+            body(Shift(session, terms.retry_delays, pages))
+    except KaizenError as problem:
+        get_run_logger().error(printable(str(problem)))
+        pages.append((Report(str(problem), exit_code=_UNTOLD), ""))
+    except TimeoutError:
+        pages.append((Report(f"Timed out after {terms.timeout:g} s. Finished trials are stored."), ""))
+        return Failed(message=_summary(pages), name="TimedOut")
+    finally:
+        if pages:
+            text = "\n---\n\n".join(f"{links}\n{markdown(report)}" for report, links in pages)
+            create_markdown_artifact(text, key, escape(_summary(pages)))
+    done = all(report.exit_code < _UNTOLD for report, _ in pages)
+    return (Completed if done else Failed)(message=_summary(pages))
+
+
+def _summary(pages: list[tuple[Report, str]]) -> str:
+    return printable(" ".join(report.summary for report, _ in pages))
+
+
+def _open(terms: Terms, stack: contextlib.ExitStack) -> Session:
+    session = open_session(Path(terms.config), _Log(), terms.max_cost)
+    # With Prefect's own variables, an agent or a fixer could read every Secret block.
+    env = {name: value for name, value in session.env.items() if not name.startswith("PREFECT_")}
+    env |= {name: _secret(name, block) for name, block in (terms.secrets or {}).items()}
+    session = dataclasses.replace(session, env=env, flow_run_id=flow_run.id)
+    if not terms.dask:
+        return session
+    try:
+        from .cluster import connect
+    except ModuleNotFoundError as problem:
+        raise KaizenError("`dask` needs an extra: pip install 'kaizen-evals[dask]'") from problem
+    return dataclasses.replace(session, remote=stack.enter_context(connect(terms.dask)))
+
+
+def _secret(name: str, block: str) -> str:
+    try:
+        value = str(cast(Secret[Any], Secret.load(block)).get())
+    except ValueError:
+        # The name is not repeated, since a common slip is to give the secret itself.
+        raise KaizenError(f"`secrets` names no Secret block for {name}. Create one, and give its name.") from None
+    learn({"SECRET": value})  # Whatever its variable is called.
+    return value
+
+
+class _Log(Watcher):
+    def __init__(self) -> None:
+        self._logger = get_run_logger()  # Now, since the threads that run trials have no Prefect context.
+
+    def note(self, text: str) -> None:
+        self._logger.info(printable(text))
+
+    def stage(self, name: str, total: int | None = None) -> None:
+        self.note(name if total is None else f"{name}: {total:,} to run")

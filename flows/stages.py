@@ -1,0 +1,139 @@
+"""The loop's steps as tasks, and which of their results are outages."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from prefect.events import emit_event
+
+from kaizen_core.loop import evaluating, fixing, publishing, regressions, running
+from kaizen_core.loop.lab import repository, resolve
+from kaizen_core.loop.recording import new_id
+from kaizen_core.loop.session import Session
+from kaizen_core.records.base import replace
+from kaizen_core.records.errors import KaizenError, Outage
+from kaizen_core.records.results import FixResult, RunResult
+from kaizen_core.records.verdict import Evaluation
+from kaizen_core.redact import redacted
+from kaizen_core.repo.state import State
+from kaizen_core.report.document import Grid, Report, count, listed, shorten
+from kaizen_core.report.fix import fix_report
+from kaizen_core.report.run import run_report
+from kaizen_core.report.verdict import evaluation_report
+
+from .shift import Shift
+
+REGRESSION = "kaizen.regression"
+_CASES_IN_EVENT = 100
+
+
+class Tip(NamedTuple):
+    branch: str | None
+    commit: str | None
+    """None outside a git repository, where the folder is tested as it is."""
+
+
+def fetch(shift: Shift, branch: str | None) -> Tip:
+    """The newest commit of `branch`, by default the base branch: origin's if it has one, else the local one."""
+    session = shift.session
+    branch = branch or session.suite.gate.base_branch or session.state.branch
+    if not session.state.commit or not branch:
+        return Tip(None, session.state.commit)
+    tip = Tip(branch, commit := shift.stage("fetch", lambda: _newest(session, branch)))
+    session.watcher.note(f"{branch} is at {commit[:10]}.")
+    return tip
+
+
+def run(shift: Shift, kind: Literal["run", "baseline"], tip: Tip, options: running.RunOptions) -> RunResult:
+    """Every try goes on with one stored run, so only its missing and errored trials are paid for."""
+    session = shift.session
+    if tip.commit:
+        session = dataclasses.replace(session, state=State(session.state.top, tip.commit, tip.branch))
+    begun = (
+        each.run_id
+        for each in session.store.runs()
+        if each.flow_run_id == session.flow_run_id and each.commit == tip.commit and each.kind == kind
+    )
+    options = replace(options, ref=tip.commit, run_id=next(begun, new_id()), retry_errors=True)
+    step = running.run if kind == "run" else running.baseline
+    result = shift.stage(kind, lambda: step(session, options), _untold)
+    shift.report(run_report(result))
+    if not result.stopped and any(case.status == "fail" for case in result.cases):
+        _announce(shift, result, shift.stage("confirm", lambda: regressions.confirm(session, result)))
+    return result
+
+
+def fix(shift: Shift, tip: Tip, fixer: str | None, open_pr: bool, max_open: int) -> None:
+    # A fixer's trials stay on this machine, where it can be kept from the keys.
+    session = dataclasses.replace(shift.session, remote=None)
+    options = fixing.FixOptions(fixer, base_branch=tip.branch, ref=tip.commit)
+    found = result = shift.stage("fix", lambda: fixing.fix(session, options), _unfixed)
+    if open_pr and any(each.branch for each in found.fixes):
+        result = shift.stage("publish", lambda: publishing.publish(session, found, max_open=max_open))
+    for each in result.fixes:
+        if note := each.pr_url or each.next_step:
+            session.watcher.note(note)
+    shift.report(fix_report(result), {each.branch: each.pr_url for each in result.fixes if each.branch and each.pr_url})
+
+
+def evaluate(shift: Shift, branch: str | None, base: str | None, failing: Sequence[str], full: bool) -> None:
+    session = shift.session
+    commit = fetch(shift, branch).commit if branch else None
+    if commit and not base and (tip := fetch(shift, None)).commit != commit and tip.commit:
+        base = repository(session).ask("merge-base", tip.commit, commit)
+    options = evaluating.EvaluateOptions(failing, base, full, commit)
+    shift.report(evaluation_report(shift.stage("evaluate", lambda: evaluating.evaluate(session, options), _unjudged)))
+
+
+def _newest(session: Session, branch: str) -> str:
+    repo = repository(session)
+    with session.store.lock("fetch"):  # Git refuses two updates of one ref at once.
+        try:
+            fetched = repo.fetch(branch)
+        except KaizenError as problem:
+            if "couldn't find remote ref" not in str(problem):
+                raise Outage(str(problem)) from problem
+            fetched = None
+    return fetched or resolve(repo, branch)
+
+
+def _untold(result: RunResult) -> str | None:
+    erred = [case for case in result.cases if case.errors]
+    if result.stopped or not erred:
+        return None
+    return f"{count(len(erred), 'case')} could not be told. {erred[0].id}: {shorten(erred[0].reason, 300)}"
+
+
+def _unfixed(result: FixResult) -> str | None:
+    if result.stopped:
+        return result.stopped if result.outage else None
+    if result.errors and not result.fixes:
+        return f"Could not be told: {listed(result.errors)}."
+    return next(filter(None, (_unjudged(each.evaluation) for each in result.fixes if each.evaluation)), None)
+
+
+def _unjudged(evaluation: Evaluation) -> str | None:
+    result = evaluation.result
+    stopped = result.verdict == "inconclusive" and result.stopped_by == "errors"
+    return f"{count(result.errors, 'trial')} of the gate ended in errors." if stopped else None
+
+
+def _announce(shift: Shift, result: RunResult, found: list[regressions.Regression]) -> None:
+    """One event for the run, however many cases broke."""
+    if not found:
+        return
+    run, since = result.run, found[0].last_passed
+    assert run.commit
+    commits = f"{since[:10]}..{run.commit[:10]}"
+    where = "with no new commit: look outside the repository" if since == run.commit else f"somewhere in {commits}"
+    summary = f"{run.suite}: {listed([each.case_id for each in found], 5)} stopped passing {where}."
+    cases = [
+        {"id": each.case_id, "last_passed": each.last_passed, "reason": shorten(each.reason, 300)}
+        for each in found[:_CASES_IN_EVENT]
+    ]
+    payload = {"summary": summary, "suite": run.suite, "branch": run.branch, "run_id": run.run_id, "commit": run.commit}
+    payload_rest = {"commits": commits, "count": len(found), "cases": cases}
+    resource = {"prefect.resource.id": f"kaizen.suite.{run.suite}", "prefect.resource.name": run.suite}
+    emit_event(REGRESSION, resource, payload=redacted({**payload, **payload_rest}))
+    rows = [[case["id"], case["last_passed"][:10], case["reason"]] for case in cases]
+    shift.report(Report(summary, [Grid(["case", "last passed on", "reason"], rows)]))
