@@ -23,16 +23,16 @@ _URL_PASSWORD = re.compile(r"://[^\s/:@]*:([^\s/@]+)@")
 _SHAPES = {
     opening: re.compile(pattern)
     for opening, pattern in {
-        "sk-": r"\bsk-(?=[\w-]{0,200}[0-9A-Z])[\w-]{20,}",
-        "k_live_": r"\b[sr]k_live_\w{16,}",
-        "gh": r"\bgh[pousr]_[A-Za-z0-9]{30,}",
+        "sk-": r"(?:\b|(?<=\\[nrt]))sk-(?=[\w-]{0,200}[0-9A-Z])[\w-]{20,}",  # In JSON, a line starts after `\n`.
+        "k_live_": r"[sr]k_live_\w{16,}",
+        "gh": r"gh[pousr]_[A-Za-z0-9]{30,}",
         "github_pat_": r"github_pat_\w{30,}",
         "glpat-": r"glpat-[\w-]{20,}",
         "AIza": r"AIza[\w-]{35}",
         "AKIA": r"AKIA[0-9A-Z]{16}",
         "xox": r"xox[abprs]-[\w-]{10,}",
-        "hf_": r"\bhf_[A-Za-z0-9]{30,}",
-        "eyJ": r"(?<![\w-])eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,}",
+        "hf_": r"hf_[A-Za-z0-9]{30,}",
+        "eyJ": r"(?:(?<![\w-])|(?<=\\[nrt]))eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,}",
         "PRIVATE KEY": r"-----BEGIN [A-Z ]*PRIVATE KEY-----[\w\s\\+/=:,]*(-----END [A-Z ]*PRIVATE KEY-----)?",
     }.items()
 }
@@ -51,12 +51,16 @@ def is_secret(name: str, value: str) -> bool:
 def learn(env: Mapping[str, str]) -> None:
     """Hide these variables' secret values from now on. Secrets are never unlearnt, so this is process-wide."""
     global _values
-    found = set(_values)
-    for name, value in env.items():
-        if is_secret(name, value):
-            found.update(v for v in _URL_PASSWORD.findall(value) or [value.strip()] if len(v) >= _SHORTEST)
-    found.update([msgspec.json.encode(value)[1:-1].decode() for value in found if value.isprintable() or "\n" in value])
-    _values = sorted(found, key=len, reverse=True)
+    found = {
+        secret
+        for name, value in env.items()
+        if is_secret(name, value)
+        for secret in _URL_PASSWORD.findall(value) or [value.encode(errors="replace").decode().strip()]
+        if len(secret) >= _SHORTEST
+    }
+    for _ in range(2):  # As it stands in an output that is JSON, and in the JSON of a record that holds that.
+        found |= {msgspec.json.encode(secret)[1:-1].decode() for secret in found}
+    _values = sorted(found.union(_values), key=len, reverse=True)
 
 
 def redact(text: str) -> str:
@@ -72,9 +76,7 @@ def redact(text: str) -> str:
 def redacted(value: T) -> T:
     """A record or plain data, with every text in it redacted."""
     encoded = msgspec.json.encode(value).decode()
-    # Escapes hide word boundaries: a key at the start of a line follows an `n`.
-    probe = encoded + encoded.replace("\\n", " ").replace("\\t", " ") if "\\" in encoded else encoded
-    return value if redact(probe) == probe else cast(T, _walk(value))
+    return value if redact(encoded) == encoded else cast(T, _walk(value))
 
 
 def _walk(value: Any) -> Any:

@@ -5,13 +5,13 @@ from typing import Any
 
 from msgspec import UNSET
 
-from ..records.base import as_list, as_text
+from ..records.base import as_list, as_text, decoded
 from ..records.expect import Expect
 from ..records.suite import Case
 from ..records.trial import Score, ToolCall, Trace
 from ..redact import redact
 from .judge import Ask, Question
-from .values import decoded, lookup
+from .values import lookup
 
 MAX_RESULT = 20_000
 

@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 from msgspec import UNSET
 
-from ..records.base import as_list, as_text
+from ..records.base import as_list, as_text, decoded
 from ..records.expect import Expect
 from ..records.trial import Score, Trace
 from ..redact import redacted
-from .values import Undecided, contrast, decoded, has_fields, same, search, show
+from .values import Undecided, contrast, has_fields, same, search, show
 
 
 def exact_scores(expect: Expect, trace: Trace) -> Iterator[Score]:

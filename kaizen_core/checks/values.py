@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import UNSET
 
-from ..records.base import as_text
+from ..records.base import as_text, decoded
 from ..redact import redact
 
 PATTERN_SECONDS = 2
@@ -54,11 +54,6 @@ def search(pattern: str, value: Any) -> bool:
         raise Undecided(f"The pattern {pattern!r} could not be applied ({problem}). Simplify it.") from problem
 
 
-def decoded(value: Any) -> Any:
-    """The data in JSON text. Anything else comes back as it is."""
-    return _from_json(value, value) if isinstance(value, str) else value
-
-
 def lookup(value: Any, path: str) -> Any:
     r"""Follow `a.0.b` through maps, lists, and text that holds JSON or YAML. `\.` is a dot. UNSET if absent."""
     if isinstance(value, dict) and path in value:
@@ -96,7 +91,7 @@ def contrast(value: Any, wanted: Any) -> str:
 def _convert(text: str, like: Any) -> Any:
     if kind(like) == "number":
         return _number(text, UNSET)
-    return _from_json(text.lower() if isinstance(like, bool) else text, UNSET)
+    return decoded(text.lower() if isinstance(like, bool) else text, UNSET)
 
 
 def _number(text: str, default: Any) -> Any:
@@ -105,16 +100,9 @@ def _number(text: str, default: Any) -> Any:
     return int(text) if text.lstrip("+-").isdecimal() else float(text)
 
 
-def _from_json(text: str, default: Any) -> Any:
-    try:
-        return msgspec.json.decode(text)
-    except (ValueError, RecursionError):
-        return default
-
-
 @functools.lru_cache(maxsize=16)
 def _document(text: str) -> Any:
-    if (data := _from_json(text, UNSET)) is not UNSET:
+    if (data := decoded(text, UNSET)) is not UNSET:
         return data
     import yaml
 
@@ -122,7 +110,7 @@ def _document(text: str) -> Any:
         """Types only what JSON would, so that `no` and dates stay text, as they do in a suite file."""
 
         def construct_scalar(self, node: Any) -> Any:
-            return node.value if node.style else _from_json(node.value or "null", node.value)
+            return node.value if node.style else decoded(node.value or "null", node.value)
 
         def construct_mapping(self, node: Any, deep: bool = False) -> Any:
             return {as_text(key): part for key, part in super().construct_mapping(node, deep).items()}

@@ -29,9 +29,14 @@ def demo(fixer: str, history: bool, folder: Path | None) -> Report:
 @click.command()
 @click.argument("folder", default=".", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--adapter", type=click.Choice(["pytest", "dotnet", "npm"]), help="[default: what the project uses]")
+@click.option("--prefect", is_flag=True, help="Write a prefect.yaml that schedules the suite, instead.")
 @reports
-def init(folder: Path, adapter: str | None) -> Report:
+def init(folder: Path, adapter: str | None, prefect: bool) -> Report:
     """Write a short suite for a project. Never overwrites."""
+    if prefect:
+        from .schedule import init_prefect
+
+        return init_prefect(folder)
     path = api.init(folder, adapter)
     option = "" if folder == Path() else f" --config {shlex.quote(str(path))}"
     return Report(f"Wrote {path}.", [Text(f"Read it, then run `kaizen run{option}`.")], {"path": str(path)})

@@ -53,7 +53,7 @@ class Bench:
     def run(self, jobs: Sequence[Job], sink: Sink, *, chained: bool = False) -> None:
         """Cases that are `chained` rely on what earlier ones left in memory, so they share processes, this once."""
         if self.session.remote:
-            return self.session.remote(self, jobs, sink)
+            return self.session.remote(self, jobs, sink, chained)
         self.clean()
         self._used = True
         budget = self.session.budget

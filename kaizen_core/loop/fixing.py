@@ -32,6 +32,10 @@ class FixOptions(Record, frozen=True):
     base_branch: str | None = None
     ref: str | None = None
     """The commit to start from, where that is not the local tip of the base branch."""
+    settled: Sequence[Fix] = ()
+    """From an earlier try of this same call, which an outage cut short. Their cases are not attempted again."""
+    subject: str | None = None
+    """The first line of each commit's message."""
 
 
 def fix(session: Session, options: FixOptions) -> FixResult:
@@ -42,7 +46,7 @@ def fix(session: Session, options: FixOptions) -> FixResult:
     with session.store.lock("fix"), open_lab(session, options.ref or branch or "HEAD", own_suite=True) as lab:
         session = lab.session
         baseline = ensure_baseline(lab, runnable(session.suite))
-        result = FixResult(None, lab.commit, branch, errors=baseline.having("error"))
+        result = FixResult(None, lab.commit, branch, list(options.settled), errors=baseline.having("error"))
         if not (failing := _chosen(baseline, options)):
             return result
         with recording(session, new_run(session, "fix")) as recorder:
@@ -56,7 +60,7 @@ def _fix_all(
     session = lab.session
     fixer = choose(options.fixer or session.suite.fixer.backend, session.suite, session.env)
     earlier = session.store.fixes()
-    fixes: list[Fix] = []
+    fixes = list(result.fixes)
     attempts = Attempts(lab, recorder, baseline, fixer, options.max_retries or session.suite.fixer.max_retries, earlier)
     try:
         again = _run_again(lab, recorder, baseline, failing)
@@ -69,7 +73,7 @@ def _fix_all(
         while left:
             cause = group(left)[0]
             best = _proven_before(earlier, lab.commit, cause) or attempts.best(cause, [trial.case_id for trial in left])
-            fixes.append(_branch(lab, recorder, best, earlier) if is_accepted(best) else best)
+            fixes.append(_branch(lab, recorder, best, earlier, options.subject) if is_accepted(best) else best)
             # What an accepted patch leaves of its group may have another cause, and so goes round again.
             done = {*best.cases, *(best.hidden if best.overfitted else ())}
             rest = [trial for trial in cause if trial.case_id not in done]
@@ -85,7 +89,8 @@ def _chosen(baseline: Baseline, options: FixOptions) -> list[str]:
     cases = list(baseline.cases.values())
     parents = {case.parent for case in cases if case.tests}
     ids = [f"{name}::*" if name in parents and name not in baseline.cases else name for name in options.ids]
-    return [case.id for case in select(cases, ids, options.tags) if baseline.status.get(case.id) == "fail"]
+    failing = set(baseline.having("fail")).difference(*(fix.cases for fix in options.settled))
+    return [case.id for case in select(cases, ids, options.tags) if case.id in failing]
 
 
 def _run_again(lab: Lab, recorder: Recorder, baseline: Baseline, failing: list[str]) -> list[Trial]:
@@ -106,7 +111,7 @@ def _proven_before(earlier: list[Fix], base: str, cause: list[Trial]) -> Fix | N
     return next((f for f in earlier if f.base == base and f.verdict == "fix" and f.branch and ids & set(f.cases)), None)
 
 
-def _branch(lab: Lab, recorder: Recorder, fix: Fix, earlier: list[Fix]) -> Fix:
+def _branch(lab: Lab, recorder: Recorder, fix: Fix, earlier: list[Fix], subject: str | None) -> Fix:
     """The very tree that the gate judged, as one commit."""
     assert fix.tree
     same_cause = [old for old in earlier if old.fingerprint == fix.fingerprint and old.branch]
@@ -114,7 +119,8 @@ def _branch(lab: Lab, recorder: Recorder, fix: Fix, earlier: list[Fix]) -> Fix:
     name = f"{lab.session.suite.gate.branch_prefix.rstrip('/')}/{slug}-{fix.fingerprint[:6]}"
     ours = {old.tree for old in same_cause if old.tree}
     name = (same_cause[-1].branch if same_cause else None) or name
-    fix = replace(fix, branch=lab.repo.make_branch(name, lab.commit, fix.tree, commit_message(fix), ours))
+    message = f"{subject}\n\n{commit_message(fix)}" if subject else commit_message(fix)
+    fix = replace(fix, branch=lab.repo.make_branch(name, lab.commit, fix.tree, message, ours))
     # What an earlier run paid for is not counted again.
     recorder.add(fix if fix.evaluation and fix.evaluation.run_id == recorder.run.run_id else replace(fix, usage=[]))
     return fix

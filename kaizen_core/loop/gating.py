@@ -37,7 +37,7 @@ def make_plan(lab: Lab, recorder: Recorder, baseline: Baseline, failing: list[st
     session = lab.session
     gate, cases = session.suite.gate, list(baseline.cases.values())
     near = treatment(cases, failing)
-    control = session.store.draw_control(recorder.run.run_id, cases, near, gate)  # RECORD
+    control = session.store.draw_control(recorder.run.run_id, cases, near, gate, record=fields.get("thorough", False))
     history = session.store.history()
     return Plan(
         cases=cases,
@@ -86,6 +86,8 @@ def _record_coverage(lab: Lab, recorder: Recorder, plan: Plan, ran: set[str]) ->
     splits: dict[Any, set[str]] = {"sweep": ran - near - control}
     if not plan.thorough:
         splits |= {"treatment": near, "control": ran & control}
+        if ran & control:  # Only then has the rotation moved on, and the others waited.
+            splits["waiting"] = {case.id for case in plan.cases} - near - ran
     for split, ids in splits.items():
         if cases := [case for case in plan.cases if case.id in ids]:
             lab.session.store.cover(recorder.run.run_id, cases, split)

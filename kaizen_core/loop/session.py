@@ -53,8 +53,8 @@ class Session:
     watcher: Watcher
     budget: Budget
     flow_run_id: str | None = None
-    remote: "Callable[[Bench, Sequence[Job], Sink], None] | None" = None
-    """Runs a worktree's jobs on other machines, in place of this one."""
+    remote: "Callable[[Bench, Sequence[Job], Sink, bool], None] | None" = None
+    """Runs a worktree's jobs on other machines, in place of this one. It takes the arguments of `Bench.run`."""
 
 
 def open_session(config: Path, watcher: Watcher | None = None, max_cost: float | None = None) -> Session:

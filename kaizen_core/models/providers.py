@@ -64,6 +64,8 @@ def choose(role: Role, settings: Models, env: Mapping[str, str]) -> tuple[str, s
             return _split(name)
         example = "azure:DEPLOYMENT" if settings.azure else "openai:NAME"
         raise KaizenError(f"The suite gives a model address but no model. Set `model.{role}_model: {example}`.")
+    if name := env.get(f"KAIZEN_{role.upper()}_MODEL"):
+        return _split(name)
     if role == "judge" and (name := env.get("LLM_MODEL_NAME", "")).startswith("gemini-"):
         return _split(name)  # How Kaizen Agent's users chose their judge.
     for name, provider in PROVIDERS.items():

@@ -1,12 +1,11 @@
 """What every record shares."""
 
+import contextlib
 import hashlib
 from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec.structs import replace
-
-__all__ = ["Argv", "Arm", "Count", "Record", "Seconds", "Share", "Status", "as_list", "as_text", "digest", "replace"]
+from msgspec.structs import replace as replace
 
 Status = Literal["pass", "fail", "error", "skip"]
 """`fail` is the agent's doing. `error` means that we could not tell, and is never a pass."""
@@ -31,6 +30,14 @@ def digest(value: Any) -> str:
 def as_text(value: Any) -> str:
     """Text as it is, and anything else as JSON."""
     return value if isinstance(value, str) else msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+
+
+def decoded(value: Any, default: Any = ...) -> Any:
+    """The data in JSON text. For anything else, `default` if one is given, and otherwise the value as it is."""
+    if isinstance(value, str):
+        with contextlib.suppress(ValueError, RecursionError):
+            return msgspec.json.decode(value)
+    return value if default is ... else default
 
 
 def as_list(value: Any) -> list[Any]:

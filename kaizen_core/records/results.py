@@ -30,8 +30,6 @@ class RunResult(Record, frozen=True):
     usage: list[Usage] = []
     stopped: str | None = None
     """Why it ended early."""
-    newly_failing: dict[str, str | None] = {}
-    """With `confirm`: stable cases that failed and failed again, each with the last commit where it passed."""
 
 
 class FixResult(Record, frozen=True):

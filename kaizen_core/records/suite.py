@@ -23,6 +23,8 @@ class Hooks(Record, frozen=True, omit_defaults=True):
     setup: str | Argv | None = None
     reset: str | Argv | None = None
     teardown: str | Argv | None = None
+    required: bool = True
+    """If not, a hook that fails only warns."""
 
 
 class Case(Record, frozen=True, omit_defaults=True):

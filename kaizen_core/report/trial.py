@@ -22,7 +22,7 @@ def trial_report(run_id: str, trial: Trial) -> Report:
     blocks: list[Block] = [
         Text(", ".join(f"{name} {value}" for name, value in facts.items() if value is not None), True)
     ]
-    said = (f"{message.get('role', '?')}: {as_text(message.get('content', message))}" for message in detail.messages)
+    said = (f"{each.get('role', '?')}: {as_text(each['content'])}" for each in detail.messages if each.get("content"))
     output = msgspec.json.format(trial.output) if trial.output_is_json else trial.output
     for title, text in (
         ("Reason", trial.reason),

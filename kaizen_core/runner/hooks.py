@@ -1,5 +1,6 @@
 """Commands that set state up before trials, and put it back after them."""
 
+import logging
 import subprocess
 import tempfile
 import threading
@@ -10,6 +11,7 @@ from ..records.errors import Outage
 from ..records.protocols import Workspace
 from ..records.suite import Hooks
 from ..records.trial import Trace
+from ..redact import redact
 from ..targets.process import Processes, describe_exit
 
 HOOK_SECONDS = 300
@@ -57,8 +59,14 @@ class HookRunner:
 
     def _run(self, hooks: Hooks | None, name: str) -> str | None:
         """What went wrong, if anything."""
-        if not (command := getattr(hooks, name, None)):
+        if not hooks or not (command := getattr(hooks, name)):
             return None
+        if (problem := self._execute(name, command)) and not hooks.required:
+            logging.getLogger("kaizen").warning("Going on, although %r.", redact(problem))
+            return None
+        return problem
+
+    def _execute(self, name: str, command: str | list[str]) -> str | None:
         argv = ["sh", "-c", command] if isinstance(command, str) else command
         with tempfile.TemporaryFile() as log:  # Not a pipe, which a server would go on writing to.
             try:

@@ -37,7 +37,7 @@ def build(entries: Iterable[tuple[Any, Source]], file: SuiteFile) -> list[Case]:
 
 def _case(raw: Any, source: Source, file: SuiteFile) -> Case:
     if isinstance(raw, dict):
-        raw = translate_case(raw)
+        raw = translate_case(raw, source)
         expect = raw.get("expect") or {}
         if isinstance(expect, dict):
             if file.expect and "command" not in raw:

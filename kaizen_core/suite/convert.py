@@ -92,7 +92,7 @@ def _explain(message: str, keys: Keys, kind: type, source: Source) -> KaizenErro
         subject = f"`{name}`" if name else "this"
         return source.at(*keys).error(f"{subject} must be {wanted}, not {_TYPES.get(mismatch[2], 'that')}. {hint}")
     message = re.sub(r"Expected `(\w+)`", lambda found: f"must be {_TYPES.get(found[1], found[1])}", message)
-    return source.at(*keys).error(f"{f'`{name}` ' if name else ''}{message.rstrip('.')}.")
+    return source.at(*keys).error(f"{f'`{name}`: ' if name else ''}{message.rstrip('.')}.")
 
 
 def _keys_at(kind: type, keys: Keys) -> list[str]:

@@ -10,6 +10,7 @@ from ..records.errors import KaizenError
 
 MAX_BYTES = 256 * 1024 * 1024
 MAX_DEPTH = 100
+TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep. Flatten it."
 
 
 class Source(NamedTuple):

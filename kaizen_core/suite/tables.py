@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from ..records.errors import suggest
-from .source import MAX_BYTES, MAX_DEPTH, Source, read_text
+from .source import MAX_BYTES, MAX_DEPTH, TOO_DEEP, Source, read_text
 
 _CASE_COLUMNS = ("id", "name", "description", "tags", "input", "expected_output", "task_prompt", "command", "timeout")
 _FLAG_COLUMNS = ("deterministic", "skip")
@@ -34,7 +34,7 @@ def read_jsonl(path: Path) -> Iterator[tuple[Any, Source]]:
         except (ValueError, msgspec.DecodeError) as problem:
             raise source.error(f"{problem}. Write each case as one JSON object on one line.") from None
         if too_deep:
-            raise source.error(f"nested more than {MAX_DEPTH} levels deep. Flatten it.")
+            raise source.error(TOO_DEEP)
         yield value, source
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from .source import MAX_BYTES, MAX_DEPTH, Source, read_text
+from .source import MAX_BYTES, MAX_DEPTH, TOO_DEEP, Source, read_text
 
 _WORDS: dict[str, Any] = {"": None, "~": None, "null": None, "Null": None, "NULL": None}
 _WORDS |= dict.fromkeys(("true", "True", "TRUE"), True) | dict.fromkeys(("false", "False", "FALSE"), False)
@@ -26,6 +26,8 @@ def read_yaml(path: Path) -> Any:
         return _Reader(path).document()
     except yaml.MarkedYAMLError as problem:
         line = problem.problem_mark.line + 1 if problem.problem_mark else 1
+        if "maximum" in str(problem.problem):  # The parser's own limit, which it may reach before ours.
+            raise Source(path, line=line).error(TOO_DEEP) from None
         began = f" {problem.context} from line {problem.context_mark.line + 1}" if problem.context_mark else ""
         raise Source(path, line=line).error(f"not valid YAML: {problem.problem}{began}. {_HINT}") from None
     except yaml.reader.ReaderError as problem:
@@ -67,7 +69,7 @@ class _Reader:
             self.size += len(event.value)
             value = event.value if event.style or event.tag else _scalar(event.value, data)
         elif depth >= MAX_DEPTH:
-            raise self.at(event).error(f"nested more than {MAX_DEPTH} levels deep. Flatten it.")
+            raise self.at(event).error(TOO_DEEP)
         elif kind is yaml.MappingStartEvent:
             value = self.mapping(depth + 1, data)
         else:

@@ -8,11 +8,11 @@ from typing import Any
 import msgspec
 
 from ..models.prices import usage_of
-from ..records.base import as_list, as_text, digest, replace
+from ..records.base import as_list, as_text, decoded, digest, replace
 from ..records.trial import ToolCall, Trace, Usage
 from .child.kaizen_capture import ANSWERED, LOG_MARK, REFUSED
 from .streams import reply_of
-from .transcripts import Said, Unreadable, calls_in, from_json, read, read_call
+from .transcripts import Said, Unreadable, calls_in, read, read_call
 
 _TRANSCRIPT_KEYS = ("messages", "transcript")
 _SIGNS = ('"role"', '"type"', '"tool_calls"')
@@ -26,7 +26,7 @@ def observe(trace: Trace, captured: Any = None, given: Any = None) -> Trace:
     """
     output = trace.output
     if isinstance(output, str) and output.startswith(("{", "[")) and any(sign in output for sign in _SIGNS):
-        output = from_json(output)
+        output = decoded(output)
     if isinstance(output, dict | list):
         with contextlib.suppress(Unreadable):
             trace = _from_output(trace, output, given)

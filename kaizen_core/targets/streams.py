@@ -4,16 +4,17 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from .transcripts import Unreadable, from_json
+from ..records.base import decoded
+from .transcripts import Unreadable
 
 Json = dict[str, Any]
 
 
 def reply_of(text: str) -> Json:
     """The reply as it would have been without streaming. Raises `Unreadable`."""
-    if isinstance(whole := from_json(text), dict):
+    if isinstance(whole := decoded(text), dict):
         return whole
-    events = [event for line in re.findall(r"(?m)^data: ?(.*)", text) if isinstance(event := from_json(line), dict)]
+    events = [event for line in re.findall(r"(?m)^data: ?(.*)", text) if isinstance(event := decoded(line), dict)]
     try:
         if any("choices" in event for event in events):
             return _completion(events)

@@ -1,12 +1,11 @@
 """Reads messages in the formats of Anthropic, OpenAI chat and OpenAI Responses into one form."""
 
-import contextlib
 from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
-from ..records.base import as_list, as_text
+from ..records.base import as_list, as_text, decoded
 from ..records.trial import ToolCall
 
 
@@ -38,14 +37,6 @@ _CALL_ITEMS = ("function_call", "tool_call", "custom_tool_call", "mcp_call")
 _HOSTED = "web_search file_search code_interpreter image_generation computer shell local_shell apply_patch"
 _HOSTED_ITEMS = {f"{name}_call": name for name in _HOSTED.split()}
 _SILENT_ITEMS = ("reasoning", "item_reference", "compaction", "mcp_list_tools", "tool_search_", "mcp_approval_")
-
-
-def from_json(value: Any) -> Any:
-    """The data in JSON text. Anything else comes back as it is."""
-    if isinstance(value, str):
-        with contextlib.suppress(ValueError, RecursionError):
-            return msgspec.json.decode(value)
-    return value
 
 
 def read(items: Any) -> list[Said]:
@@ -89,7 +80,7 @@ def read_call(written: Any) -> Call:
     if not isinstance(name, str):
         raise Unreadable
     arguments: Any = next((inner[key] for key in ("arguments", "input", "args", "action") if inner.get(key)), {})
-    return Call(written.get("call_id") or written.get("toolCallId") or written.get("id"), name, from_json(arguments))
+    return Call(written.get("call_id") or written.get("toolCallId") or written.get("id"), name, decoded(arguments))
 
 
 def _unwrap(entry: Any) -> list[dict[str, Any]]:
