@@ -18,6 +18,7 @@ from .process import MAX_OUTPUT, Finished, Processes, describe_exit
 TEMPORARY_FAILURE = 75
 """The exit code by which an agent says that its provider refused it: EX_TEMPFAIL of sysexits.h."""
 
+_CUT = "[earlier output cut]"
 # How a Python program's traceback ends when a model SDK's refusal goes uncaught.
 _REFUSAL = re.compile(
     r"^(anthropic|openai)\.(\w+\.)*"
@@ -39,9 +40,10 @@ class CommandCase:
         except OSError as problem:
             return Trace(error=cannot_start(case.command, problem))
         fault = ending(done, timeout, expected=case.exit_code)
-        if done.overflowed and case.expect.not_contains is not None:
-            fault = fault or f"printed more than {MAX_OUTPUT >> 20} MiB, which is too much to check"
-        return Trace(output=done.stdout + done.stderr, fault=fault and f"The command {fault}.", seconds=done.seconds)
+        trace = Trace(output=done.stdout + done.stderr, fault=fault and f"The command {fault}.", seconds=done.seconds)
+        if not fault and case.expect.not_contains is not None and (done.overflowed or done.stderr.startswith(_CUT)):
+            return replace(trace, error="Only the end of the command's output was kept, so `not_contains` cannot tell.")
+        return trace
 
     def close(self) -> None:
         self._processes.close()

@@ -90,7 +90,7 @@ class McpAgent:
             try:
                 return ("Not run.", True) if lost else server.call(names[call.name], call.arguments, deadline, timeout)
             except Lost as problem:
-                lost.append(_unanswered(server, call.name, problem))
+                lost.append(_unanswered(call.name, problem))
                 return f"The server {problem.how}.", True
             finally:
                 waits.append(time.monotonic() - started)
@@ -142,7 +142,7 @@ class McpAgent:
 
 def _offered(tools: list[Tool]) -> list[Tool]:
     """MCP allows names, such as `orders.find`, that the model APIs refuse."""
-    offered = []
+    offered: list[Tool] = []
     for tool in tools:
         plain = re.sub(r"[^a-zA-Z0-9_-]", "_", tool.name)[:64]
         clashes = plain != tool.name and (len(plain) == 64 or any(other.name == plain for other in tools + offered))
@@ -165,7 +165,7 @@ def _call_once(call: McpCall, timeout: float, server: Connection) -> Trace:
     try:
         text, is_error = server.call(call.tool, call.arguments, time.monotonic() + timeout, timeout)
     except Lost as problem:
-        return _unanswered(server, call.tool, problem)
+        return _unanswered(call.tool, problem)
     trace = Trace(output=text, tool_calls=[ToolCall(call.tool, call.arguments, 1, text)])
     if is_error == call.is_error:
         return trace
@@ -173,10 +173,9 @@ def _call_once(call: McpCall, timeout: float, server: Connection) -> Trace:
     return replace(trace, fault=unexpected)
 
 
-def _unanswered(server: Connection, tool: str, problem: Lost) -> Trace:
+def _unanswered(tool: str, problem: Lost) -> Trace:
     reason = with_log(f"The MCP server {problem.how} in a call of {tool}.", problem.log)
-    # A server that someone else runs may merely be out of reach.
-    return Trace(fault=reason, log=problem.log) if server.child or problem.late else Trace(error=reason)
+    return Trace(fault=reason, log=problem.log) if problem.at_fault else Trace(error=reason, log=problem.log)
 
 
 def _tool_error(tool: str, text: str) -> str:

@@ -32,8 +32,14 @@ T = TypeVar("T")
 class Lost(Exception):
     """The server died, hung or could not be reached."""
 
-    def __init__(self, how: str, log: str, *, late: bool) -> None:
-        self.how, self.log, self.late = how, log, late
+    def __init__(self, how: str, log: str, *, at_fault: bool) -> None:
+        self.how, self.log, self.at_fault = how, log, at_fault
+
+
+class _Status(Exception):
+    def __init__(self, response: httpx2.Response) -> None:
+        super().__init__(f"HTTP {response.status_code} {response.reason_phrase}")
+        self.code = response.status_code
 
 
 class Connection(Endpoint):
@@ -97,11 +103,14 @@ class Connection(Endpoint):
             return future.result()
         if not done:
             future.cancel()
-            raise Lost(*self.abandon(timed_out(timeout)), late=True)
+            raise Lost(*self.abandon(timed_out(timeout)), at_fault=True)
         problem = next(filter(None, problems), None)
         while isinstance(problem, BaseExceptionGroup):
             problem = problem.exceptions[0]
-        raise Lost(*self.abandon(f"gave no answer ({problem or 'the connection closed'})", grace=0.5), late=False)
+        # A server that someone else runs may merely be out of reach.
+        at_fault = problem.code not in NOT_THE_AGENT if isinstance(problem, _Status) else bool(self.child)
+        how = f"gave no answer ({problem or 'the connection closed'})"
+        raise Lost(*self.abandon(how, grace=0.5), at_fault=at_fault)
 
     async def _hold(self) -> None:
         transport = self._over_http() if self.server.url else self._over_stdio()
@@ -128,9 +137,15 @@ class Connection(Endpoint):
             texts = [as_text(result.structured_content)]
         return "\n".join(texts), bool(result.is_error)
 
+    async def _check_status(self, response: httpx2.Response) -> None:
+        """The SDK would report these as a tool's error, which a case may expect."""
+        broke = response.is_server_error and self._client.done()  # Before that, the SDK may be trying a newer protocol.
+        if response.request.method == "POST" and (broke or response.status_code in NOT_THE_AGENT):
+            raise _Status(response)
+
     @contextlib.asynccontextmanager
     async def _over_http(self) -> AsyncIterator[Any]:
-        hooks = {"response": [_refuse]}
+        hooks = {"response": [self._check_status]}
         http = httpx2.AsyncClient(headers=self.headers, timeout=None, trust_env=not self.is_local, event_hooks=hooks)
         async with http, streamable_http_client(self.url, http_client=http) as streams:
             yield streams
@@ -177,9 +192,3 @@ async def _lines(pipe: int) -> AsyncIterator[bytearray]:
             for line in lines:
                 yield line
     raise OSError(f"a message is longer than {MAX_OUTPUT >> 20} MiB")
-
-
-async def _refuse(response: httpx2.Response) -> None:
-    """The SDK would report these as a tool's error, which a case may expect."""
-    if response.request.method == "POST" and response.status_code in NOT_THE_AGENT:
-        raise ConnectionError(f"HTTP {response.status_code} {response.reason_phrase}")

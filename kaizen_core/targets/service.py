@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from ..records.base import replace
 from ..records.trial import Trace
 from .command import cannot_start, last_lines
 from .process import Processes, Tail, describe_exit, kill_group
@@ -124,6 +125,7 @@ class Services(Generic[S]):
 
     def run(self, timeout: float, trial: Callable[[S], Trace]) -> Trace:
         patience = max(timeout, MIN_START_SECONDS)
+        trace = Trace()
         try:
             if not self._fresh:
                 service = self._borrow(patience)
@@ -138,9 +140,10 @@ class Services(Generic[S]):
         except StartFailure as failure:
             return failure.trace
         try:
-            return trial(service)
+            alone = trial(service)
         finally:
             self._stop(service)
+        return replace(alone, usage=trace.usage + alone.usage)
 
     def close(self) -> None:
         """Call this after killing the processes. What a trial is using is released by that trial."""

@@ -79,3 +79,9 @@ def test_tool_calls_are_read_from_a_returned_transcript(bench):
 def test_a_contradictory_agent_is_refused(agent, message):
     with pytest.raises(msgspec.ValidationError, match=message):
         msgspec.convert(agent, Agent)
+
+
+def test_output_that_was_cut_cannot_show_that_a_text_is_absent(bench):
+    command = ["sh", "-c", "{ echo warning; yes | head -c 100000; } >&2"]
+    assert bench.run(command=command).error is None
+    assert "cannot tell" in bench.run(command=command, expect={"not_contains": "warning"}).error

@@ -17,6 +17,8 @@ SDK_SERVER = '''
     @server.tool()
     def find_order(order_id: int) -> str:
         """Says where an order is."""
+        if order_id == 0:
+            os._exit(9)
         if order_id < 0:
             raise ToolError("no such order")
         return f"Order {order_id} is in {os.environ.get('DEPOT')}."
@@ -77,6 +79,7 @@ def test_a_server_on_the_sdk(bench, agent):
     assert "no such order" in find(-1).fault
     assert find(-1, is_error=True).fault is None
     assert "should have reported an error" in find(7, is_error=True).fault
+    assert "exited with code 9" in find(0, is_error=True).fault
 
 
 @pytest.mark.parametrize("fresh", [False, True])

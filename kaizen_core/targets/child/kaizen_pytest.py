@@ -5,7 +5,9 @@ Kaizen reads the file while pytest runs, so it knows which test hung or took the
 
 from __future__ import annotations
 
+import atexit
 import faulthandler
+import gc
 import json
 import os
 import signal
@@ -19,6 +21,7 @@ import pytest
 
 FOLDER = "KAIZEN_PYTEST"
 MAX_TEXT = 16_000
+RARE_COLLECTIONS = 200_000
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -63,6 +66,10 @@ class Reporter:
             os.environ["PYTEST_PLUGINS"] = self.plugins
         stack = os.open(self.folder / f"stack-{os.getpid()}", os.O_WRONLY | os.O_CREAT)
         faulthandler.register(signal.SIGVTALRM, stack)
+        # Collecting makes many objects and little garbage. Seeking it less often, and not at exit, pays for Kaizen.
+        self.thresholds = gc.get_threshold()
+        gc.set_threshold(RARE_COLLECTIONS)
+        atexit.register(gc.freeze)
         self.narrow(config)
         self.emit("session")
 
@@ -99,6 +106,8 @@ class Reporter:
             items[:] = [item for item in items if self.name(item.nodeid) not in self.done]
 
     def pytest_collection_finish(self, session: Any) -> None:
+        if gc.get_threshold()[0] == RARE_COLLECTIONS:
+            gc.set_threshold(*self.thresholds)
         self.emit("collected", tests=[self.name(item.nodeid) for item in session.items])
 
     def pytest_exception_interact(self, call: Any) -> None:
