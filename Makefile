@@ -1,16 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all lint lock
+.PHONY: demo test test-slow lint docs lock
 
 demo: .venv/installed
 	@$(BIN)/kaizen demo
 
 test: .venv/installed
-	$(BIN)/pytest -n auto -m "not services"
+	$(BIN)/pytest -n auto -m "not services and not slow"
 
-test-all: test
-	$(BIN)/pytest -m services
+test-slow: .venv/installed
+	$(BIN)/pytest -m "services or slow"
+
+docs: .venv/installed
+	$(BIN)/python tests/support/reference.py > docs/commands.md
 
 lint: .venv/installed
 	$(BIN)/ruff check .

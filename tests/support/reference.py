@@ -1,0 +1,42 @@
+"""Prints docs/commands.md."""
+
+import click
+
+from kaizen_core.cli import main
+
+OPENING = """\
+# Commands
+
+Written by `make docs` from the command line's own help.
+
+With `--json`, a command prints one JSON document on standard output and nothing else there; after an error, that is
+`{"error": ...}`. Progress and notes go to standard error.
+
+| Command | JSON has at least | Exit 0 | Exit 1 |
+|---|---|---|---|
+| `run`, `baseline`, `rescore` | `run_id`, `cases: [{id, status}]` | All pass; `baseline`: recorded | A case fails |
+| `evaluate` | `verdict`, `trials`, `gained`, `regressed`, `control` | `fix` | `trade`, `rejected` |
+| `fix` | `fixes: [{verdict, branch, tier, files, cases, pr_url}]` | Nothing to fix, or a branch | No patch accepted |
+| `compare` | `gained`, `regressed`, `p_value` | No significant loss | A significant loss |
+| `sql` | A list of row objects | | |
+
+Exit 2 is a usage or suite error. Exit 3 is "could not tell": errors and no failure, `inconclusive`, or the
+spending cap.
+Exit 130 is an interrupt.
+"""
+
+
+def sections(command, parent=None):
+    context = command.context_class(command, parent, command.name, terminal_width=100, **command.context_settings)
+    yield f"\n## {context.command_path}\n\n```text\n{command.get_help(context)}\n```\n"
+    for name in command.list_commands(context) if isinstance(command, click.Group) else ():
+        if not (inner := command.get_command(context, name)).hidden:
+            yield from sections(inner, context)
+
+
+def reference():
+    return OPENING + "".join(sections(main))
+
+
+if __name__ == "__main__":
+    print(reference(), end="")
