@@ -121,7 +121,8 @@ def by_tag(session: Session, suite: str, runs: int) -> dict[str, list[Cell]]:
 def case_grid(session: Session, suite: str, runs: int, cases: int, search: str = "") -> CaseGrid:
     """The `cases` that most need a look, over the latest `runs`. `search` is part of an id, or a tag.
 
-    One break and one repair are a history. A case is flaky if it changed more often, or within one clean commit.
+    One break and one repair are a history. A case is flaky if it changed more often, or within one clean commit;
+    but a rare slip in its past does not hide that it now keeps failing.
     """
     sql = f"""
         WITH cells AS (
@@ -137,7 +138,10 @@ def case_grid(session: Session, suite: str, runs: int, cases: int, search: str =
         ),
         cases AS (
             SELECT case_id, list((run_id, passed, failed, errors)) AS cells, max(started_at) AS seen,
-                arg_max(ok, started_at) AS latest_ok, sum(failed) AS failures, CASE
+                arg_max(ok, started_at) AS latest_ok, sum(failed) AS failures,
+                list(ok ORDER BY started_at DESC) FILTER (ok IS NOT NULL) AS oks,
+                oks[list_position(oks, true):] AS before_break, CASE
+                WHEN list_position(oks, true) > 2 AND list_avg(before_break::INTEGER[]) >= 0.9 THEN 'newly failing'
                 WHEN bool_or(passed * failed > 0 OR flipped AND same_code) OR count_if(flipped) > 2 THEN 'flaky'
                 WHEN NOT latest_ok THEN if(bool_or(ok), 'newly failing', 'failing')
                 WHEN arg_max(errors, started_at) > 0 THEN 'errors'
@@ -158,10 +162,10 @@ def case_grid(session: Session, suite: str, runs: int, cases: int, search: str =
 
 
 def telling_trial(session: Session, case_id: str, run_id: str | None) -> lookup.StoredTrial | None:
-    """The case's trial in that run, or else in its latest. Among repeats, one that did not pass."""
+    """The case's trial in that run, or else in its latest outside the gate. Among repeats, one that did not pass."""
     where, params = lookup.matching(case_id=case_id, run_id=run_id)
     sql = f"""
-        SELECT seq FROM trials WHERE {where} AND arm IS NULL
+        SELECT seq FROM trials WHERE {where} {"" if run_id else "AND arm IS NULL"}
         ORDER BY max(seq) OVER (PARTITION BY run_id) DESC, status = 'pass', seq DESC LIMIT 1"""
     return _trial(session, sql, params)
 
@@ -169,7 +173,8 @@ def telling_trial(session: Session, case_id: str, run_id: str | None) -> lookup.
 def last_pass(session: Session, case_id: str, run_id: str) -> lookup.StoredTrial | None:
     """The case's latest pass in that run or an earlier one."""
     sql = """
-        SELECT seq FROM trials WHERE case_id = $case_id AND status = 'pass' AND arm IS DISTINCT FROM 'candidate'
+        SELECT seq FROM trials WHERE case_id = $case_id AND status = 'pass'
+            AND (arm IS DISTINCT FROM 'candidate' OR run_id = $run_id)
             AND seq <= (SELECT max(seq) FROM trials WHERE case_id = $case_id AND run_id = $run_id)
         ORDER BY seq DESC LIMIT 1"""
     return _trial(session, sql, {"case_id": case_id, "run_id": run_id})
@@ -192,8 +197,19 @@ def rotation_totals(session: Session) -> dict[str, Any]:
         FROM coverage""")[0]
 
 
-def longest_waiting(session: Session, cases: int) -> list[dict[str, Any]]:
-    return session.dicts("FROM coverage ORDER BY waited DESC, last_covered_at NULLS FIRST, case_id LIMIT ?", [cases])
+def longest_waiting(session: Session, cases: int, runs: int) -> list[dict[str, Any]]:
+    """Each with `splits`: its part in each of the latest `runs` that drew a control, oldest first."""
+    sql = """
+        WITH draws AS (SELECT case_id, run_id, split, seq FROM records WHERE record = 'coverage'),
+        latest AS (SELECT run_id, min(seq) AS first FROM draws GROUP BY run_id ORDER BY first DESC LIMIT $runs),
+        waiting AS (SELECT * EXCLUDE (run_id) FROM coverage ORDER BY waited DESC, times_covered, case_id LIMIT $cases),
+        parts AS (
+            SELECT case_id, first, arg_min(draws.split, draws.seq) FILTER (draws.split <> 'waiting') AS split
+            FROM waiting CROSS JOIN latest LEFT JOIN draws USING (case_id, run_id) GROUP BY ALL
+        )
+        FROM waiting JOIN (SELECT case_id, list(split ORDER BY first) AS splits FROM parts GROUP BY ALL) USING (case_id)
+        ORDER BY waited DESC, times_covered, case_id"""
+    return session.dicts(sql, {"cases": cases, "runs": runs})
 
 
 def _trial(session: Session, sql: str, params: dict[str, Any]) -> lookup.StoredTrial | None:

@@ -60,7 +60,10 @@ class Journal:
         self._lock = threading.Lock()
 
     def add(self, record: Trial | Run | Evaluation | Fix | Event | Coverage) -> None:
-        """Once this returns, the record is visible to readers and outlives a kill. Thread-safe."""
+        """Once this returns, the record is visible to readers and outlives a kill. Thread-safe.
+
+        Records belong to the last `Run` added, so one journal can take many imported runs.
+        """
         kind = type(record).__name__.lower().encode()
         encoded = msgspec.json.encode(redacted(record))
         if len(encoded) > MAX_RECORD:
@@ -69,6 +72,8 @@ class Journal:
         with self._lock:
             if self._file.closed:
                 raise KaizenError("The run has stopped, and takes no more records.")
+            if isinstance(record, Run):
+                self._run_id = msgspec.json.encode(record.run_id)
             self._seq += 1
             self._append(
                 b'{"format":%d,"record":"%b","seq":%d,"bytes":%d,"run_id":%b,%b\n'

@@ -2,11 +2,13 @@
 
 import itertools
 from collections.abc import Collection, Iterator
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import msgspec
 
 from ..records.trial import History, Outcome, Trial, Usage
+from .schema import LINES
 
 if TYPE_CHECKING:
     from .session import Params, Session
@@ -47,7 +49,8 @@ def measured(session: "Session", commit: str) -> list[Outcome]:
             WHERE commit = ? AND NOT dirty AND arm IS NULL
                 AND run_id IN (
                     -- A few tests of a runner are not that command's baseline.
-                    SELECT run_id FROM run_records WHERE kind IN ('run', 'baseline') AND only_ids::VARCHAR NOT LIKE '%::%'
+                    SELECT run_id FROM run_records
+                    WHERE kind IN ('run', 'baseline') AND only_ids::VARCHAR NOT LIKE '%::%'
                 )
         )
         SELECT {_OUTCOME} FROM seen
@@ -102,6 +105,15 @@ def usage(session: "Session", run_id: str) -> list[Usage]:
         )
         GROUP BY ALL ORDER BY ALL"""
     return list(itertools.starmap(Usage, session.rows(sql, {"run_id": run_id})))
+
+
+def old_runs(session: "Session", before: datetime | None, keep: int) -> list[str]:
+    """Without the runs that are still in a journal."""
+    sql = f"""
+        SELECT run_id FROM (FROM run_records ORDER BY started_at DESC, seq DESC OFFSET ?)
+        WHERE coalesce(started_at < ?::TIMESTAMPTZ, true) AND NOT list_contains(?::BIGINT[], seq // {LINES})"""
+    journals = [file.first for file in session.files if file.is_journal]
+    return [run_id for (run_id,) in session.rows(sql, [keep, before and before.astimezone(), journals])]
 
 
 def _batches(keys: list[tuple[Any, ...]]) -> Iterator[list[int]]:

@@ -33,11 +33,11 @@ def run(session: Session, sql: str, execute: Callable[[Connection], T]) -> T:
     """Check `sql`, then call `execute` to run it on a confined connection."""
 
     def work(con: Connection) -> T:
-        _check(con, sql)
         paths = [name for file in session.files for name in (str(file.path), pattern(file.path))]
         con.execute("SET allowed_paths = ?::VARCHAR[]", [paths])
         con.execute("SET enable_external_access = false; SET python_enable_replacements = false")
         con.execute("SET lock_configuration = true")
+        _check(con, sql)
         return execute(con)
 
     return session.run(work)

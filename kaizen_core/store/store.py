@@ -222,24 +222,18 @@ class Store:
             raise KaizenError(f"Cannot keep {keep} runs. Give zero or more.")
         if not self.folder.exists():
             return 0
-        sql = """
-            SELECT run_id FROM (FROM run_records ORDER BY started_at DESC, seq DESC OFFSET $keep)
-            WHERE $before::TIMESTAMPTZ IS NULL OR started_at < $before"""
-        live: set[str] = set()
-        with self._upkeep(live=live):
+        with self._upkeep():
             with open_session(self._layout) as session:
-                rows = session.rows(sql, {"keep": keep or 0, "before": before and before.astimezone()})
-            if old := {run_id for (run_id,) in rows} - live:
+                old = lookup.old_runs(session, before, keep or 0)
+            if old:
                 upkeep.remove_runs(self._layout, old)
         return len(old)
 
     @contextlib.contextmanager
-    def _upkeep(self, *, wait: bool = True, live: set[str] | None = None) -> Iterator[None]:
+    def _upkeep(self, *, wait: bool = True) -> Iterator[None]:
         from . import upkeep
 
         with self._layout.faults(), self._layout.writing(wait=wait):
-            if live is not None:
-                live.update(live_runs(self._layout))
             upkeep.seal(self._layout)
             try:
                 yield

@@ -1,6 +1,7 @@
 from support.stored import START, run, write
 
 from kaizen_core.records.patch import Event, Fix
+from kaizen_core.records.suite import Case, Gate
 from kaizen_core.records.trial import Trial, Usage
 from kaizen_core.store import insights, verdicts
 
@@ -51,6 +52,26 @@ def test_cases_that_need_a_look_come_first(store):
         assert insights.telling_trial(session, "newly failing", None).run_id == "r4"
         assert insights.last_pass(session, "repaired", "r2").run_id == "r0"
         assert insights.last_pass(session, "failing", "r4") is None
+
+
+def test_a_rare_slip_does_not_hide_a_break(store):
+    for n, sign in enumerate("+++-+++++++--"):
+        write(store, run(n, commit=f"c{n}"), Trial("a", STATUS[sign]))
+    with store.session() as session:
+        assert insights.case_grid(session, "suite", 20, 10).standings == {"newly failing": 1}
+
+
+def test_the_longest_wait_comes_first_with_its_turns(store):
+    cases = [Case("a", tags=["x"]), Case("b", tags=["x"]), Case("c")]
+    for run_id, treated in (("r1", ["a"]), ("r2", ["b"]), ("r3", ["b"])):
+        store.draw_control(run_id, cases, treated, Gate(control_fraction=0, control_seconds=0))
+    with store.session() as session:
+        assert [(row["case_id"], row["splits"]) for row in insights.longest_waiting(session, 2, 5)] == [
+            ("c", [None, None, None]),
+            ("a", ["treatment", None, None]),
+        ]
+        assert insights.rotation_by_tag(session, 1) == [{"tag": "", "waited": 3, "cases": 1, "never": 1}]
+        assert insights.rotation_totals(session) == {"cases": 3, "covered": 2, "latest": 1, "longest_wait": 3}
 
 
 def test_one_change_with_no_new_commit_is_flaky(store):

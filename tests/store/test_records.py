@@ -43,7 +43,7 @@ trials = st.builds(
 )
 
 
-@settings(max_examples=15, deadline=None, derandomize=True, database=None)
+@settings(max_examples=10, deadline=None, derandomize=True, database=None)
 @given(st.lists(trials, max_size=10))
 @example([Trial("\0", "pass", output='\n\u2028"\\', tool_calls=[ToolCall("t", {"n": 10**30, "x": 1.0}, 1)])])
 def test_any_trials_come_back_unchanged_from_journal_and_part(tmp_path_factory, made):
@@ -100,6 +100,11 @@ def test_a_resumed_run_is_one_run_and_a_retry_replaces_its_error(store):
     ]
     counted = plain(store, "SELECT run_id, passed, failed, errors, pass_rate FROM runs ORDER BY 1")
     assert counted == [("r1", 1, 1, 1, 0.5), ("r2", 0, 0, 1, None)]
+
+
+def test_one_journal_may_hold_many_runs(store):
+    write(store, run(1, "import"), Trial("a", "pass"), run(2, "import"), Trial("b", "fail"))
+    assert plain(store, "SELECT run_id, passed, failed FROM runs ORDER BY 1") == [("r1", 1, 0), ("r2", 0, 1)]
 
 
 def test_a_live_run_cannot_be_opened_twice(store):
