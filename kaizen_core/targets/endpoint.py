@@ -116,7 +116,9 @@ def _host_and_port(url: str) -> tuple[str, int]:
 def _free_port() -> int:
     with _choosing:
         while True:
-            with socket.create_server(("127.0.0.1", 0)) as probe:
+            # It must not listen: a process that another thread is starting holds a copy of it for a moment.
+            with socket.socket() as probe:
+                probe.bind(("127.0.0.1", 0))
                 port: int = probe.getsockname()[1]
             if port not in _taken:
                 _taken.add(port)
