@@ -14,7 +14,7 @@ from kaizen_core.store.insights import Point
 
 BLUE, GREEN, RED, AMBER, PURPLE, GREY = "#4c7ef0", "#2aa36b", "#e2504f", "#e0a020", "#a06be0", "#8b93a1"
 _CHANGES = alt.Scale(domain=["commit", "prompt", "tools"], range=[GREY, PURPLE, GREEN])
-_ALIGNED: dict[str, Any] = {"minExtent": 52, "maxExtent": 52}
+_ALIGNED: dict[str, Any] = {"minExtent": 60, "maxExtent": 60}
 """Charts that are stacked give their left axes one width, so that their runs line up."""
 _RUN = ["run:N", "started:N", "commit:N"]
 
@@ -37,10 +37,17 @@ def pass_rate(points: Sequence[Point]) -> None:
     _draw(band + rules + line if len(points) <= 200 else band + line, 270, "Pass rate by run")
     rows = alt.Y("changed:N", title=None, scale=alt.Scale(domain=_CHANGES["domain"]), axis=alt.Axis(**_ALIGNED))
     marks = changes.mark_point(shape="diamond", filled=True, size=70 if len(points) <= 100 else 20, opacity=1)
-    _draw(marks.encode(rows, tooltip=_RUN), 76, "Runs at which the commit, prompt or tool schema changed")
+    last = not runs["errors"].any()
+    marks = marks.encode(_x(points, labels=last), rows, tooltip=_RUN)
+    _draw(marks, 116 if last else 76, "Runs at which the commit, prompt or tool schema changed")
+    if not last:
+        _errors(runs, points)
+
+
+def _errors(runs: pd.DataFrame, points: Sequence[Point]) -> None:
     errors = alt.Chart(runs).mark_bar(color=AMBER, size=8 if len(points) <= 100 else 2)
     label = "datum.value ? datum.value : 'errors'"
-    counts = alt.Axis(values=[0, max(runs["errors"].max(), 1)], format="d", labelExpr=label, **_ALIGNED)
+    counts = alt.Axis(values=[0, runs["errors"].max()], format="d", labelExpr=label, **_ALIGNED)
     height = alt.Y("errors:Q", title=None, axis=counts, scale=alt.Scale(domainMin=0, domainMax=counts["values"][1]))
     _draw(errors.encode(_x(points), height, tooltip=[*_RUN, "errors:Q"]), 84, "Errors by run")
 
@@ -48,7 +55,7 @@ def pass_rate(points: Sequence[Point]) -> None:
 def cost(points: Sequence[Point]) -> None:
     chart = alt.Chart(_runs(points)).mark_line(color=BLUE, point=_dots(points, BLUE))
     tooltip = [*_RUN, alt.Tooltip("cost:Q", format="$.4f")]
-    _draw(chart.encode(_x(points, 3), _y("cost", alt.Axis(format="$~r")), tooltip=tooltip), 220, "Cost by run")
+    _draw(chart.encode(_x(points, 3), _y("cost", alt.Axis(format="$~r")), tooltip=tooltip), 260, "Cost by run")
 
 
 def latency(points: Sequence[Point]) -> None:
@@ -58,7 +65,7 @@ def latency(points: Sequence[Point]) -> None:
     colour = alt.Color("kind:N", scale=alt.Scale(domain=kinds, range=[BLUE, PURPLE]), legend=_legend())
     axis = alt.Axis(labelExpr="format(datum.value, '~s') + 's'", tickCount=4)
     tooltip = [*_RUN, "kind:N", alt.Tooltip("seconds:Q", format=".3~r")]
-    _draw(chart.encode(_x(points, 3), _y("seconds", axis), colour, tooltip=tooltip), 220, "Latency by run")
+    _draw(chart.encode(_x(points, 3), _y("seconds", axis), colour, tooltip=tooltip), 260, "Latency by run")
 
 
 def evidence(test: Evidence, name: str) -> None:
@@ -80,7 +87,7 @@ def evidence(test: Evidence, name: str) -> None:
     bar = alt.Chart(pd.DataFrame({"evidence": [test.threshold]})).encode(y="evidence:Q")
     label = bar.mark_text(text=f"proven at {test.threshold:.3g}", align="left", dy=-8, x=4, color=AMBER)
     chart = base.mark_line(color=BLUE) + dots + bar.mark_rule(color=AMBER, strokeDash=[5, 4]) + label
-    _draw(chart, 260, f"Evidence of {name}, pair by pair")
+    _draw(chart, 310, f"Evidence of {name}, pair by pair")
 
 
 def rotation(rows: list[dict[str, Any]]) -> None:
@@ -94,12 +101,12 @@ def rotation(rows: list[dict[str, Any]]) -> None:
     chart = alt.Chart(pd.DataFrame(parts)).mark_bar(height=16)
     encoded = chart.encode(
         alt.X("sum(cases):Q", title="Cases", axis=alt.Axis(format="d", tickMinStep=1)),
-        alt.Y("tag:N", title=None, sort=None),
+        alt.Y("tag:N", title=None, sort=None, axis=alt.Axis(labelOverlap=False)),
         alt.Color("covered:N", scale=colours, legend=_legend()),
         order="order:Q",
         tooltip=["tag:N", "covered:N", alt.Tooltip("sum(cases):Q", title="cases")],
     )
-    _draw(encoded, 100 + 28 * len({row["tag"] for row in rows}), "Cases of each tag, by when they were last covered")
+    _draw(encoded, 150 + 28 * len({row["tag"] for row in rows}), "Cases of each tag, by when they were last covered")
 
 
 def _runs(points: Sequence[Point]) -> pd.DataFrame:
@@ -143,7 +150,7 @@ def _dots(points: Sequence[Point], colour: str) -> alt.OverlayMarkDef:
 
 
 def _legend() -> alt.Legend:
-    return alt.Legend(title=None, orient="bottom")
+    return alt.Legend(title=None, orient="bottom", offset=6)
 
 
 def _draw(chart: Any, height: int, description: str) -> None:

@@ -17,17 +17,16 @@ def choose(label: str, param: str, options: Mapping[str, str], *, placeholder: s
     if wanted is not None and wanted not in options:
         put(notice(f"The link names {wanted}, which is not among these.", "error"))
     chosen = wanted if wanted in options else None if placeholder else values[0]
-    # A new key for each choice lets the address, which the back button changes too, overrule the widget.
-    key = f"{param}={chosen}"
+    st.session_state[param] = chosen  # The address, which the back button changes too, overrules the widget.
 
     def remember() -> None:
-        if (value := st.session_state.pop(key)) is None:
+        if st.session_state[param] is None:
             st.query_params.pop(param, None)
         else:
-            st.query_params[param] = value
+            st.query_params[param] = st.session_state[param]
 
-    index = None if chosen is None else values.index(chosen)
-    st.selectbox(label, values, index, options.__getitem__, key, on_change=remember, placeholder=placeholder)
+    index = None if placeholder else 0  # Only a box with no default can be cleared.
+    st.selectbox(label, values, index, options.__getitem__, param, on_change=remember, placeholder=placeholder)
     return chosen
 
 

@@ -1,10 +1,12 @@
 """Cases or tags down, runs across."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from kaizen_core.store.insights import Cell
 
 from .markup import Html, tag
+
+_STATUSES = {"pass": "passed", "mixed": "some failed", "fail": "failed", "error": "error", "skip": "skipped"}
 
 
 def strip(runs: Sequence[str], cells: Sequence[Cell], href: Callable[[str], str], chosen: str | None = None) -> Html:
@@ -14,8 +16,7 @@ def strip(runs: Sequence[str], cells: Sequence[Cell], href: Callable[[str], str]
     return tag("div", *squares, css="strip")
 
 
-def legend() -> Html:
-    kinds = {"pass": "passed", "mixed": "some failed", "fail": "failed", "error": "error", "skip": "skipped"}
+def legend(kinds: Mapping[str, str] = _STATUSES) -> Html:
     return tag("p", *(tag("span", tag("i", css=kind), word) for kind, word in kinds.items()), css="legend quiet")
 
 

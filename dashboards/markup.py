@@ -63,8 +63,8 @@ def link(text: object, page: str, **params: str | None) -> Html:
     return tag("a", text, href=address(page, **params))
 
 
-def case_links(case_ids: Sequence[str], limit: int = 12) -> Html:
-    links: list[object] = [link(case_id, "cases", case=case_id) for case_id in case_ids[:limit]]
+def case_links(case_ids: Sequence[str], run_id: str | None = None, limit: int = 100) -> Html:
+    links: list[object] = [link(case_id, "cases", case=case_id, run=run_id) for case_id in case_ids[:limit]]
     more = f"and {len(case_ids) - limit:,} more" if len(case_ids) > limit else None
     return tag("span", *(links or ["none"]), more, css="list")
 

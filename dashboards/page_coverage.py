@@ -5,9 +5,10 @@ from kaizen_core.store import Store, insights
 from kaizen_core.store.session import Session
 
 from . import charts
-from .markup import empty, figures, heading, link, put, table, title, when
+from .grid import legend
+from .markup import empty, figures, heading, link, put, table, tag, title, when
 
-_TAGS, _CASES = 40, 20
+_TAGS, _CASES, _RUNS = 40, 20, 20
 
 
 def show(store: Store, session: Session) -> None:
@@ -31,10 +32,17 @@ def show(store: Store, session: Session) -> None:
             ", ".join(row["tags"]),
             row["waited"],
             when(row["last_covered_at"]),
-            row["split"],
-            row["times_covered"],
+            tag("div", *(tag("i", css=split, title=split or "") for split in row["splits"]), css="strip"),
         ]
-        for row in insights.longest_waiting(session, _CASES)
+        for row in insights.longest_waiting(session, _CASES, _RUNS)
     )
-    header = ["Case", "Tags", "Evaluations waited", "Last covered", "As", "Runs that covered it"]
-    put(heading("Waiting longest", "These are first in line for the next control sample."), table(header, rows))
+    header = [
+        "Case",
+        "Tags",
+        "Evaluations waited",
+        "Last covered",
+        "Its part in each evaluation, the latest on the right",
+    ]
+    about = heading("Waiting longest", "The next control sample starts with the cases that have waited longest.")
+    key = legend({"treatment": "treatment", "control": "control", "sweep": "sweep", "": "not run"})
+    put(tag("div", about, key, css="spread"), table(header, rows))

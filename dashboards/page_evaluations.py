@@ -99,9 +99,9 @@ def _patch(evaluation: Evaluation, fix: Fix | None) -> None:
         put(
             heading("What changed"),
             facts(
-                gained=case_links(result.gained, 100),
-                regressed=case_links(result.regressed, 100),
-                unresolved=result.suspects and case_links(result.suspects, 100),
+                gained=case_links(result.gained, evaluation.run_id),
+                regressed=case_links(result.regressed, evaluation.run_id),
+                unresolved=result.suspects and case_links(result.suspects, evaluation.run_id),
                 base=f"{evaluation.base[:10]} ({evaluation.base_label})",
                 branch=fix and fix.branch,
                 pull_request=fix and fix.pr_url and pull_request(fix.pr_url),
@@ -129,14 +129,18 @@ def _comparison(session: Session) -> None:
     put(
         notice(comparison_report(found, "A", "B").summary, tone),
         figures(
-            ("B less A", f"{100 * found.difference:+.1f} points", f"interval {100 * low:+.1f} to {100 * high:+.1f}"),
+            (
+                "Pass rate, from A to B",
+                f"{100 * found.difference:+.1f} points",
+                f"interval {100 * low:+.1f} to {100 * high:+.1f}",
+            ),
             ("Exact McNemar p", p_value(found.p_value), f"mid-p {p_value(found.mid_p)}"),
             ("Cases compared", f"{found.table.total:,}", f"{len(found.left_out):,} left out"),
         ),
     )
     left, right = st.columns(2, gap="large")
     with left:
-        changes = facts(gained=case_links(found.gained, 100), regressed=case_links(found.regressed, 100))
+        changes = facts(gained=case_links(found.gained, second), regressed=case_links(found.regressed, second))
         put(heading("Cases"), square(two_by_two(found.table, "A", "B")), changes)
     with right:
         rows = (

@@ -13,7 +13,7 @@ from kaizen_core.store.session import Session
 from . import charts
 from .controls import choose, choose_suite
 from .grid import strip
-from .markup import Html, address, empty, figures, heading, link, put, quiet, table, title, when
+from .markup import Html, address, empty, figures, heading, link, put, table, title, when
 
 _WINDOWS = {"60": "Last 60 runs", "20": "Last 20 runs", "500": "Last 500 runs", "5000": "Last 5,000 runs"}
 _TAGS, _TAG_RUNS = 30, 30
@@ -38,16 +38,15 @@ def show(store: Store, session: Session) -> None:
         charts.pass_rate(points)
     if tags:
         put(heading("By tag", "One square for each run, the latest on the right."), _by_tag(tags, points, suite))
-    left, right = st.columns(2, gap="large")
-    with left:
-        put(heading("Cost", "Of each run: the agent's and the judge's requests that have a known price."))
-        if any(point.cost is not None for point in points):
-            charts.cost(points)
-        else:
-            put(quiet("These runs made no request with a known price."))
-    with right:
+    priced = any(point.cost is not None for point in points)
+    columns = st.columns(1 + priced, gap="large")
+    with columns[0]:
         put(heading("Latency", "The agent's time for one trial."))
         charts.latency(points)
+    if priced:
+        with columns[1]:
+            put(heading("Cost", "Of each run: the agent's and the judge's requests that have a known price."))
+            charts.cost(points)
 
 
 def _latest(points: list[Point]) -> Html:
@@ -60,7 +59,7 @@ def _latest(points: list[Point]) -> Html:
         ("Latest pass rate", rate, f"{last.passed:,} of {last.passed + last.failed:,}; interval {interval}"),
         ("Change", change, f"over {count(len(points), 'run')}, to {when(last.started_at)}"),
         ("Errors", f"{last.errors:,}", "trials that could not be judged"),
-        ("Cost", "-" if last.cost is None else f"${last.cost:,.{2 if last.cost > 1 else 4}f}", "of the latest run"),
+        ("Cost", *_cost(last.cost)),
         ("Median latency", _duration(median), f"95th percentile {_duration(slow)}"),
     )
 
@@ -83,6 +82,12 @@ def _cases_of(suite: str, tag: str, run_id: str) -> str:
 def _rate(counts: Point | Cell) -> tuple[str, str]:
     low, high = wilson(counts.passed, judged := counts.passed + counts.failed)
     return f"{counts.passed / judged:.0%}" if judged else "-", f"{low:.0%} to {high:.0%}"
+
+
+def _cost(dollars: float | None) -> tuple[str, str]:
+    if dollars is None:
+        return "-", "no request with a known price"
+    return f"${dollars:,.{2 if dollars > 1 else 4}f}", "of the latest run"
 
 
 def _duration(seconds: float) -> str:

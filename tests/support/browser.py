@@ -50,7 +50,7 @@ def settle(page):
     page.wait_for_selector('[data-test-script-state="notRunning"] :is(.k, [data-testid="stException"])', timeout=90_000)
     page.wait_for_function(
         """() => !document.querySelector('[data-testid="stSkeleton"]')
-            && [...document.querySelectorAll('[data-testid="stVegaLiteChart"]')].every(c => c.querySelector('.marks'))"""
+            && [...document.querySelectorAll('[data-testid=stVegaLiteChart]')].every(c => c.querySelector('.marks'))"""
     )
     assert page.get_by_test_id("stException").all_inner_texts() == []
 

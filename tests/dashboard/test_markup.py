@@ -1,0 +1,26 @@
+import subprocess
+import sys
+
+from kaizen_dashboards import launch, markup
+
+
+def test_text_and_attributes_are_escaped_once():
+    inner = markup.tag("a", "<b>&\x1b", title='"><')
+    assert markup.tag("p", inner, None) == '<p><a title="&quot;&gt;&lt;">&lt;b&gt;&amp;\\x1b</a></p>'
+
+
+def test_only_a_web_address_becomes_a_link():
+    assert "href" in markup.pull_request("https://example.com/pull/1")
+    assert "href" not in markup.pull_request("javascript:void(0)")
+
+
+def test_a_long_diff_is_cut_unless_it_is_to_be_approved():
+    text = "+line\n" * markup.MAX_TEXT + "+last"
+    assert "+last" not in markup.diff(text)
+    assert "+last" in markup.diff(text, whole=True)
+
+
+def test_the_server_is_private_and_launching_it_loads_no_streamlit(tmp_path):
+    assert {"--server.address=127.0.0.1", "--browser.gatherUsageStats=false"} <= set(launch.command(tmp_path, 1))
+    code = "import sys, kaizen_dashboards.launch; assert 'streamlit' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
