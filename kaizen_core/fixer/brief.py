@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from ..records.base import as_text
-from ..records.expect import Expect
 from ..records.patch import Fix
 from ..records.suite import Case, Suite
 from ..records.trial import Trial
@@ -176,5 +175,5 @@ def _particulars(case: Case) -> Iterator[str]:
 
 
 def _expected(case: Case) -> str:
-    expects = [expect for expect in (*(turn.expect for turn in case.turns), case.expect) if expect != Expect()]
+    expects = [expect for expect in (*(turn.expect for turn in case.turns), case.expect) if not expect.empty]
     return "\n".join(as_text(part) for part in (*expects, case.expected_output) if part is not None)

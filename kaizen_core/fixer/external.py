@@ -37,7 +37,14 @@ class CopilotFixer:
 
     def propose(self, task: Task) -> Proposal:
         # Copilot's own GitHub tools could open a pull request with its login.
-        argv = ["copilot", "--silent", "--allow-all-tools", "--no-ask-user", "--disable-builtin-mcps"]
+        argv = [
+            "copilot",
+            "--silent",
+            "--allow-all-tools",
+            "--no-ask-user",
+            "--no-auto-update",
+            "--disable-builtin-mcps",
+        ]
         argv += ["--add-dir", str(task.top), *(["--model", self.model] if self.model else [])]
         return _run(argv, task.brief, task, "Install it with `npm install -g @github/copilot`, and log in.")
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from ..records.agent import Agent
 from ..records.base import as_list
-from ..records.expect import Expect
 from ..records.suite import Case, Suite
 
 _INTERPRETER = re.compile(r"python[\d.]*|node|tsx|ts-node|deno|bun|(ba|z|da)?sh|ruby|perl|php|pwsh|uv")
@@ -31,7 +30,7 @@ def agent_files(suite: Suite) -> set[Path]:
 def grader_files(suite: Suite) -> set[Path]:
     """The suite's files, its evaluators with the helpers that only they import, its hooks and its test scripts."""
     roots, agents = _import_roots(suite), agent_files(suite)
-    names = {name.partition(":")[0] for case in suite.cases for name in _extensions(case)}
+    names = {name.rpartition(":" if ":" in name else ".")[0] for case in suite.cases for name in _extensions(case)}
     evaluators = {path for name in names for path in _module_files(name, roots)}
     found = {suite.path, *suite.files, *evaluators}
     if evaluators:
@@ -43,7 +42,7 @@ def grader_files(suite: Suite) -> set[Path]:
     for case in suite.cases:
         for script in scripts(case.command or [], suite.root):
             # Where the case checks what the script prints, the script is the program under test and not the test.
-            is_the_check = case.expect == Expect() and script not in under_test
+            is_the_check = case.expect.empty and script not in under_test
             if is_the_check or _SOUNDS_LIKE_A_TEST.search(script.stem):
                 found.add(script)
     return {_tidy(path) for path in found}

@@ -8,7 +8,7 @@ from ..records.base import digest
 from ..records.suite import Case
 from ..records.trial import Trial
 
-_RAISED = re.compile(r"([\w.]*(?:Error|Exception))\b")
+_VAGUE = re.compile(r"assert|expect\(|^The command exited", re.IGNORECASE)
 _PLACE = re.compile(r" \(([^()\n]+):\d+ in ([^()\n]+)\)$")
 _PARTICULARS = re.compile(r"'[^']*'|\"[^\"]*\"|0x[0-9a-f]+|\d+")
 
@@ -36,7 +36,7 @@ def hide(group: Sequence[Trial], cases: Mapping[str, Case]) -> list[str]:
 
 def _place(trial: Trial) -> tuple[str, ...]:
     """The exception, file and function. The line is left out, since unrelated commits move it."""
-    place = None if _failed_check(trial) else _PLACE.search(trial.reason[-500:])
+    place = None if _failed_check(trial) or _is_vague(trial) else _PLACE.search(trial.reason[-500:])
     return (re.split(r"[: ]", trial.reason, maxsplit=1)[0], *place.groups()) if place else ()
 
 
@@ -44,11 +44,14 @@ def _symptom(trial: Trial) -> tuple[str, ...]:
     area = trial.tags[0] if trial.tags else ""
     if check := _failed_check(trial):
         return "check", check, area
-    raised = _RAISED.match(trial.reason[:200])
-    if raised and not raised[1].endswith("AssertionError"):
-        return "raised", _PARTICULARS.sub("", trial.reason[:200].partition("\n")[0])
-    # An exit code or an assertion says nothing of its cause, so only a shared tag joins two of them.
-    return ("tag", area) if area else ("case", trial.case_id)
+    if _is_vague(trial):
+        return ("tag", area) if area else ("case", trial.case_id)
+    return "fault", _PARTICULARS.sub("", trial.reason[:200].partition("\n")[0])
+
+
+def _is_vague(trial: Trial) -> bool:
+    """An exit code or a test's assertion says nothing of its cause, so only a shared tag joins two of them."""
+    return bool(_VAGUE.search(trial.reason[:40]))
 
 
 def _failed_check(trial: Trial) -> str | None:

@@ -1,5 +1,6 @@
 """The fixer that needs no model: it tries one-token edits of the lines that failing cases execute."""
 
+import contextlib
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -71,31 +72,39 @@ class _Search:
         for mutant in mutants:
             if self.tried >= limit or most == len(self.failing) or time.monotonic() > self.deadline:
                 break
-            data, file = mutant.source.apply(mutant.mutation), self.task.top / mutant.path
+            data = mutant.source.apply(mutant.mutation)
             if data is None or data == mutant.source.data:
                 continue
             self.tried += 1
-            try:
-                file.write_bytes(data)
-                repaired = self._repairs(more_than=most)
-            finally:
-                file.write_bytes(mutant.source.data)
-            if repaired > most:
+            with self._edited(mutant, data):
+                repaired, broken = self._effect(more_than=most)
+            # Without its secrets, a case may fail on the unedited code too.
+            if broken and self._passes(broken):
+                self.harmful += 1
+            elif repaired > most:
                 best, most, limit = mutant, repaired, min(limit, self.tried + _PATIENCE)
         return best
 
-    def _repairs(self, more_than: int) -> int:
-        """How many cases the scratch tree repairs; 0 if it breaks any, or is no news."""
+    @contextlib.contextmanager
+    def _edited(self, mutant: Mutant, data: bytes) -> Iterator[None]:
+        file = self.task.top / mutant.path
+        file.write_bytes(data)
+        try:
+            yield
+        finally:
+            file.write_bytes(mutant.source.data)
+
+    def _effect(self, more_than: int) -> tuple[int, list[str]]:
+        """How many cases the scratch tree repairs, and which it breaks. Nothing, if it is no news."""
         repaired = self._passes(self.failing)
         if len(repaired) <= more_than or self.task.decided():
-            return 0
-        # A flaky case passes or fails by luck, so either must happen twice to count.
-        passed = self._passes([*repaired, *self.passing])
-        broken = [case for case in self.passing if case not in passed][:_FAILING]
-        if broken and len(self._passes(broken)) < len(broken):
-            self.harmful += 1
-            return 0
-        return sum(case in passed for case in repaired)
+            return 0, []
+        # A flaky case passes or fails by luck. So a repair must be seen twice, and only repeated failures count.
+        failed = [*repaired, *self.passing]
+        for _ in range(2):
+            passed = self._passes(failed) if failed else []
+            failed = [case for case in failed if case not in passed]
+        return sum(case not in failed for case in repaired), [case for case in failed if case not in repaired]
 
     def _passes(self, ids: Sequence[str]) -> list[str]:
         # Edits often make a loop endless, so none may run much longer than the unedited code does.

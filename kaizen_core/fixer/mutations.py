@@ -36,10 +36,10 @@ _OPERATORS = {
     "and": ("or",),
     "or": ("and",),
     "+=": ("-=", "=", "*="),
-    "-=": ("+=",),
-    "*=": ("+=", "/="),
-    "/=": ("*=", "//="),
     "=": ("+=",),
+}
+_OPERATORS |= {
+    f"{old}=": tuple(f"{new}=" for new in _OPERATORS[old]) for old in ("-", "*", "/", "//", "%", "&", "|", "^")
 }
 _PAIRS = "True/False break/continue min/max any/all floor/ceil lower/upper lstrip/rstrip startswith/endswith"
 _PAIRS += " append/extend split/rsplit find/rfind keys/values int/float"

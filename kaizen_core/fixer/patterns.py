@@ -38,7 +38,7 @@ TESTS = _words("""
 # Manifests are locked whole: they configure test runners, and a changed dependency would not be installed for a trial.
 RUNNERS = _words("""
     kaizen.y*ml *.eval.y*ml conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml pyproject.toml setup.cfg
-    setup.py tox.ini noxfile.py .coveragerc package.json jest.config.* jest.setup.* vitest.config.* vitest.setup.*
+    /setup.py tox.ini noxfile.py .coveragerc package.json jest.config.* jest.setup.* vitest.config.* vitest.setup.*
     .mocharc* playwright.config.* phpunit.xml* *.runsettings *.sln directory.build.* .rspec
     sitecustomize* usercustomize* *.pth *.pyc __pycache__ *.dist-info *.egg-info .venv node_modules .python-version
     .gitattributes .gitignore .gitmodules .lfsconfig

@@ -42,7 +42,7 @@ class Policy:
         self._safe = self._spec(settings.safe)
         self._prompts = self._spec(suite.prompts or [])
         self._allowed = self._spec(name if "*" in name else f"./{_escape(name)}" for name in self._files_to_fix())
-        self._project = self._project_folders()
+        self._project = self._project_folder()
 
     def from_top(self, path: Path) -> str:
         return os.path.relpath(path.resolve(), self.top)
@@ -98,21 +98,16 @@ class Policy:
         in_package = (module.parent / "__init__.py").exists() and module.parent != self.top / self.root
         return not in_package and (name in self._runner_modules or name in sys.stdlib_module_names)
 
-    def _project_folders(self) -> list[str]:
-        """The folders down to the project. A suite kept in `tests/`, apart from its agent, is not a project."""
+    def _project_folder(self) -> str:
+        """A suite kept in `tests/`, apart from its agent, is not a project of its own."""
         root = _fold(self.root)
-        folders = [] if root == "." else root.split("/")
         holds_agent = any(name.startswith(f"{root}/") for name in self._agents)
-        return folders[:-1] if folders and not holds_agent and self._tests.match_file(f"{folders[-1]}/") else folders
+        is_tests = self._tests.match_file(f"{posixpath.basename(root)}/")
+        return posixpath.dirname(root) if is_tests and not holds_agent else root
 
     def _local(self, name: str) -> str:
-        """Less the folders shared with the project, so that one kept under `tests/` or `infra/` is not all locked."""
-        parts = name.split("/")
-        for folder in self._project:
-            if parts[0] != folder or len(parts) == 1:
-                break
-            del parts[0]
-        return "/".join(parts)
+        """From the project's folder, so that a project kept under `tests/` or `infra/` is not all locked."""
+        return name.removeprefix(f"{self._project}/")
 
     def _files_to_fix(self) -> list[str]:
         root = self.suite.root

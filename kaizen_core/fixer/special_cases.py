@@ -105,8 +105,8 @@ class _Edit:
         return any(sign not in self.base for sign in (*named, *(found[0] for found in _DETECTS_TESTS.finditer(code))))
 
     def copies(self, example: Example) -> bool:
-        sentences = (text for text in example.inputs if len(re.findall(r"\w+", text)) >= _SENTENCE)
-        return any(text in self.new and text not in self.old for text in sentences)
+        copied = (text for text in example.inputs if text in self.new and text not in self.old)
+        return any(len(text.split()) >= _SENTENCE for text in copied)
 
     def branches_on(self, example: Example) -> bool:
         for at, is_routine in self.tests:

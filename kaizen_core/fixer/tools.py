@@ -11,7 +11,7 @@ from typing import Annotated
 import msgspec
 
 from ..records.base import Count, Record
-from ..records.errors import KaizenError, Outage
+from ..records.errors import KaizenError, Outage, OverBudget
 from ..records.protocols import Tool, ToolUse
 from ..records.trial import Trial
 from ..redact import MARK, redact
@@ -104,15 +104,16 @@ class Toolbox:
         """The result, and whether it is an error. A mistake goes back to the model, which can correct it."""
         try:
             text, failed = self._do(msgspec.convert(call.arguments, _TOOLS[call.name])), False
-        except Outage:
+        except (Outage, OverBudget):
             raise
         except (KaizenError, ValueError) as problem:
             text, failed = str(problem), True
         except OSError as problem:
             text, failed = f"{problem.strerror}.", True
+        text = _legible(text)
         subject = next((call.arguments[key] for key in ("text", "path", "command") if key in call.arguments), "")
         quiet = not failed and call.name in ("read_file", "list_files", "search")
-        self.task.emit(call.name, cut(str(subject), 200), "" if quiet else cut(text, 4000))
+        self.task.emit(call.name, cut(_legible(str(subject)), 200), "" if quiet else cut(text, 4000))
         return cut(text, MAX_RESULT), failed
 
     def _do(self, request: Record) -> str:

@@ -18,18 +18,18 @@ class Finding(NamedTuple):
     detail: str
 
 
-def diagnose(top: Path, env: Mapping[str, str], repo: str | None) -> list[Finding]:
+def diagnose(top: Path, env: Mapping[str, str], repo: str | None, base_branch: str | None = None) -> list[Finding]:
     """Stops at the first check that fails, since each needs those before it."""
     findings: list[Finding] = []
     try:
-        for check, detail in zip(_CHECKS, _details(top, env, repo), strict=True):
+        for check, detail in zip(_CHECKS, _details(top, env, repo, base_branch), strict=True):
             findings.append(Finding(check, True, detail))
     except KaizenError as problem:
         findings.append(Finding(_CHECKS[len(findings)], False, str(problem)))
     return findings
 
 
-def _details(top: Path, env: Mapping[str, str], repo: str | None) -> Iterator[str]:
+def _details(top: Path, env: Mapping[str, str], repo: str | None, base_branch: str | None) -> Iterator[str]:
     remote = Remote(top, env, repo)
     site = remote.site
     yield f"{site.repo} on {site.web}"
@@ -48,7 +48,7 @@ def _details(top: Path, env: Mapping[str, str], repo: str | None) -> Iterator[st
             )
         yield "the account may push; a token's own limits show only when it does" if rights.get("push") else "not told"
         yield f"{len(client.open_pulls())} open from {site.head_repo}"
-    base = about.get("default_branch", "main")
+    base = base_branch or about.get("default_branch", "main")
     if not remote.tip(base, remote.upstream):
         raise KaizenError(f"{remote.upstream} has no branch {base}. Push it first.")
     yield f"{remote.upstream} answers, and has {base}"

@@ -90,7 +90,7 @@ def _publish(request: _Request, remote: Remote, client: "Client") -> Published:
     pull = next((pull for pull in opened if pull.head.ref == request.branch), None)
     base = remote.tip(request.base, remote.upstream)
     commit = remote.local(request.branch)
-    if base is None or remote.has_foreign_commits(commit, base):
+    if base is None or not remote.contains(base, f"{commit}^"):
         raise KaizenError(
             f"{request.base} has commits that the forge lacks, and they would be published. Push it first."
         )
@@ -100,7 +100,7 @@ def _publish(request: _Request, remote: Remote, client: "Client") -> Published:
     if pull is None and request.max_open is not None and waiting >= request.max_open:
         raise KaizenError(f"Kaizen has {waiting} open pull requests, and the limit is {request.max_open}. Review one.")
     pushed = remote.tip(request.branch)
-    if pushed and remote.has_foreign_commits(pushed, base):
+    if pushed and not remote.is_ours(pushed) and not remote.contains(base, pushed):
         return Published(
             pull.html_url if pull else None,
             f"Someone else has committed to {request.branch} on the forge, so it was left alone. "

@@ -47,21 +47,19 @@ class Remote:
         return not self._run("merge-base", "--is-ancestor", ancestor, commit).returncode
 
     def same_change(self, one: str, other: str) -> bool:
-        first, second = (self._git("log", "-1", "--format=%T %P", commit, "--") for commit in (one, other))
-        return first == second
+        return self._show(one, "%T %P") == self._show(other, "%T %P")
 
-    def has_foreign_commits(self, tip: str, *known: str) -> bool:
-        """Whether `tip` has commits, beyond the known ones, that Kaizen did not make or that were amended since."""
+    def is_ours(self, commit: str) -> bool:
+        """Whether Kaizen made it. One that a person amended or rebased keeps its trailers, but has another tree."""
         fields = "%x00".join(f"%(trailers:key={key},valueonly,separator=%x20)" for key in (CAUSE_TRAILER, TREE_TRAILER))
-        log = self._git("log", "--no-show-signature", f"--format=%T%x00{fields}", tip, "--not", *known, "--")
-        commits = (line.split("\0") for line in log.splitlines())
-        return any(not cause or judged not in ("", tree) for tree, cause, judged in commits)
+        tree, cause, judged = self._show(commit, f"%T%x00{fields}").split("\0")
+        return bool(cause) and judged in ("", tree)
 
-    def push(self, branch: str, expected: str | None, *options: str) -> None:
+    def push(self, branch: str, expected: str | None) -> None:
         """The lease fails the push if anyone has pushed since `expected` was read."""
         ref = f"refs/heads/{branch}"
         lease = f"--force-with-lease={ref}:{expected or ''}"
-        self._git("push", "--no-follow-tags", "--no-recurse-submodules", lease, *options, self.name, f"{ref}:{ref}")
+        self._git("push", "--no-follow-tags", "--no-recurse-submodules", lease, self.name, f"{ref}:{ref}")
 
     def _authorise(self) -> None:
         """In the environment, so in neither argv nor a file; and git sends it only to addresses under the forge's."""
@@ -72,6 +70,9 @@ class Remote:
         for at, value in enumerate(("", f"Authorization: Basic {basic}"), count):
             self._env |= {f"GIT_CONFIG_KEY_{at}": f"http.{self.site.web}/.extraheader", f"GIT_CONFIG_VALUE_{at}": value}
         self._env["GIT_CONFIG_COUNT"] = str(count + 2)
+
+    def _show(self, commit: str, fields: str) -> str:
+        return self._git("log", "-1", "--no-show-signature", f"--format={fields}", commit, "--")
 
     def _git(self, *args: str) -> str:
         done = self._run(*args)

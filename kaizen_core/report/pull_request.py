@@ -56,7 +56,11 @@ def body(fix: Fix, config: str) -> str:
 
 def commit_message(fix: Fix) -> str:
     """The trailers let a later run tell its own commit from one that a person made or amended."""
-    verdict = sentence(fix.evaluation.result) if fix.evaluation else ""
+    verdict = f"Repairs {listed(_repaired(fix))}."
+    if fix.evaluation:
+        result = fix.evaluation.result
+        verdict += f" Breaks {listed(result.regressed)}." if result.regressed else ""
+        verdict += f" The gate's verdict is {result.verdict}, after {count(result.trials, 'trial')}."
     paragraphs = [textwrap.fill(_inert(shorten(text, 1500)), 72) for text in (fix.summary, verdict) if text.strip()]
     tree = f"{TREE_TRAILER}: {fix.tree}\n" if fix.tree else ""
     return "\n\n".join([title(fix), *paragraphs, f"{tree}{CAUSE_TRAILER}: {fix.fingerprint}\n"])
@@ -106,6 +110,8 @@ def _unchecked(fix: Fix) -> list[Block]:
 def _cost(fix: Fix) -> list[Block]:
     roles = sorted({usage.role for usage in fix.usage})
     spent = [f"The {role} used {_spent([usage for usage in fix.usage if usage.role == role])}." for role in roles]
+    if fix.fixer in ("command", "copilot"):
+        spent.append("What the external fixer spent is not known.")
     trials = f", judged in {count(fix.evaluation.result.trials, 'trial')}" if fix.evaluation else ""
     return [Heading("Cost"), Text(f"Attempt {fix.attempt}{trials}. {' '.join(spent) or 'No model use was recorded.'}")]
 

@@ -22,11 +22,15 @@ def test_failures_are_grouped_by_cause_largest_first():
         raised("c", "KeyError: 'id' (agent.py:12 in find)"),
         raised("c", "KeyError: 'id' (agent.py:12 in find)"),
         raised("d", "KeyError: 'id' (agent.py:40 in reply)"),
-        raised("lint", "exited with code 1"),
-        raised("build", "exited with code 1"),
+        raised("lint", "The command exited with code 1"),
+        raised("build", "The command exited with code 1"),
+        raised("slow", "timed out after 60 s"),
+        raised("slower", "timed out after 90 s", "refunds"),
+        raised("t1", "assert 1 == 2 (test_a.py:3 in t1)", "test_a.py"),
+        raised("t2", "AssertionError: no (test_a.py:9 in t2)", "test_a.py"),
     ]
     names = [" ".join(trial.case_id for trial in cause) for cause in group(failures)]
-    assert names == ["a b c", "amount-1 amount-2", "tone", "hours", "d", "lint", "build"]
+    assert names == ["a b c", "amount-1 amount-2", "slow slower", "t1 t2", "tone", "hours", "d", "lint", "build"]
 
 
 def test_a_fingerprint_survives_moved_lines_new_messages_and_order():

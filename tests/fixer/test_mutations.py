@@ -32,6 +32,7 @@ def mutants(data):
         ("return sorted(a, reverse=False)", "return sorted(a, reverse=True)"),
         ("return f'{a + b} left'", "return f'{a - b} left'"),
         ("a = b", "a += b"),
+        ("a ^= b", "a &= b"),
         ("if a: return b", "if not a: return b"),
         ("return (a\n        + b)", "return (a\n        - b)"),
     ],

@@ -36,6 +36,10 @@ def test_a_project_is_editable_wherever_it_lives(tmp_path, at):
     assert all(policy.refusal(f"{at}/{name}") for name in ("tests/a.py", "kaizen.yaml", "vendor/a.py", ".env"))
 
 
+def test_what_lies_beside_such_a_project_stays_locked(tmp_path):
+    assert policy_of(tmp_path, at="infra/bot").refusal("infra/deploy.sh")
+
+
 def test_a_suite_in_tests_does_not_unlock_its_neighbours(tmp_path):
     policy = policy_of(tmp_path, {"app/agent.py": "def run(x): ..."}, at="tests", agent=AGENT | {"path": ["../app"]})
     assert policy.grades("tests/helper.py") and not policy.refusal("app/agent.py")
@@ -58,7 +62,8 @@ def test_files_to_fix_narrows_and_never_unlocks(tmp_path):
     assert all(map(policy.refusal, ["app/other.py", "app/sub/agent.py", "agent.py", "app/conftest.py"]))
 
 
-def test_evaluators_are_locked_with_the_helpers_that_only_they_use(tmp_path):
+@pytest.mark.parametrize("function", ["marks.tone:polite", "marks.tone.polite"])
+def test_evaluators_are_locked_with_the_helpers_that_only_they_use(tmp_path, function):
     files = {
         "agent.py": "import shared\ndef run(x): ...",
         "marks/__init__.py": "",
@@ -67,7 +72,7 @@ def test_evaluators_are_locked_with_the_helpers_that_only_they_use(tmp_path):
         "shared.py": "",
         "more.jsonl": '{"id": "two", "input": "y", "expect": {"equals": "y"}}',
     }
-    policy = policy_of(tmp_path, files, cases=[CASE | {"expect": {"function": "marks.tone:polite"}}, "more.jsonl"])
+    policy = policy_of(tmp_path, files, cases=[CASE | {"expect": {"function": function}}, "more.jsonl"])
     assert [name for name in files if not policy.grades(name)] == ["agent.py", "shared.py"]
     assert policy.grades("marks/tone/__init__.py")
 

@@ -69,6 +69,18 @@ def test_a_persons_commit_is_never_pushed_over(checkout, github, tmp_path, amend
     assert github.pulls[0]["body"].startswith("Why")
 
 
+def test_a_shallow_clone_knows_an_older_commit_for_kaizens(checkout, github):
+    checkout.publish()
+    checkout.commit("later.txt", "x\n", "Later work")
+    checkout.git("push", str(github.bare), "main")
+    checkout.git("clone", "--depth=1", f"file://{github.bare}", "../shallow")
+    checkout.top = checkout.top.with_name("shallow")
+    checkout.git("remote", "set-url", "origin", github.remote_url)
+    checkout.fix("a - b\n")
+    assert checkout.publish().next_step == ""
+    assert github.git("rev-parse", BRANCH) == checkout.git("rev-parse", BRANCH)
+
+
 def test_a_closed_patch_stays_closed_but_a_new_one_is_offered(checkout, github):
     checkout.publish()
     github.pulls[0]["state"] = "closed"
@@ -231,6 +243,7 @@ def test_diagnose_stops_at_the_first_fault_and_writes_nothing(checkout, github):
         return findings[-1][:2]
 
     assert outcome() == ("git remote", True)
+    assert "no branch release" in diagnose(checkout.top, checkout.env, None, "release")[-1].detail
     assert outcome(GITHUB_TOKEN="") == ("token", False)
     assert outcome(GITHUB_TOKEN="an-expired-token") == ("API", False)
     github.permissions["push"] = False

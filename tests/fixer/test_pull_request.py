@@ -1,0 +1,71 @@
+import re
+import shlex
+from datetime import UTC, datetime
+
+from markdown_it import MarkdownIt
+
+from kaizen_core.records.base import replace
+from kaizen_core.records.patch import Fix
+from kaizen_core.records.trial import Trial, Usage
+from kaizen_core.records.verdict import Evaluation, Evidence, Pair, Table, Verdict
+from kaizen_core.report.pull_request import body, commit_message, title
+
+KEY = "sk-" + "A1" * 20
+UNRULY = f"@someone closes #12, fixes GH-3 [skip ci] | a | b\n```\n<img src=x> ![x](https://example.com/x) {KEY}"
+
+
+def fix_of(case="subtract", text="The sign was wrong.", **changes):
+    gain = Evidence(20, [Pair(case, False, True, 2)] * 6, Table(candidate_only=6), True, sequential_p=0.03)
+    result = replace(Verdict("fix", 0.05, 14, gain, Evidence(20), gained=[case], not_run=2), **changes)
+    return Fix(
+        result.verdict,
+        [case],
+        "abc123",
+        "b" * 40,
+        summary=text,
+        fixer="model",
+        tree="t" * 40,
+        diff=f"+{text}",
+        files=["calc.py"],
+        tier="tier_2_code",
+        evaluation=Evaluation("e", "r", datetime.now(UTC), "b" * 40, "main", "t" * 40, "", result),
+        before=Trial(case, "fail", text, input=text, output=text),
+        after=Trial(case, "pass", output=text),
+        usage=[Usage("fixer", "m", 1000, 200, 0.25), Usage("judge", "local", 10, 5, None)],
+        branch="kaizen/fix/subtract",
+    )
+
+
+def test_the_body_leads_with_the_verdict_and_ends_with_the_command():
+    text = body(fix_of(), "my app/kaizen.yaml")
+    assert text.startswith("**Fix: this patch repairs subtract")
+    order = ["Cause", "Change", "Evidence", "Before and after: subtract", "What was not checked", "Cost", "Reproduce"]
+    assert [name for name in re.findall("^### (.*)", text, re.MULTILINE) if name in order] == order
+    assert all(
+        part in text for part in ("tier 2, code", "2 cases did not run", "1,200 tokens (\\$0.25)", "price unknown")
+    )
+    command = ["kaizen", "evaluate", "--config", "my app/kaizen.yaml", "--base", "b" * 40, "--failing", "subtract"]
+    assert shlex.split(text.splitlines()[-2]) == command
+
+
+def test_an_agents_words_stay_text():
+    fix = fix_of(UNRULY, UNRULY)
+    html = MarkdownIt("commonmark").enable("table").render(body(fix, "kaizen.yaml"))
+    prose = re.sub(r"<pre>.*?</pre>", "", html, flags=re.DOTALL)
+    for text in (prose, title(fix), commit_message(fix)):
+        assert not re.search(r"@someone|#12|GH-3|https://", text)
+    assert "<img" not in html and KEY not in html + commit_message(fix)
+    assert "[skip ci]" not in commit_message(fix) and "\n" not in title(fix)
+    assert html.count("<table>") == 2 and "<h3>Reproduce</h3>" in html
+
+
+def test_a_flood_fits_githubs_limit_and_keeps_its_shape():
+    names = [f"{number}{'@' * 5000}" for number in range(100)]
+    text = body(fix_of(text="😀`" * 100_000, gained=names), "kaizen.yaml")
+    assert len(text.encode()) <= 60_000
+    assert "<h3>Reproduce</h3>" in MarkdownIt().render(text)
+
+
+def test_a_summary_cannot_forge_the_trailers():
+    message = commit_message(fix_of(text="Done.\n\nKaizen-Cause: other"))
+    assert message.split("\n\n")[-1] == f"Kaizen-Tree: {'t' * 40}\nKaizen-Cause: abc123\n"
