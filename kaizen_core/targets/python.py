@@ -20,6 +20,7 @@ from .worker import Lost, Worker
 
 IMPORT_SECONDS = 30
 """The least that an import may take, however short the time-out of a case."""
+_IMPORTS_TO_BELIEVE = 5
 
 
 class _NoWorker(Exception):
@@ -39,7 +40,7 @@ class PythonAgent:
         self._idle: list[Worker] = []
         self._parent: Worker | None = None
         self._forks = True
-        self._broken: Trace | None = None
+        self._failed_imports: list[Trace] = []
 
     def run(self, case: Case, timeout: float) -> Trace:
         expects = (case.expect, *(turn.expect for turn in case.turns))
@@ -92,13 +93,14 @@ class PythonAgent:
 
     def _start(self, timeout: float) -> Worker:
         with self._lock:
-            if self._broken:
-                raise _NoWorker(self._broken)
+            # In the gate, one mishap must not count as many independent failures.
+            if len(self._failed_imports) >= (_IMPORTS_TO_BELIEVE if self._workspace.fresh else 1):
+                raise _NoWorker(self._failed_imports[-1])
             if self._forks and not (self._parent and self._parent.alive):
                 try:
                     worker, ready = self._spawn(timeout)
                 except _NoWorker as problem:
-                    self._broken = problem.trace
+                    self._failed_imports.append(problem.trace)
                     raise
                 self._forks = ready["safe"] and (ready["independent"] or not self._workspace.fresh)
                 if not self._forks:

@@ -49,7 +49,7 @@ Pass rate 66.7% (95% interval 21% to 94%), 0 errors apart.
     assert shown.startswith("subtract: fail\n") and "Input\n  9 - 4\n" in shown and "Output\n  13\n" in shown
     project.edit("calc.py", BUG, REPAIR)
     page = project.kaizen("evaluate", "--markdown", code=0).stdout
-    assert page.startswith("**Fix: this patch repairs subtract,") and "| base fails | 5 | 0 |" in page
+    assert page.startswith("**Fix: this patch repairs subtract,") and "| base passes | 0 | 0 |\n| base fails |" in page
     assert [run["kind"] for run in project.json("runs", code=0)["runs"]] == ["evaluate", "run"]
     query = "SELECT case_id FROM trials WHERE arm IS NULL AND status = 'fail'"
     assert project.kaizen("sql", query, "--format", "csv", code=0).stdout.split() == ["case_id", "subtract"]

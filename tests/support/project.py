@@ -73,10 +73,12 @@ class Project:
         self.git("commit", "-q", "--allow-empty", "-m", message)
         return self.git("rev-parse", "HEAD")
 
-    def start(self, *words, env=None, cwd=None, **options):
+    def start(self, *words, env=None, cwd=None, program="kaizen", **options):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
         env = {**os.environ, **self.env, **(env or {})}
-        return subprocess.Popen([KAIZEN, *map(str, words)], cwd=cwd or self.path, env=env, text=True, **pipes)
+        return subprocess.Popen(
+            [Path(KAIZEN).with_name(program), *map(str, words)], cwd=cwd or self.path, env=env, text=True, **pipes
+        )
 
     def kaizen(self, *words, code=None, **options):
         """The finished process. With `code`, asserts its exit code."""

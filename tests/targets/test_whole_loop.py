@@ -9,7 +9,7 @@ from support.dotnet import PROJECT, dotnet_env
 from support.model_server import ModelServer, call
 from support.project import Project
 
-pytestmark = pytest.mark.services
+pytestmark = pytest.mark.slow
 needs_node = pytest.mark.skipif(not shutil.which("npm"), reason="needs Node")
 
 

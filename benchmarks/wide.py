@@ -1,0 +1,131 @@
+"""Times each command, and the Python API, on small and large inputs.
+
+python benchmarks/wide.py [--runs 3] [SCENARIO ...]
+"""
+
+import argparse
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from timing import KAIZEN, Timed, commit, median, timed, write
+
+Rows = Iterator[tuple[str, str]]
+AGENT = "def answer(n):\n    return n + (n % 1000 == 7)\n"
+REPAIRED = "def answer(n):\n    return n\n"
+RUNS = 3
+
+
+def suite(folder: Path, size: int, agent: str = AGENT, expect: Any = None, **keys: Any) -> Path:
+    cases = [
+        {"id": f"c{n}", "tags": [f"t{n % 10}"], "input": n, "expect": expect or {"equals": n}} for n in range(size)
+    ]
+    config = {"agent": {"module": "bot", "method": "answer"}, "cases": "cases.jsonl", **keys}
+    return commit(write(folder, {"kaizen.yaml": config, "cases.jsonl": cases, "bot.py": agent}))
+
+
+def checked(folder: Path, argv: list[str], code: int = 0, memory: bool = False) -> Timed:
+    done = timed(argv, folder, memory=memory)
+    if done.code != code:
+        raise SystemExit(f"{argv} exited with {done.code}:\n{done.output[-2000:]}")
+    return done
+
+
+def seconds(folder: Path, words: str, code: int = 0, runs: int | None = None) -> str:
+    return f"{median(lambda: checked(folder, [KAIZEN, *shlex.split(words)], code), runs or RUNS):.2f} s"
+
+
+def megabytes(folder: Path, words: str, code: int = 0) -> str:
+    return f"{checked(folder, [KAIZEN, *shlex.split(words)], code, memory=True).megabytes:.0f} MB"
+
+
+def commands(folder: Path, size: int) -> Rows:
+    fixer = {"command": [sys.executable, "-c", f"open('bot.py', 'w').write({REPAIRED!r})"]}
+    suite(folder, size, fixer=fixer)
+    runs = 1 if size > 10_000 else None
+    for words, code in (("check", 0), ("baseline", 0), ("run", 1), ("rescore", 1), ("show", 0), ("runs", 0)):
+        yield f"`{words}`, {size:,} cases", seconds(folder, words, code, runs)
+    yield f"`run`, {size:,} cases, memory", megabytes(folder, "run", 1)
+    yield f"`sql`, {size:,} cases", seconds(folder, "sql 'SELECT status, count(*) FROM trials GROUP BY ALL'")
+    yield f"`compare`, {size:,} cases", seconds(folder, "compare baseline latest", 0, runs)
+    script = "from kaizen_core import api; api.run()"
+    yield f"`api.run()`, {size:,} cases", f"{checked(folder, [sys.executable, '-c', script]).seconds:.2f} s"
+    if size <= 10_000:
+        yield f"`fix` by a script, {size:,} cases", seconds(folder, "fix", runs=1)
+        write(folder, {"bot.py": REPAIRED})
+        yield f"`evaluate`, {size:,} cases", seconds(folder, "evaluate", 0, runs)
+
+
+def start(folder: Path) -> Rows:
+    yield "`--help`", seconds(folder, "--help")
+    yield "`demo`", seconds(folder, f"demo --dir {folder}/demo", runs=1)
+
+
+def large_outputs(folder: Path) -> Rows:
+    suite(folder, 1000, "import os\nanswer = lambda n: os.urandom(500_000).hex()", {"not_contains": "z"})
+    yield "`run`, 1,000 outputs of 1 MB", f"{seconds(folder, 'run', runs=1)}, {megabytes(folder, 'run')}"
+
+
+def slow_import(folder: Path) -> Rows:
+    burn = "import time\nwhile time.process_time() < 3: pass\n"
+    waits = "    time.sleep(0.1)\n    return"
+    suite(folder, 256, burn + AGENT.replace("    return", waits), settings={"max_workers": 64})
+    yield "`run`, 3 s import, 256 cases of 0.1 s, 64 at once", seconds(folder, "run", 1)
+    write(folder, {"bot.py": burn + REPAIRED.replace("    return", waits)})
+    yield "`evaluate` of the same", seconds(folder, "evaluate")
+
+
+def pytest_project(folder: Path) -> Rows:
+    tests = {
+        f"tests/test_{file}.py": "from bot import answer\n"
+        + "".join(f"def test_{n}(): assert answer({n}) == {n}\n" for n in range(file * 50, file * 50 + 50))
+        for file in range(40)
+    }
+    plain = [sys.executable, "-m", "pytest", "-q"]
+    config = {"cases": [{"id": "tests", "command": plain, "adapter": {"name": "pytest"}}]}
+    files = {"kaizen.yaml": config, "bot.py": AGENT.replace("1000", "9000"), ".gitignore": "__pycache__"}
+    commit(write(folder, tests | files))
+    checked(folder, plain, 1)  # Plain pytest is timed with its bytecode cached.
+    alone = median(lambda: checked(folder, plain, 1), RUNS)
+    yield "Plain pytest, 2,000 tests", f"{alone:.2f} s"
+    for words, code in (("run", 1), ("evaluate", 0)):
+        taken = seconds(folder, words, code)
+        yield f"`{words}` of the same", f"{taken}, {float(taken[:-2]) / alone:.2f}x"
+        write(folder, {"bot.py": REPAIRED})
+
+
+def large_repository(folder: Path) -> Rows:
+    write(folder, {f"lib/{n // 200}/{n}.txt": f"{n}\n" * 100 for n in range(20_000)})
+    script = "import os; open('bot.py', 'a').write(f'# {os.getpid()}')"
+    suite(folder, 20, fixer={"command": [sys.executable, "-c", script]})
+    subprocess.run(["git", "gc", "-q"], cwd=folder, check=True)
+    yield "`run`, 20,000 files", seconds(folder, "run", 1)
+    for attempts in (1, 5):
+        yield f"`fix`, 20,000 files, {attempts} rejected", seconds(folder, f"fix --max-retries {attempts}", 1, runs=1)
+
+
+SCENARIOS: dict[str, Callable[[Path], Rows]] = {
+    "start": start,
+    "200": lambda folder: commands(folder, 200),
+    "10000": lambda folder: commands(folder, 10_000),
+    "100000": lambda folder: commands(folder, 100_000),
+    "outputs": large_outputs,
+    "import": slow_import,
+    "pytest": pytest_project,
+    "repository": large_repository,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scenarios", nargs="*", default=SCENARIOS, help=", ".join(SCENARIOS))
+    parser.add_argument("--runs", type=int, default=RUNS)
+    given = parser.parse_args()
+    RUNS = given.runs
+    for scenario in given.scenarios:
+        with tempfile.TemporaryDirectory() as name:
+            for what, figure in SCENARIOS[scenario](Path(name)):
+                print(f"| {what} | {figure} |", flush=True)
