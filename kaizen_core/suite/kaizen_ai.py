@@ -17,6 +17,7 @@ _RENAMED = {"expect_exit_code": "exit_code", "timeout_seconds": "timeout"}
 _OWN_KEYS = (*_RENAMED, "expect_output_contains", "expect_is_error")
 _KINDS = ("command", "mcp_tool_call", "task_prompt")
 _AZURE = {"api_version": "2024-10-21", "auth_mode": "azure_ad", "use_responses_api": True}
+_exists = os.path.exists  # Unlike `Path.exists`, it takes a word that is too long for a path.
 
 
 def translate(raw: dict[str, Any], source: Source, path: Path) -> tuple[dict[str, Any], Path]:
@@ -44,13 +45,13 @@ def translate(raw: dict[str, Any], source: Source, path: Path) -> tuple[dict[str
     return suite, root
 
 
-def translate_case(raw: dict[str, Any], source: Source | None = None) -> dict[str, Any]:
+def translate_case(raw: dict[str, Any], source: Source) -> dict[str, Any]:
     """A case of any dialect may use KaizenAI's keys, since a file of cases does not say which it is in."""
     own = [key for key in raw if key.startswith(("expect_", "timeout_"))]
     if not own:
         return raw
     for key in own:
-        if source and key not in _OWN_KEYS:
+        if key not in _OWN_KEYS:
             known = (*_OWN_KEYS, *Case.__struct_encode_fields__)
             raise source.at(key).error(f"unknown key {key!r}. {suggest(key, known)}")
     # Of several kinds, KaizenAI runs the first.
@@ -99,13 +100,12 @@ class _Places:
         if not isinstance(word, str):
             return word
         given = Path.cwd() / word
-        # `os.path`, since a word may be too long for a path.
-        is_path = word.startswith("/") or (os.path.isfile(given) and not os.path.exists(folder / word))  # noqa: PTH110, PTH113
-        is_path = is_path or ("/" in word and os.path.isdir(given) and not os.path.exists(folder / word))  # noqa: PTH110, PTH112
-        if not (is_path and (found := self.inside(str(given)))):
+        # A bare word such as `run` is no path, even where a folder has that name.
+        only_there = ("/" in word or "." in word) and _exists(given) and not _exists(folder / word)
+        if not ((word.startswith("/") or only_there) and (found := self.inside(str(given)))):
             return word
         # An interpreter is not the project's code, and its environment may not be in a worktree.
-        in_environment = os.path.isfile(found.parent.parent / "pyvenv.cfg")  # noqa: PTH113
+        in_environment = _exists(found.parent.parent / "pyvenv.cfg")
         return str(found) if in_environment else f"./{os.path.relpath(found, folder)}"
 
 
