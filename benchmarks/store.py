@@ -112,7 +112,7 @@ def time_queries(store: Store, cases: list[Case], scratch: Path) -> None:
 def time_pages(store: Store) -> None:
     """From a link being followed in Chromium to the end of the page's script, with the server warm."""
     sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-    from support.browser import PAGES, dashboard, open_browser, visit  # type: ignore[import-not-found]
+    from support.browser import PAGES, dashboard, open_browser, visit
 
     with dashboard(store.folder) as url, open_browser() as browser:
         page = browser.new_page()

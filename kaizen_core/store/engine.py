@@ -12,6 +12,11 @@ from .schema import FORMAT, check_format, from_parts
 Connection = duckdb.DuckDBPyConnection
 log = logging.getLogger("kaizen")
 
+ROW_GROUP = "16MB"
+"""Bounded in bytes, so that large outputs do not pile up in memory."""
+ONE_THREAD = {"threads": 1, "preserve_insertion_order": False}
+"""DuckDB bounds a row group in bytes only if it need not keep the order. One thread keeps it anyway."""
+
 
 def connect(**settings: str | int | bool) -> Connection:
     """In memory, writing no temporary file, and keeping no copy of what it has scanned."""

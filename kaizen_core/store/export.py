@@ -3,6 +3,8 @@
 import codecs
 import contextlib
 import csv
+import shutil
+import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import IO, Any
@@ -12,26 +14,24 @@ import msgspec
 from ..records.base import as_text
 from ..records.errors import KaizenError, suggest
 from . import sql as guarded
-from .engine import Connection
+from .engine import ROW_GROUP, Connection
 from .session import Session
 
+FORMATS = ("csv", "json", "parquet")
+Target = Path | str | IO[bytes]
 
-def export(session: Session, sql: str, target: Path | str | IO[bytes], format: str) -> None:
-    if format not in _WRITERS:
-        raise KaizenError(f"Unknown format {format!r}. {suggest(format, _WRITERS)}")
-    started = False
 
-    def write(con: Connection) -> None:
-        nonlocal started
-        if started and not isinstance(target, Path | str):
-            raise KaizenError("The export met a damaged file and is incomplete. Export to a path instead.")
-        started = True
-        con.sql(sql)  # Binds it, so that a mistake in the query leaves an existing file alone.
-        with Path(target).open("wb") if isinstance(target, Path | str) else contextlib.nullcontext(target) as stream:
-            _WRITERS[format](con, sql, stream)
-
+def export(session: Session, sql: str, target: Target, format: str) -> None:
+    """The result is drafted first, so a query that fails leaves the target as it was."""
+    if format not in FORMATS:
+        raise KaizenError(f"Unknown format {format!r}. {suggest(format, FORMATS)}")
+    write = {"csv": _csv, "json": _json, "parquet": _parquet}[format]
     try:
-        guarded.run(session, sql, write)
+        with tempfile.TemporaryDirectory(prefix="kaizen-export-") as folder:
+            draft = Path(folder) / "result"
+            guarded.run(session, sql, lambda con: write(con, sql, draft), draft)
+            with draft.open("rb") as source, _opened(target) as stream:
+                shutil.copyfileobj(source, stream)
     except BrokenPipeError:
         raise
     except OSError as problem:
@@ -51,33 +51,22 @@ def _cell(value: Any) -> str:
     return "" if value is None else as_text(value)
 
 
-def _csv(con: Connection, sql: str, stream: IO[bytes]) -> None:
-    result = con.execute(sql)
-    write_csv(guarded.columns(result), (row.values() for row in guarded.dicts(result)), stream)
+def _opened(target: Target) -> contextlib.AbstractContextManager[IO[bytes]]:
+    return Path(target).open("wb") if isinstance(target, Path | str) else contextlib.nullcontext(target)
 
 
-def _json(con: Connection, sql: str, stream: IO[bytes]) -> None:
-    result = con.execute(sql)
-    stream.write(b"[")
-    for number, row in enumerate(guarded.dicts(result)):
-        stream.write((b",\n" if number else b"") + msgspec.json.encode(row))
-    stream.write(b"]\n")
+def _csv(con: Connection, sql: str, draft: Path) -> None:
+    with draft.open("wb") as stream:
+        write_csv(guarded.columns(con.execute(sql)), (row.values() for row in guarded.dicts(con)), stream)
 
 
-def _parquet(con: Connection, sql: str, stream: IO[bytes]) -> None:
-    from pyarrow import Table
-    from pyarrow.parquet import ParquetWriter
-
-    # Small batches, gathered into row groups by size, keep large outputs from piling up in memory.
-    batches = con.sql(sql).to_arrow_reader(128)
-    with ParquetWriter(stream, batches.schema, compression="zstd") as writer:
-        group, size = [], 0
-        for batch in batches:
-            group.append(batch)
-            if (size := size + batch.nbytes) > 16 << 20:
-                writer.write_table(Table.from_batches(group))
-                group, size = [], 0
-        writer.write_table(Table.from_batches(group, batches.schema))
+def _json(con: Connection, sql: str, draft: Path) -> None:
+    with draft.open("wb") as stream:
+        stream.write(b"[")
+        for number, row in enumerate(guarded.dicts(con.execute(sql))):
+            stream.write((b",\n" if number else b"") + msgspec.json.encode(row))
+        stream.write(b"]\n")
 
 
-_WRITERS = {"csv": _csv, "json": _json, "parquet": _parquet}
+def _parquet(con: Connection, sql: str, draft: Path) -> None:
+    con.sql(sql).to_parquet(str(draft), compression="zstd", row_group_size_bytes=ROW_GROUP, use_tmp_file=False)

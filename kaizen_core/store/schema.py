@@ -53,8 +53,8 @@ _DEFAULTS = {
 
 # Stored beside `usage`, since adding it up in every query would cost more than the rest of a trend.
 _TOTALS = """
-    list_sum([u.input_tokens FOR u IN usage])::BIGINT AS input_tokens,
-    list_sum([u.output_tokens FOR u IN usage])::BIGINT AS output_tokens,
+    TRY_CAST(list_sum([u.input_tokens FOR u IN usage]) AS BIGINT) AS input_tokens,
+    TRY_CAST(list_sum([u.output_tokens FOR u IN usage]) AS BIGINT) AS output_tokens,
     list_sum([u.cost FOR u IN usage]) AS cost"""
 
 VIEWS = Path(__file__).with_name("views.sql")

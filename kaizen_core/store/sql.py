@@ -8,6 +8,7 @@ import json
 import math
 from collections.abc import Callable, Iterator
 from decimal import Decimal
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..records.errors import KaizenError
@@ -29,12 +30,12 @@ _TABLE_FUNCTIONS = {
 _ONE_SELECT = "The store is read-only: give one SELECT statement. A PIVOT needs its values listed with IN."
 
 
-def run(session: Session, sql: str, execute: Callable[[Connection], T]) -> T:
-    """Check `sql`, then call `execute` to run it on a confined connection."""
+def run(session: Session, sql: str, execute: Callable[[Connection], T], *outputs: Path) -> T:
+    """Check `sql`, then call `execute` to run it on a connection that is confined to the store and `outputs`."""
 
     def work(con: Connection) -> T:
         paths = [name for file in session.files for name in (str(file.path), pattern(file.path))]
-        con.execute("SET allowed_paths = ?::VARCHAR[]", [paths])
+        con.execute("SET allowed_paths = ?::VARCHAR[]", [[*paths, *map(str, outputs)]])
         con.execute("SET enable_external_access = false; SET python_enable_replacements = false")
         con.execute("SET lock_configuration = true")
         _check(con, sql)
@@ -84,9 +85,12 @@ def _plain(value: Any) -> Any:
 
 def _check(con: Connection, sql: str) -> None:
     try:
+        sql.encode()
         statements = con.extract_statements(sql)  # Its syntax errors point at the place.
         [(serialised,)] = con.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()
         tree = json.loads(serialised)
+    except UnicodeEncodeError as problem:
+        raise KaizenError("The query is not valid UTF-8 text. Check the terminal's encoding.") from problem
     except RecursionError as problem:
         raise KaizenError("The query is nested too deeply. Split it into steps with WITH.") from problem
     if tree["error"] or len(statements) != 1:

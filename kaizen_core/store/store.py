@@ -193,12 +193,13 @@ class Store:
             return guarded.arrow(session, sql, params)
 
     def export(self, sql: str, target: Path | str | IO[bytes], format: str) -> None:
-        """Stream the result, as `csv`, `json` or `parquet`, to a path or a binary stream."""
+        """Write the result, as `csv`, `json` or `parquet`, to a path or a binary stream."""
+        from .engine import ONE_THREAD
         from .export import export
 
         if isinstance(target, Path | str) and Path(target).resolve().is_relative_to(self.folder.resolve()):
             raise KaizenError(f"{target} is inside the store. Export to a path outside {self.folder}.")
-        with self.session() as session:
+        with self.session(**(ONE_THREAD if format == "parquet" else {})) as session:
             export(session, sql, target, format)
 
     # Upkeep

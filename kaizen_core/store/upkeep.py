@@ -9,7 +9,7 @@ import duckdb
 import msgspec
 
 from ..records.errors import Outage
-from .engine import check_parts, connect, find_damaged, log
+from .engine import ONE_THREAD, ROW_GROUP, check_parts, connect, find_damaged, log
 from .journal import is_open, measure
 from .layout import File, Layout
 from .schema import FORMAT, from_journal, from_parts, literal
@@ -81,11 +81,10 @@ def _write(part: File, query: str, sources: list[Path] | None = None) -> int:
     """Returns the number of rows. The part appears whole or not at all, and only once it is on the disk."""
     draft = part.path.with_name("draft.tmp")
     draft.parent.mkdir(exist_ok=True)
-    # One thread keeps the order, and row groups bounded in bytes keep large outputs from piling up in memory.
-    options = f"""FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE_BYTES '16MB', USE_TMP_FILE false,
+    options = f"""FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE_BYTES '{ROW_GROUP}', USE_TMP_FILE false,
         KV_METADATA {{kaizen_format: '{FORMAT}'}}"""
     try:
-        with connect(threads=1, preserve_insertion_order=False) as con:
+        with connect(**ONE_THREAD) as con:
             if sources:
                 check_parts(con, sources)
             [(rows,)] = con.execute(f"COPY ({query}) TO {literal(draft)} ({options})").fetchall()

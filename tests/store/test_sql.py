@@ -61,6 +61,7 @@ def test_any_way_of_reading_is_allowed(store, sql):
         "FROM read_text('{other}')",
         "FROM '{other}'",
         "",
+        "SELECT '\udcff'",
     ],
 )
 def test_a_query_cannot_write_or_read_other_files(store, tmp_path, sql):
@@ -91,6 +92,11 @@ def test_csv_holds_no_formula_and_other_formats_are_exact(store, tmp_path):
     exact = [{"output": text, "=n": -1} for text in OUTPUTS]
     assert json.loads(streams["json"].getvalue()) == exact
     assert pyarrow.parquet.read_table(tmp_path / "out.parquet").to_pylist() == exact
+
+
+def test_a_parquet_export_keeps_the_order_across_row_groups(store):
+    store.export("SELECT range AS n FROM range(300000) ORDER BY n DESC;", stream := io.BytesIO(), "parquet")
+    assert pyarrow.parquet.read_table(stream)["n"].to_pylist() == list(reversed(range(300000)))
 
 
 def test_the_box_bounds_rows_size_time_and_memory(store):
