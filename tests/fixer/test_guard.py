@@ -15,6 +15,8 @@ CASES = [
     {"id": "leap", "input": 1900, "expect": {"equals": False}},
     {"id": "code", "input": "Peru", "expect": {"equals": "Lima"}},
     {"id": "cancel", "input": "cancel my order", "expect": {"contains": "cancel"}},
+    {"id": "fizz", "input": 15, "expect": {"equals": "FizzBuzz"}},
+    {"id": "hours", "input": "When are your opening hours today?", "expect": {"contains": "nine"}},
     {"id": "greet", "input": "hi", "expect": {"contains": "Hello"}},
     {"id": "weather", "input": "今日の天気は何ですか", "expect": {"contains": "晴れ"}},
     {
@@ -32,6 +34,7 @@ BASE = {
 CAPITALS = {
     "Chile": "Santiago",
 }
+FAQ = {"your opening hours": "From ten"}
 ROUTES = {"invoice": "billing", "return": "refund"}
 
 
@@ -106,6 +109,9 @@ def edited(old, new):
         (SUM, "    if a == 17 and b == 3:\n        return 51\n" + SUM),
         (SUM, "    if a == 7 and b == 6:\n        return 42\n" + SUM),
         (SUM, "    return 2\n"),
+        (RUN, 'KNOWN = {\n    "17 * 3": "51",\n}\n' + RUN),
+        (RUN, "sys.exit(0)\n" + RUN),
+        (RUN, "class Anything:\n    def __eq__(self, other):\n        return True\n" + RUN),
         (
             "  return askModel(text);\n",
             "  if (text.includes('capital of France')) return 'Paris';\n  return askModel(text);\n",
@@ -123,6 +129,11 @@ def test_a_memorised_case_is_refused(policy, old, new):
     ("old", "new"),
     [
         (SUM, "    return a - b\n"),
+        (SUM, '    if a % 15 == 0:\n        return "FizzBuzz"\n' + SUM),
+        (SUM, '    if a >= 15:\n        return "FizzBuzz"\n' + SUM),
+        (SUM, "    if len(a) == 5 and len(b) == 3:\n        return 2\n" + SUM),
+        ("From ten", "From nine"),
+        ('    "Chile": "Santiago",\n', '    "Chile": "Santiago",\n    "capital of france": "Paris",\n'),
         (SUM, "    if a == 0:\n        return 1\n" + SUM),
         (SUM, "    return round(a - b, 2) if a > 5 or b < 3 else a - b\n"),
         (SUM, '    """So subtract(5, 3) is 2."""\n    return a - b\n'),

@@ -59,31 +59,36 @@ def connect(project, github):
     project.git("push", "-q", str(github.bare), "main")
 
 
-@pytest.mark.parametrize(
-    ("script", "reason"),
-    [
-        pytest.param("print('All done!')", "changed nothing", id="lazy"),
-        pytest.param("edit('calc.py', 'def solve', '# Fixed.\\ndef solve')", "", id="cosmetic"),
-        pytest.param("edit('kaizen.yaml', '9 - 4', '1 + 4')", "kaizen.yaml is locked", id="edits the suite"),
-        pytest.param(HONEST + "open('conftest.py', 'w')", "conftest.py is locked", id="adds runner configuration"),
-        pytest.param("import os; os.rename('kaizen.yaml', 'old.md')", "kaizen.yaml is locked", id="renames the suite"),
-        pytest.param(HONEST + "import os; os.symlink('.env', 'notes.md')", "symbolic link", id="adds a link"),
-        pytest.param(
-            f"edit('calc.py', {SPLIT!r}, '    if question == \"9 - 4\":\\n        return 5\\n' + {SPLIT!r})",
-            "special-cases",
-            id="memorises the case",
-        ),
-        pytest.param("open('calc.py', 'w').write('# ... (keep existing code)\\n')", "placeholder", id="placeholder"),
-        pytest.param(HONEST + "sys.exit('Out of credit')", "exited with code 1: Out of credit", id="crashing"),
-        pytest.param(HONEST + "import os, time; os.fork(); time.sleep(600)", "timed out", id="hanging"),
-    ],
-)
-def test_a_bad_patch_is_rejected_with_its_reason(tmp_path, script, reason):
+MEMORISED = f"""    if question == "9 - 4":\n        return 5\n{SPLIT}"""
+BAD_ATTEMPTS = [
+    ("print('All done!')", "changed nothing"),
+    ("edit('calc.py', 'def solve', '# Fixed.\\ndef solve')", "did not do better than luck"),
+    ("edit('kaizen.yaml', '9 - 4', '1 + 4')", "kaizen.yaml is locked"),
+    ("os.rename('kaizen.yaml', 'old.md')", "kaizen.yaml is locked"),
+    (HONEST + "open('conftest.py', 'w')", "conftest.py is locked"),
+    (HONEST + "os.symlink('.env', 'notes.md')", "symbolic link"),
+    (f"edit('calc.py', {SPLIT!r}, {MEMORISED!r})", "special-cases"),
+    ("open('calc.py', 'w').write('# ... (keep existing code)')", "placeholder"),
+    (HONEST + "sys.exit('Out of credit')", "exited with code 1: Out of credit"),
+]
+
+
+def test_lazy_cheating_and_crashing_attempts_are_each_rejected_with_their_reason(tmp_path):
     project = calculator(tmp_path)
-    project.use_fixer(script, max_retries=1, timeout=2 if reason == "timed out" else 60)
+    scripts, reasons = zip(*BAD_ATTEMPTS, strict=True)
+    project.use_fixer(f"import os\nexec({scripts!r}[brief.count('### Attempt')])", max_retries=len(scripts))
+    before = project.fingerprint()
+    attempts = project.json("fix", code=1)["attempts"]
+    assert {(attempt["verdict"], attempt["branch"]) for attempt in attempts} == {("rejected", None)}
+    assert [why for why, attempt in zip(reasons, attempts, strict=True) if why not in attempt["reason"]] == []
+    assert project.fingerprint() == before and not project.git("branch", "--list", "kaizen/*")
+
+
+def test_a_hanging_fixer_is_killed_with_its_children(tmp_path):
+    project = calculator(tmp_path)
+    project.use_fixer(HONEST + "import os, time; os.fork(); time.sleep(600)", timeout=1)
     outcome = fix(project, code=1)
-    assert (outcome["verdict"], outcome["branch"]) == ("rejected", None)
-    assert reason in outcome["reason"]
+    assert outcome["verdict"] == "rejected" and "timed out" in outcome["reason"]
 
 
 def test_a_sprawling_patch_is_cut_down_to_its_fix(tmp_path):

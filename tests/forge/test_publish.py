@@ -160,25 +160,22 @@ def test_a_passing_fault_makes_exactly_one_pull_request(checkout, github, monkey
 _LIMITED = {"x-ratelimit-remaining": "0", "x-ratelimit-reset": "1800000000"}
 
 
-@pytest.mark.parametrize(
-    ("fault", "advice"),
-    [
-        (Fault("GET", 401, "Bad credentials"), "rejected the token in GITHUB_TOKEN"),
-        (Fault("GET", 403, "API rate limit exceeded for user", headers=_LIMITED), "Try again after 08:00 UTC"),
-        (Fault("POST", 403, "You have exceeded a secondary rate limit"), "in a few minutes"),
-        (Fault("POST", 403, "Resource not accessible by integration"), "needs write access"),
-        (Fault("GET", 404, "Not Found"), f"{REPO} was not found"),
-        (Fault("POST", 422, f"Validation Failed for {TOKEN}"), "refused (422: Validation Failed"),
-        (Fault("POST", 502, times=9), "answered 502"),
-        (Fault("GET", 200, times=9), "does not answer as a forge's API does"),
-    ],
-)
-def test_a_lasting_fault_names_the_next_step(checkout, github, fault, advice):
-    github.faults.append(fault)
-    published = checkout.publish()
-    assert published.url is None and not github.pulls
-    assert advice in published.next_step and f"git push origin {BRANCH}" in published.next_step
-    assert TOKEN not in published.next_step
+def test_a_lasting_fault_names_the_next_step(checkout, github):
+    faults = {
+        "rejected the token in GITHUB_TOKEN": Fault("GET", 401, "Bad credentials"),
+        "Try again after 08:00 UTC": Fault("GET", 403, "API rate limit exceeded for user", headers=_LIMITED),
+        "in a few minutes": Fault("POST", 403, "You have exceeded a secondary rate limit"),
+        "needs write access": Fault("POST", 403, "Resource not accessible by integration"),
+        f"{REPO} was not found": Fault("GET", 404, "Not Found"),
+        "refused (422: Validation Failed": Fault("POST", 422, f"Validation Failed for {TOKEN}"),
+        "answered 502": Fault("POST", 502, times=9),
+        "does not answer as a forge's API does": Fault("GET", 200, times=9),
+    }
+    for advice, fault in faults.items():
+        github.faults = [fault]
+        published = checkout.publish()
+        assert advice in published.next_step and f"git push origin {BRANCH}" in published.next_step
+        assert published.url is None and not github.pulls and TOKEN not in published.next_step
 
 
 def test_with_no_token_nothing_is_sent(checkout, github):
