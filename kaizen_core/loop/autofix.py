@@ -4,7 +4,7 @@ from ..records.base import Record
 from ..records.errors import KaizenError
 from ..records.results import FixResult, RunResult
 from ..report.document import listed
-from .environment import with_stronger_models
+from .environment import with_stronger_model
 from .running import RunOptions, run
 from .session import Session
 
@@ -27,15 +27,16 @@ def run_and_fix(session: Session, options: AutoFixOptions) -> tuple[RunResult, F
     if options.test_github_access:
         _require_access(session, options)
     if options.better_ai:
-        session = with_stronger_models(session, "judge", "fixer")
+        session = with_stronger_model(session, "judge")
+        session = with_stronger_model(session, "fixer") if options.auto_fix else session
     ran = run(session, RunOptions())
-    failed = any(case.status == "fail" for case in ran.cases)
+    failed = [case.id for case in ran.cases if case.status == "fail"]
     if not (options.auto_fix and failed) or options.max_retries == 0 or ran.stopped:
         return ran, None
-    return ran, _fix(session, options)
+    return ran, _fix(session, options, failed)
 
 
-def _fix(session: Session, options: AutoFixOptions) -> FixResult:
+def _fix(session: Session, options: AutoFixOptions, failed: list[str]) -> FixResult:
     from .fixing import FixOptions, fix
 
     wanted = FixOptions(
@@ -44,7 +45,7 @@ def _fix(session: Session, options: AutoFixOptions) -> FixResult:
     fixed = fix(session, wanted)
     if not options.create_pr or options.pr_strategy == "NONE" or not any(each.branch for each in fixed.fixes):
         return fixed
-    if options.pr_strategy == "ALL_PASSING" and (left := _not_passing(fixed)):
+    if options.pr_strategy == "ALL_PASSING" and (left := _not_passing(failed, fixed)):
         session.watcher.note(f"No pull request is opened, since ALL_PASSING is not met: {listed(left)}.")
         return fixed
     from .publishing import publish
@@ -52,13 +53,13 @@ def _fix(session: Session, options: AutoFixOptions) -> FixResult:
     return publish(session, fixed, options.repo)
 
 
-def _not_passing(fixed: FixResult) -> list[str]:
+def _not_passing(failed: list[str], fixed: FixResult) -> list[str]:
     """What is not known to pass once every branch is merged."""
     branches = [fix for fix in fixed.fixes if fix.branch]
-    repaired = {case for fix in branches for case in fix.cases}
-    left = [case for fix in fixed.fixes for case in (*fix.cases, *fix.hidden) if case not in repaired]
+    passing = {*fixed.flaky, *(case for fix in branches for case in fix.cases)}
+    left = [case for case in (*failed, *(case for fix in fixed.fixes for case in fix.cases)) if case not in passing]
     broken = [case for fix in branches if fix.evaluation for case in fix.evaluation.result.regressed]
-    return list(dict.fromkeys([*left, *broken, *fixed.errors, *(["fixing stopped early"] if fixed.stopped else [])]))
+    return list(dict.fromkeys([*left, *broken, *fixed.errors]))
 
 
 def _require_access(session: Session, options: AutoFixOptions) -> None:

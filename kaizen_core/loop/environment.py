@@ -67,13 +67,12 @@ def write_example(path: Path) -> bool:
     return True
 
 
-def with_stronger_models(session: Session, *roles: Role) -> Session:
+def with_stronger_model(session: Session, role: Role) -> Session:
     """Through the environment, since `fix` reads the suite afresh from its base. A model that the suite names stays."""
-    settings, env = session.suite.model, dict(session.env)
-    for role in roles:
-        provider, model = choose(role, settings, env)
-        if getattr(settings, f"{role}_model") or settings.base_url or settings.azure or provider not in _STRONGER:
-            session.watcher.note(f"--better-ai leaves the {role} as it was chosen: {provider}:{model}.")
-        else:
-            env[f"KAIZEN_{role.upper()}_MODEL"] = f"{provider}:{_STRONGER[provider]}"
-    return dataclasses.replace(session, env=env)
+    settings = session.suite.model
+    provider, model = choose(role, settings, session.env)
+    if getattr(settings, f"{role}_model") or settings.base_url or settings.azure or provider not in _STRONGER:
+        session.watcher.note(f"--better-ai leaves the {role} as it was chosen: {provider}:{model}.")
+        return session
+    chosen = {f"KAIZEN_{role.upper()}_MODEL": f"{provider}:{_STRONGER[provider]}"}
+    return dataclasses.replace(session, env=session.env | chosen)

@@ -37,7 +37,8 @@ class Workshop:
         session = self._session
         session.watcher.stage(f"Fixing {cause[0].case_id} with {fixer.name}, attempt {self._fix.attempt}")
         self._lay_out()
-        decided = {fix.tree: fix for fix in tried if fix.base == self._lab.commit and fix.verdict != "inconclusive"}
+        here = [fix for fix in tried if fix.base == self._lab.commit and fix.verdict != "inconclusive"]
+        decided = {fix.tree: fix for fix in sorted(here, key=lambda fix: bool(fix.evaluation))}
         proposal = fixer.propose(self._task(cause, tried, stable, decided))
         session.budget.spend(proposal.usage, session.watcher)
         fix = replace(self._fix, summary=proposal.summary, usage=proposal.usage)

@@ -66,8 +66,8 @@ def choose(role: Role, settings: Models, env: Mapping[str, str]) -> tuple[str, s
         raise KaizenError(f"The suite gives a model address but no model. Set `model.{role}_model: {example}`.")
     if name := env.get(f"KAIZEN_{role.upper()}_MODEL"):
         return _split(name)
-    if role == "judge" and (name := env.get("LLM_MODEL_NAME", "")).startswith("gemini-"):
-        return _split(name)  # How Kaizen Agent's users chose their judge.
+    if role == "judge" and env.get("LLM_MODEL_NAME", "").startswith("gemini-"):
+        return _split(env["LLM_MODEL_NAME"])  # How Kaizen Agent's users chose their judge.
     for name, provider in PROVIDERS.items():
         if provider.small and any(map(env.get, provider.keys)):
             return name, provider.large if role == "fixer" else provider.small

@@ -16,6 +16,8 @@ def autofix_report(
     """Of the trials `in_full`, those that did not pass are shown."""
     report = run_report(ran, every_case=in_full is not None)
     summary, blocks, data, code = report.summary, list(report.blocks), dict(report.data), report.exit_code
+    if fixed:  # The run's report ends by suggesting `kaizen fix`.
+        blocks[-1] = Text(f"Stored as {ran.run.run_id}.", quiet=True)
     for trial in in_full or ():
         if trial.status in ("fail", "error"):
             detail = trial_report(ran.run.run_id, trial)

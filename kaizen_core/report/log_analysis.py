@@ -28,6 +28,13 @@ class _Case(msgspec.Struct):
         judged = self.evaluation.get("reasoning") if isinstance(self.evaluation, dict) else self.evaluation
         return as_text(self.error_message or judged or "")
 
+    @property
+    def unmet(self) -> dict[str, Any]:
+        """The judge's reason for each target that did not pass."""
+        targets = self.evaluation.get("target_evaluations") if isinstance(self.evaluation, dict) else None
+        found = targets.items() if isinstance(targets, dict) else ()
+        return {name: t.get("reasoning") for name, t in found if isinstance(t, dict) and t.get("status") != "passed"}
+
 
 class _Results(msgspec.Struct):
     test_cases_detailed: list[_Case] = []
@@ -72,7 +79,8 @@ def _read(path: Path) -> _Log:
 
 
 def _explained(case: _Case) -> list[Block]:
-    parts = {"Reason": case.reason, "Input": case.input, "Expected": case.expected_output, "Got": case.actual_output}
+    parts = {f"Not met, {name}": reason for name, reason in case.unmet.items() if reason} or {"Reason": case.reason}
+    parts |= {"Input": case.input, "Expected": case.expected_output, "Got": case.actual_output}
     lines = [Text(f"{label}: {shorten(as_text(part), 600)}") for label, part in parts.items() if part not in (None, "")]
     return [Heading(f"{case.name}: {case.status}"), *lines]
 

@@ -55,7 +55,7 @@ def _translate(raw: Any, source: Source, path: Path) -> tuple[dict[str, Any], Pa
     """The file in our own dialect, the folder that it runs in, and the key that its cases stand under."""
     if not isinstance(raw, dict):
         raise source.error("a suite is a map with `agent` and `cases`. `kaizen init` writes one to start from.")
-    if "cases" not in raw and raw.keys() & {"file_path", "steps"}:
+    if "cases" not in raw and raw.keys() & {"file_path", "steps", "assertions", "test_cases", "test_suites"}:
         return *kaizen_agent.translate(raw, source, path), "steps"
     if raw.keys() & {"project_name", "repo_path"}:
         return *kaizen_ai.translate(raw, source, path), "eval_suite_path"

@@ -125,6 +125,13 @@ def test_one_bug_behind_several_groups_is_one_branch_and_is_not_paid_for_again(t
     assert (tmp_path / "calls").read_text() == "x"
 
 
+def test_a_decided_patch_is_not_judged_again(tmp_path):
+    project = calculator(tmp_path)
+    project.use_fixer("edit('calc.py', 'def solve', '# Nothing.\\ndef solve')")
+    attempts = project.json("fix", code=1)["attempts"] + project.json("fix", code=1)["attempts"]
+    assert [bool(each["evaluation"]) for each in attempts] == [True] + [False] * 5
+
+
 def test_a_persons_commit_on_the_branch_is_kept(tmp_path):
     project = calculator(tmp_path)
     project.use_fixer(HONEST)
