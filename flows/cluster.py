@@ -5,11 +5,12 @@ import contextlib
 import contextvars
 import threading
 from collections.abc import Iterator
+from typing import Any
 
 import distributed
 from prefect import task
 from prefect.cache_policies import NO_CACHE
-from prefect_dask import DaskTaskRunner
+from prefect_dask.task_runners import DaskTaskRunner
 
 from kaizen_core.loop import shard_worker, shards
 from kaizen_core.records.errors import KaizenError, Outage
@@ -46,7 +47,7 @@ class _Cluster:
 
     def slots(self) -> int:
         with self._outages():
-            client = self._connected().client
+            client: Any = self._connected().client
             client.wait_for_workers(1, timeout=WORKER_WAIT)
             return max(1, sum(client.nthreads().values()))
 
@@ -89,7 +90,7 @@ class _Cluster:
             raise Outage(f"The Dask cluster at {self._address} failed us: {problem}") from problem
 
 
-def _finishes(future: distributed.Future) -> bool:
+def _finishes(future: Any) -> bool:
     with contextlib.suppress(TimeoutError):
         future.exception(timeout=_POLL_SECONDS)
     return bool(future.done())

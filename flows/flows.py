@@ -2,8 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from prefect import flow
-from prefect.states import State
+from prefect import State, flow
 from pydantic import Field
 
 from kaizen_core.loop.running import RunOptions
@@ -135,8 +134,7 @@ def cycle(
 
     def body(shift: Shift) -> None:
         tip = stages.fetch(shift, branch)
-        result = stages.run(shift, "run", tip, RunOptions())
-        if not result.stopped and any(case.status == "fail" for case in result.cases):
+        if stages.has_failures(stages.run(shift, "run", tip, RunOptions())):
             stages.fix(shift, tip, fixer, open_pr, max_open_prs)
 
     return work_shift("cycle", Terms(config, max_cost, timeout, retry_delays, secrets, dask), body)

@@ -10,6 +10,8 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import cast
+from uuid import UUID
 
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
@@ -67,7 +69,7 @@ def _runner(plan: Plan, now: bool) -> Runner:
         deployment_id = runner.add_deployment(deployment)
         if now and each.flow == "cycle":
             with get_client(sync_client=True) as client:
-                client.create_flow_run_from_deployment(deployment_id)
+                client.create_flow_run_from_deployment(cast(UUID, deployment_id))
     return runner
 
 

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 from urllib.parse import quote
 
-from prefect import get_run_logger, task
+from prefect import State, get_run_logger, task
 from prefect.artifacts import create_markdown_artifact
 from prefect.blocks.system import Secret
 from prefect.cache_policies import NO_CACHE
 from prefect.runtime import flow_run
-from prefect.states import Completed, Failed, State
+from prefect.states import Completed, Failed
 from prefect.utilities.timeout import timeout
 
 from kaizen_core.loop.session import Session, open_session
@@ -25,8 +25,9 @@ from kaizen_core.report.markdown import escape, markdown
 
 T = TypeVar("T")
 
-_UNTOLD = 2
-"""Exit codes from here up mean that the work was not done. Below, a failing case or a rejected patch is a result."""
+_OUTAGE, _REFUSED = "Outage", "Refused"
+UNTOLD = 3
+"""The exit code of work that was not done. A failing case or a rejected patch is a result."""
 
 
 class Terms(NamedTuple):
@@ -58,18 +59,22 @@ class Shift:
                 ends.append(result := work())
             except KaizenError as problem:
                 ends.append(problem)
-                return Failed(message=printable(str(problem)), name="Outage" if isinstance(problem, Outage) else None)
-            return Failed(message=printable(why), name="Outage") if (why := outage(result)) else None
+                return Failed(
+                    message=printable(str(problem)), name=_OUTAGE if isinstance(problem, Outage) else _REFUSED
+                )
+            return Failed(message=printable(why), name=_OUTAGE) if (why := outage(result)) else None
 
-        task(
-            attempt,
+        as_task = task(
             name=name,
             retries=len(self._retry_delays),
             retry_delay_seconds=list(self._retry_delays),
-            retry_condition_fn=lambda task, task_run, state: state.name == "Outage",
+            retry_condition_fn=lambda task, task_run, state: state.name == _OUTAGE,
             cache_policy=NO_CACHE,
             persist_result=False,
-        )(return_state=True).result(raise_on_failure=not ends)
+        )
+        last = as_task(attempt)(return_state=True)
+        if last.is_failed() and last.name not in (_OUTAGE, _REFUSED):
+            last.result()  # Raises what no step should have.
         if isinstance(ends[-1], KaizenError):
             raise ends[-1]
         return ends[-1]
@@ -94,7 +99,7 @@ def work_shift(kind: str, terms: Terms, body: Callable[[Shift], object]) -> Stat
             body(Shift(session, terms.retry_delays, pages))
     except KaizenError as problem:
         get_run_logger().error(printable(str(problem)))
-        pages.append((Report(str(problem), exit_code=_UNTOLD), ""))
+        pages.append((Report(str(problem), exit_code=UNTOLD), ""))
     except TimeoutError:
         pages.append((Report(f"Timed out after {terms.timeout:g} s. Finished trials are stored."), ""))
         return Failed(message=_summary(pages), name="TimedOut")
@@ -102,7 +107,7 @@ def work_shift(kind: str, terms: Terms, body: Callable[[Shift], object]) -> Stat
         if pages:
             text = "\n---\n\n".join(f"{links}\n{markdown(report)}" for report, links in pages)
             create_markdown_artifact(text, key, escape(_summary(pages)))
-    done = all(report.exit_code < _UNTOLD for report, _ in pages)
+    done = all(report.exit_code != UNTOLD for report, _ in pages)
     return (Completed if done else Failed)(message=_summary(pages))
 
 

@@ -64,7 +64,8 @@ class _Depot:
         self._repo.git(
             "commit", "--allow-empty", "--no-gpg-sign", "--message=Empty", stdin=None, **self._repo.identity()
         )
-        self._repo.top = home  # Where a worktree finds what git does not hold.
+        # Where a worktree finds what git does not hold. A folder that holds the worktrees, such as /, is no project's.
+        self._repo.top = self._folder / "empty" if self._folder.is_relative_to(home) else home
         self._held: set[str] = set()
         self._idle: dict[Worktree, str] = {}
         self._made = 0

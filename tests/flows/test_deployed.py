@@ -1,0 +1,120 @@
+"""Kaizen as it is deployed: `prefect.yaml` on a work pool, and `kaizen serve`."""
+
+import shutil
+import signal
+from datetime import UTC, datetime
+from pathlib import Path
+
+import psutil
+import pytest
+from support.prefect_server import Api, free_port, listens, offline_env, poll
+from support.project import Project, calculator, wait_for
+
+pytestmark = pytest.mark.services
+
+ROOT = Path(__file__).parents[2]
+
+
+def hanging(folder):
+    """A project whose agent starts a process outside its own group, and never answers."""
+    agent = f"""
+        import pathlib, subprocess, time
+        def solve(question):
+            subprocess.Popen(["sleep", "600"], start_new_session=True)
+            pathlib.Path({str(folder / "started")!r}).touch()
+            time.sleep(600)
+    """
+    project = calculator(folder, {"calc.py": agent})
+    project.write({"kaizen.yaml": project.read("kaizen.yaml") + "settings: {timeout: 900}\n"})
+    project.commit()
+    return project
+
+
+@pytest.fixture(scope="module")
+def clone(server, tmp_path_factory):
+    """The bundled example and `prefect.yaml` as they stand, deployed, with a worker."""
+    project = Project(tmp_path_factory.mktemp("clone"))
+    shutil.copy(ROOT / "prefect.yaml", project.path)
+    shutil.copytree(ROOT / "examples/shop", project.path / "examples/shop", ignore=shutil.ignore_patterns(".kaizen"))
+    project.commit()
+    server.cli("work-pool", "create", "kaizen", "--type", "process", "--overwrite", cwd=project.path)
+    server.cli("--no-prompt", "deploy", "--all", cwd=project.path)
+    env = {"PREFECT_WORKER_QUERY_SECONDS": "1"}
+    worker = server.services.launch("prefect", "worker", "start", "--pool", "kaizen", env=env)
+    yield project
+    server.services.stop(worker)
+
+
+def test_a_scheduled_cycle_leaves_a_stored_run_an_artifact_and_a_branch(server, clone):
+    found = {each["name"]: each for each in server.post("deployments/filter")}
+    assert {
+        name: (d["schedules"][0]["active"], d["global_concurrency_limit"]["limit"]) for name, d in found.items()
+    } == {
+        "shop-nightly": (True, 1),
+        "shop-daily": (True, 1),
+        "shop-hourly": (False, 1),
+    }
+    daily = {"deployments": {"id": {"any_": [found["shop-daily"]["id"]]}}}
+    poll(lambda: server.post("flow_runs/filter", **daily))
+    run = server.post("flow_runs/filter", **daily)[0]
+    assert run["auto_scheduled"]
+    before = clone.fingerprint()
+    now = {"type": "SCHEDULED", "state_details": {"scheduled_time": datetime.now(UTC).isoformat()}}
+    server.post(f"flow_runs/{run['id']}/set_state", state=now, force=True)  # Rather than wait for five o'clock.
+    assert server.ended(run["id"])["type"] == "COMPLETED"
+    query = f"SELECT kind, passed, failed FROM runs WHERE flow_run_id = '{run['id']}' ORDER BY seq"
+    stored = clone.json("sql", query, "--config", "examples/shop/kaizen.yaml")
+    assert stored[0] == {"kind": "run", "passed": 6, "failed": 1}
+    branch = clone.git("branch", "--list", "kaizen/*")
+    assert branch.startswith("kaizen/fix/refund-on-last-day") and branch in server.artifact(run["id"])
+    assert clone.fingerprint() == before
+
+
+def test_cancelling_a_flow_run_stops_the_agent(server, clone, tmp_path):
+    project = hanging(tmp_path)
+    hourly = server.get("deployments/name/kaizen-run/shop-hourly")["id"]
+    run = server.post(
+        f"deployments/{hourly}/create_flow_run",
+        parameters={"config": str(project.path / "kaizen.yaml")},
+        job_variables={"env": {"TMPDIR": project.env["TMPDIR"], "DO_NOT_TRACK": "1"}},
+    )["id"]
+    wait_for((tmp_path / "started").exists, 180)
+    assert project.survivors(0)
+    server.post(f"flow_runs/{run}/set_state", state={"type": "CANCELLING"})
+    assert server.ended(run)["type"] == "CANCELLED"
+    assert project.survivors(30) == []
+
+
+def test_serve_starts_a_private_server_and_stops_everything_on_one_signal(tmp_path, monkeypatch):
+    monkeypatch.delenv("PREFECT_API_URL", raising=False)
+    project, port = hanging(tmp_path), free_port()
+    env = {name: value for name, value in offline_env(tmp_path).items() if name.endswith(("_HOME", "_PATH"))}
+    with (tmp_path / "log").open("w") as log:
+        serve = project.start("serve", "--now", "--port", port, env=env, stdout=log, stderr=log)
+    try:
+        wait_for(lambda: (tmp_path / "started").exists() or serve.poll() is not None, 300)
+        assert serve.poll() is None, (tmp_path / "log").read_text()
+        api = Api(port)
+        names = {each["name"] for each in api.post("deployments/filter")}
+        assert names == {"project-nightly", "project-daily", "project-hourly"}
+        assert api.get("admin/settings")["server"]["analytics_enabled"] is False
+        family = psutil.Process(serve.pid).children(recursive=True)
+        sockets = [each for child in family for each in child.net_connections() if each.status == "LISTEN"]
+        assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
+        serve.send_signal(signal.SIGINT)
+        assert serve.wait(90) == 0
+    finally:
+        serve.kill()
+    said = (tmp_path / "log").read_text()
+    assert "cannot fix what fails" in said and "kaizen serve --fixer mutate" in said
+    assert project.survivors() == [] and not listens(port)
+    assert project.git("status", "--porcelain") == ""
+
+
+def test_serve_names_a_server_that_is_down_and_a_port_that_is_taken(server, tmp_path, monkeypatch):
+    project = calculator(tmp_path)
+    down = project.kaizen("serve", code=3, env={"PREFECT_API_URL": Api(free_port()).url})
+    assert "unset PREFECT_API_URL" in down.stderr
+    monkeypatch.delenv("PREFECT_API_URL")
+    taken = project.kaizen("serve", "--port", server.url.split(":")[2].removesuffix("/api"), code=2)
+    assert "another --port" in taken.stderr
