@@ -84,13 +84,13 @@ test.name, test.hidden = "test", True
 def augment(path: Path, total: int, better_ai: bool, verbose: bool) -> Report:
     """Have a model write more cases, into a copy of the suite."""
     from ..loop import augmenting
-    from ..loop.environment import with_stronger_models
+    from ..loop.environment import with_stronger_model
     from ..loop.session import open_session
     from ..report.run import spending
 
     with watching() as watcher:
         session = open_session(path, watcher)
-        done = augmenting.augment(with_stronger_models(session, "fixer") if better_ai else session, total)
+        done = augmenting.augment(with_stronger_model(session, "fixer") if better_ai else session, total)
     data = {"path": done.path and str(done.path), "added": done.added, "usage": done.usage}
     if not done.path:
         return Report(f"{path} already has {count(len(session.suite.cases), 'case')}. Nothing was written.", [], data)

@@ -40,11 +40,13 @@ def translate(raw: dict[str, Any], source: Source, path: Path) -> tuple[dict[str
     for index, step in enumerate(steps):
         case, method = translate_step(step, shared, locate, source.at(key, index))
         name = str(step.get("name") or f"step-{index + 1}")
-        name = f"{name} ({index + 1})" if name in cases else name
+        while name in cases:
+            name = f"{name} ({index + 1})"
         agent = code.agent(method, source.at(key, index))
         cases[name] = case | {"id": step.get("id", name), "agent": agent, "hooks": hooks}
     suite = only(raw, SuiteFile) | {
         "agent": None,
+        "model": raw["model"] if isinstance(raw.get("model"), dict) else {},  # A name here never chose the judge.
         "cases": list(cases.values()),
         "settings": IN_ORDER | only(section(raw, "settings", source), Settings),
         "fixer": files | {"max_retries": raw.get("max_retries") or 2} | section(raw, "fixer", source),

@@ -49,7 +49,7 @@ def test_the_copy_keeps_comments_runs_and_is_never_overwritten(tmp_path):
     assert text.startswith(BLOCK + "  - name: two\n")
     assert text.endswith(TAIL)
     assert project.git("status", "--porcelain") == "?? suite.augmented.yaml"
-    assert list(project.statuses("run", "-c", "suite.augmented.yaml", code=0)) == ["one", "two", "three"]
+    assert [case.status for case in api.run(project.path / "suite.augmented.yaml").cases] == ["pass"] * 3
 
 
 @pytest.mark.parametrize(
@@ -65,9 +65,9 @@ def test_the_copy_keeps_comments_runs_and_is_never_overwritten(tmp_path):
     ids=["windows", "no last newline", "unindented", "anchored", "brackets", "json"],
 )
 def test_any_layout_is_kept(tmp_path, monkeypatch, text):
-    done, _ = augmented(tmp_path, monkeypatch, text, [[step("two", "a\n\nb: ü\n"), step("three", "012")]])
+    done, _ = augmented(tmp_path, monkeypatch, text, [[step("two", "a\n\nb: ü\n"), step("three", "012\u2028\n\n")]])
     cases = api.check(done.path).cases
-    assert [case.args for case in cases[1:]] == [["a\n\nb: ü\n"], ["012"]]
+    assert [case.args for case in cases[1:]] == [["a\n\nb: ü\n"], ["012\u2028\n\n"]]
     assert cases[0] == api.check(tmp_path / "suite.yaml").cases[0]
     assert done.path.read_bytes().decode().replace(done.text, "").rstrip() == text.rstrip()
 

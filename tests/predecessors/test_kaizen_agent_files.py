@@ -174,6 +174,11 @@ def test_every_step_is_judged_on_something(tmp_path):
     assert "Greets" in cases[2].expect.judge
 
 
+def test_no_step_is_lost_to_a_repeated_name(tmp_path):
+    project = project_of(tmp_path, [step(name="one (3)"), step(), step()], model="gemini")
+    assert len(api.check(project.path / "kaizen.yaml").cases) == 3
+
+
 def test_criteria_in_every_form(tmp_path):
     evaluation = {
         "evaluation_targets": [{"name": "a", "criteria": "A", "source": "pattern", "function": "no.where", "x": 1}],

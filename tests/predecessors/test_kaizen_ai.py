@@ -77,10 +77,9 @@ def price(count, **keys):
     return {"id": f"price {count}", "mcp_tool_call": {"tool": "price", "arguments": {"count": count}}} | keys
 
 
-def test_a_pytest_project_in_a_subfolder_from_baseline_to_branch(tmp_path):
+def test_a_pytest_project_in_a_subfolder_from_failure_to_branch(tmp_path):
     project = sums(tmp_path)
     failing = "tests-pass::test_sums.py::test_subtract"
-    project.kaizen("baseline", "--config", CONFIG, code=0)
     assert project.statuses("run", "--config", CONFIG, code=1)[failing] == "fail"
     before = project.fingerprint()
     with ModelServer([call("edit_file", path=f"{SAMPLE}/sums.py", old="b - a", new="a - b"), "Swapped."]) as server:
@@ -93,6 +92,7 @@ def test_a_pytest_project_in_a_subfolder_from_baseline_to_branch(tmp_path):
 
 def test_evaluate_takes_the_id_of_the_whole_command(tmp_path):
     project = sums(tmp_path)
+    project.edit(f"{SAMPLE}/evals/tests-pass.eval.yaml", "tags:", "deterministic: true\ntags:")
     project.edit(f"{SAMPLE}/sums.py", "b - a", "a - b")
     result = project.json("evaluate", "--config", CONFIG, "--failing", "tests-pass", code=0)
     assert result["gained"] == ["tests-pass::test_sums.py::test_subtract"]
@@ -110,27 +110,28 @@ def test_command_cases_in_a_single_file(tmp_path):
     ]
     project = shop(tmp_path, cases)
     for config in ("kaizen.yaml", "evals/all.yaml"):
-        statuses = project.statuses("run", "--config", config, code=1)
-        assert list(statuses.values()) == ["pass", "pass", "fail", "fail", "fail", "error"]
+        statuses = [case.status for case in api.run(project.path / config).cases]
+        assert statuses == ["pass", "pass", "fail", "fail", "fail", "error"]
 
 
 def test_the_gate_runs_the_candidates_server_despite_absolute_paths(tmp_path):
     cases = [price(3, expect_output_contains=["12 EUR"], deterministic=True), price(-1, expect_is_error=True)]
     project = shop(tmp_path, cases)
     project.edit("server.py", "count + 4", "count * 4")
-    assert project.json("evaluate", "--failing", "price 3", code=0)["gained"] == ["price 3"]
+    assert api.evaluate(project.path / "kaizen.yaml", failing="price 3").result.gained == ["price 3"]
 
 
 @pytest.mark.parametrize(
     ("azure", "path"),
     [({}, "/openai/v1/responses"), ({"use_responses_api": False}, "/openai/deployments/mini/chat/completions?api-v")],
 )
-def test_an_azure_deployment_drives_the_server(tmp_path, azure, path):
+def test_an_azure_deployment_drives_the_server(tmp_path, monkeypatch, azure, path):
     case = {"id": "ask", "task_prompt": "What do three cost?", "expect_output_contains": ["7 EUR"]}
     with ModelServer([call("price", count=3), lambda request: request.results[0]]) as server:
         azure = azure | {"endpoint": f"{server.url}/", "auth_mode": "api_key", "runner_deployment": "mini"}
         project = shop(tmp_path, [case], model={"runner_model": "anthropic:unused", "azure": azure})
-        project.kaizen("run", env={"AZURE_OPENAI_API_KEY": KEY}, code=0)
+        monkeypatch.setenv("AZURE_OPENAI_API_KEY", KEY)
+        assert api.run(project.path / "kaizen.yaml").status == "pass"
     assert server.requests[0].path.startswith(path)
     assert server.requests[0].body["model"] == "mini"
 
@@ -143,7 +144,7 @@ def test_copilot_is_the_runner_and_the_fixer(tmp_path):
     suite = api.check(project.path / "kaizen.yaml")
     agent = suite.cases[0].agent
     assert (agent.target, agent.options, suite.fixer.backend) == ("copilot", {"model": "gpt-4.1"}, "copilot")
-    project.kaizen("run", code=0)  # A direct call needs no Copilot.
+    assert api.run(suite.path).status == "pass"  # A direct call needs no Copilot.
 
 
 @pytest.mark.optin

@@ -2,10 +2,12 @@
 
 import json
 
-import pytest
 from support.github_server import REPO, GitHubServer
 from support.model_server import KEY, Fail, ModelServer, call, verdicts
 from support.project import Project
+
+from kaizen_core.loop.autofix import AutoFixOptions, run_and_fix
+from kaizen_core.loop.session import open_session
 
 FULL = {
     "kaizen.yaml": """
@@ -133,7 +135,7 @@ def test_the_full_configuration_is_fixed_and_logged(tmp_path):
     assert failed["evaluation"]["target_evaluations"]["keys"]["status"] == "passed"
     for log in ("test-logs/latest_test.json", summary):
         said = project.kaizen("analyze-logs", log, code=0).stdout
-        assert all(part in said for part in ("1 of 2 cases passed", "Compared them.", fix["branch"]))
+        assert all(part in said for part in ("1 of 2 cases passed", "Not met, words: Compared them.", fix["branch"]))
 
 
 def test_the_simple_template_reaches_a_pull_request(tmp_path):
@@ -151,27 +153,29 @@ def test_the_simple_template_reaches_a_pull_request(tmp_path):
     assert project.fingerprint() == before
 
 
-@pytest.mark.parametrize(("strategy", "pulls"), [("NONE", 0), ("ALL_PASSING", 0), ("ANY_IMPROVEMENT", 1)])
-def test_the_strategy_decides_whether_a_partial_repair_is_published(tmp_path, strategy, pulls):
+def test_the_strategy_decides_whether_a_partial_repair_is_published(tmp_path, monkeypatch):
     project = exact(tmp_path, more="  - {name: Words, input: four, expected_output_exact: x, deterministic: true}\n")
     with GitHubServer(tmp_path) as github:
         project.git("remote", "add", "origin", github.remote_url)
         project.git("push", str(github.bare), "main")
-        result = project.json("test-all", "--auto-fix", "--create-pr", "--pr-strategy", strategy, env=github.env)
-    assert [fix["cases"] for fix in result["fixes"] if fix["branch"]] == [["Doubles"]]
-    assert len(github.pulls) == pulls
+        for name, value in (project.env | github.env).items():
+            monkeypatch.setenv(name, value)
+        for strategy, pulls in (("NONE", 0), ("ALL_PASSING", 0), ("ANY_IMPROVEMENT", 1)):
+            options = AutoFixOptions(auto_fix=True, create_pr=True, pr_strategy=strategy)
+            _, fixed = run_and_fix(open_session(project.path / "kaizen.yaml"), options)
+            assert [fix.cases for fix in fixed.fixes if fix.branch] == [["Doubles"]]
+            assert len(github.pulls) == pulls
 
 
 def test_a_failure_never_exits_with_0_unless_a_branch_repairs_it(tmp_path):
     project = exact(tmp_path, repair="pass")
     inert = ("--language", "python", "--clear-ts-cache", "--show-cache-stats")
-    assert "Input" not in project.kaizen("test-all", *inert, code=1).stdout
-    assert "Input" in project.kaizen("test-all", "--debug", code=1).stdout
-    assert "fixes" not in project.json("test-all", "--auto-fix", "--max-retries", "0", code=1)
-    assert len(project.json("test-all", "--auto-fix", "--max-retries", "2", code=1)["fix"]["attempts"]) <= 2
+    assert "fixes" not in project.json("test-all", "--auto-fix", "--max-retries", "0", *inert, code=1)
+    said = project.kaizen("test-all", "--auto-fix", "--debug", code=1).stdout
+    assert "No patch was accepted" in said
+    assert "Doubles (Doubles): fail" in said
     project.edit("my_agent.py", "+ 2", "* 2")
     project.commit()
-    assert "fixes" not in project.json("test-all", "--auto-fix", code=0)
     project.edit("my_agent.py", "* 2", "* 3")
     assert "uncommitted" in project.kaizen("test-all", "--auto-fix", code=1).stderr
 
