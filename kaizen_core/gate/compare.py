@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from fractions import Fraction
+from operator import attrgetter
 from statistics import fmean
 from typing import Literal
 
@@ -14,6 +15,8 @@ from ..records.trial import Outcome
 from ..records.verdict import Comparison, Contrast, TagContrast
 from .stats import newcombe, tabulate
 
+_TOLD = ("pass", "fail")
+
 Rates = tuple[Fraction, Fraction]
 """One case's pass rate in each run."""
 
@@ -22,7 +25,7 @@ def compare(a: Sequence[Outcome], b: Sequence[Outcome], alpha: float = 0.05) -> 
     """How run `b` differs from run `a`. Repeats of a case are not independent cases, so each case counts once."""
     first, second = _by_case(a), _by_case(b)
     left_out = {case_id: why for case_id in first | second if (why := _unusable(first[case_id], second[case_id]))}
-    rates = {case_id: (_rate(first[case_id]), _rate(second[case_id])) for case_id in first if case_id not in left_out}
+    rates = {case_id: _rates(first[case_id], second[case_id]) for case_id in first if case_id not in left_out}
     tagged = defaultdict(list)
     for case_id, pair in rates.items():
         for tag in set(second[case_id][0].tags):
@@ -57,14 +60,23 @@ def _unusable(*runs: list[Outcome]) -> Literal["error", "skip", "absent", "chang
     if len({outcome.case_hash for run in runs for outcome in run} - {""}) > 1:
         return "changed"
     for run in runs:
-        if (statuses := {outcome.status for outcome in run}) <= {"error", "skip"}:
+        if (statuses := {outcome.status for outcome in run}).isdisjoint(_TOLD):
             return "error" if "error" in statuses else "skip"
     return None
 
 
-def _rate(outcomes: list[Outcome]) -> Fraction:
-    statuses = [outcome.status for outcome in outcomes]
-    return Fraction(statuses.count("pass"), statuses.count("pass") + statuses.count("fail"))
+def _rates(*runs: list[Outcome]) -> Rates:
+    """From as many repeats in one run as in the other.
+
+    Otherwise a rise and a fall are not equally likely by chance: one trial of a nearly stable case mostly beats the
+    mean of five.
+    """
+    a, b = (
+        [outcome.status == "pass" for outcome in sorted(run, key=attrgetter("repeat")) if outcome.status in _TOLD]
+        for run in runs
+    )
+    count = min(len(a), len(b))
+    return Fraction(sum(a[:count]), count), Fraction(sum(b[:count]), count)
 
 
 def _contrast(rates: list[Rates], alpha: float) -> Contrast:

@@ -1,4 +1,5 @@
 import csv
+import random
 from collections import Counter
 
 import msgspec
@@ -56,6 +57,12 @@ def test_repeats_of_one_case_are_not_many_cases():
     assert (result.table, result.p_value) == (Table(1, 1, 1, 1), 1)
     assert (result.gained, result.regressed) == (["all-1"], ["all-0"])
     assert result.interval[0] < result.difference == -0.75 / 4 < 0 < result.interval[1]
+
+
+def test_more_repeats_in_one_run_do_not_look_like_a_loss():
+    coin = random.Random(0)
+    pairs = [["".join(coin.choices("10", [9, 1], k=repeats)) for repeats in (1, 5)] for _ in range(300)]
+    assert not compare(*runs(all=pairs), 0.05).significant_loss
 
 
 def test_cases_that_cannot_be_compared_are_left_out_with_the_reason():
