@@ -33,7 +33,7 @@ PLAIN_TREND = """
     FROM trials WHERE arm IS NULL AND status <> 'skip' GROUP BY run_id ORDER BY started_at"""
 PLAIN_DURATIONS = "SELECT case_id, arg_max(seconds, seq) AS seconds FROM trials WHERE status <> 'error' GROUP BY ALL"
 WORDS = ("refund", "order", "sorry", "the", "your", "has", "been", "shipped", "we", "will", "account", "today")
-SUITE = "agent: {module: agent, method: reply}\ncases: [{id: one, input: hello, expect: {contains: hello}}]\n"
+SUITE = "agent: {module: agent, method: reply}\ncases: [{id: case-000, input: hi, expect: {contains: hi}}]\n"
 
 
 def write_history(store: Store, runs: int, cases: list[Case]) -> None:

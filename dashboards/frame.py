@@ -46,7 +46,8 @@ def _render(store: Store, page: Page) -> None:
     warnings = st.container()
     try:
         with store.session() as session:
-            if insights.suites(session):
+            # The Fixes page watches for a first run by itself.
+            if page is page_fixes.show or insights.suites(session):
                 page(store, session)
             else:
                 put(

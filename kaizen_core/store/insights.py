@@ -15,8 +15,9 @@ from .session import Session
 
 Standing = Literal["newly failing", "flaky", "failing", "errors", "repaired", "stable", "skipped"]
 
+# Without the OFFSET, DuckDB parses each record again for every condition.
 _LATEST = """
-    SELECT run_id, started_at, commit, dirty FROM run_records
+    SELECT run_id, started_at, commit, dirty FROM (FROM run_records OFFSET 0)
     WHERE kind NOT IN ('evaluate', 'fix') AND suite = $suite AND {} ORDER BY started_at DESC, seq DESC LIMIT $runs"""
 _RECENT_RUNS = _LATEST.format("true")
 # A run of some of the cases, or a copy of an old one, would look like a change in the agent.

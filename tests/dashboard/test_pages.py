@@ -170,7 +170,6 @@ def test_an_empty_store_says_what_to_run_and_an_agents_text_stays_text(page, tmp
 def test_a_live_fixers_edit_waits_for_an_answer(page, tmp_path, button, code, verdict):
     project = calculator(tmp_path, {"kaizen.yaml": CALCULATOR_SUITE + "    gate: {approve_edits: true}\n"})
     project.use_fixer(f"edit('calc.py', {BUG!r}, {REPAIR!r})", max_retries=1)
-    project.kaizen("baseline", code=0)
     with dashboard(project.path / ".kaizen") as url:
         visit(page, url + "fixes")
         with project.start("fix") as fixer:

@@ -188,7 +188,7 @@ def test_a_baseline_belongs_to_a_clean_commit_and_a_definition(store):
     ]
 
 
-def test_history_is_recent_and_leaves_out_candidates_edits_and_copies(store):
+def test_history_is_recent_and_leaves_out_candidates_edits_and_copies(store, monkeypatch):
     write(store, run(1), *[Trial("a", "fail")] * 5, *[Trial("a", "pass")] * 19, Trial("b", "pass", case_hash="h"))
     write(store, run(2), Trial("a", "fail", arm="base"), Trial("a", "fail", arm="candidate"), Trial("a", "error"))
     write(store, run(3), Trial("a", "fail", dirty=True))
@@ -196,6 +196,8 @@ def test_history_is_recent_and_leaves_out_candidates_edits_and_copies(store):
     assert store.history() == {("a", ""): History(19, 20), ("b", "h"): History(1, 1)}
     assert list(store.history(["b"])) == [("b", "h")]
     assert store.history([]) == {}
+    monkeypatch.setattr(lookup, "_NEAR", 3)
+    assert store.history(["a", "b"]) == store.history()
 
 
 def test_a_later_fix_supersedes_and_is_paid_for_once(store):
