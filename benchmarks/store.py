@@ -22,8 +22,10 @@ from pathlib import Path
 
 import duckdb
 
+from kaizen_core.records.patch import Event, Fix
 from kaizen_core.records.suite import Case, Gate
 from kaizen_core.records.trial import Run, Score, ToolCall, Trial, Usage
+from kaizen_core.records.verdict import Evaluation, Evidence, Pair, Table, Verdict
 from kaizen_core.store import Store, control, insights
 
 PLAIN_TREND = """
@@ -45,8 +47,20 @@ def write_history(store: Store, runs: int, cases: list[Case]) -> None:
         with store.journal(run) as journal:
             for case, chance in zip(cases, chances, strict=True):
                 journal.add(_trial(case, run, dice.random() < chance, dice, prompt=str(number // 40)))
+            if number % 10 == 0:
+                for record in _attempt(run, cases):
+                    journal.add(record)
         if number % 50 == 0:
             store.draw_control(run.run_id, cases, [], Gate(control_seconds=0))
+
+
+def _attempt(run: Run, cases: list[Case]) -> list[Event | Fix]:
+    ids, diff = [case.id for case in cases], "-old line\n+new line\n" * 20
+    gain = Evidence(20, [Pair(ids[0], False, True, 1.6**n) for n in range(1, 8)], Table(candidate_only=7), True)
+    verdict = Verdict("fix", 0.05, 100, gain, Evidence(20), gained=ids[:1], failing=ids[:1], control=ids[1::5])
+    evaluation = Evaluation(run.run_id, run.run_id, run.started_at, "base", "HEAD", "tree", diff, verdict)
+    steps = [Event(run.started_at, "cause", 1, "read_file", "agent.py", diff)] * 15
+    return [*steps, Fix("fix", ids[:1], "cause", "base", diff=diff, evaluation=evaluation)]
 
 
 def _trial(case: Case, run: Run, passed: bool, dice: random.Random, prompt: str) -> Trial:
