@@ -49,7 +49,7 @@ def measure(folder: Path, workers: int, cases: int, latency: float) -> float:
     from distributed import LocalCluster
 
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
-    with LocalCluster(n_workers=workers, **local) as cluster:  # type: ignore[no-untyped-call, arg-type]
+    with LocalCluster(n_workers=workers, **local) as cluster:  # type: ignore[no-untyped-call]
         timed(write_project(folder / f"warm-{workers}", 4 * WIDTH, 0), 4 * WIDTH, cluster.scheduler_address)
         return timed(write_project(folder / f"timed-{workers}", cases, latency), cases, cluster.scheduler_address)
 

@@ -5,6 +5,7 @@ import contextlib
 import contextvars
 import threading
 from collections.abc import Iterator
+from importlib import metadata
 from typing import Any
 
 import distributed
@@ -17,7 +18,7 @@ from kaizen_core.records.errors import KaizenError, Outage
 
 WORKER_WAIT = 120
 _POLL_SECONDS = 5
-_LOST = (OSError, distributed.KilledWorker, concurrent.futures.CancelledError)
+_PACKAGE = "kaizen-evals"
 
 
 @task(name="shard", cache_policy=NO_CACHE, persist_result=False, retries=0)
@@ -43,12 +44,15 @@ class _Cluster:
         self._stack = contextlib.ExitStack()
         self._runner: DaskTaskRunner | None = None
         self._lock = threading.Lock()
-        self._closed = False
+        self._checked = self._closed = False
 
     def slots(self) -> int:
         with self._outages():
             client: Any = self._connected().client
             client.wait_for_workers(1, timeout=WORKER_WAIT)
+            if not self._checked:
+                _check_versions(client)
+                self._checked = True
             return max(1, sum(client.nthreads().values()))
 
     def send(self, shard: shards.Shard) -> shards.Done | None:
@@ -57,10 +61,16 @@ class _Cluster:
             with self._outages():
                 runner = self._connected()
                 future = self._context.copy().run(runner.submit, run_shard, {"shard": shard})
-                while not _finishes(future.wrapped_future):
+                handle: Any = future.wrapped_future
+                while not _finishes(handle):
                     runner.client.wait_for_workers(1, timeout=WORKER_WAIT)
-                done: shards.Done | None = future.result()
-                return done
+                lost = handle.exception()
+                done: shards.Done | BaseException | None = lost or future.result(raise_on_failure=False)
+            if isinstance(done, BaseException):
+                raise Outage(
+                    f"A worker could not run its shard: {done!r:.500}. Workers need a route to the Prefect server."
+                )
+            return done
         except KaizenError as problem:
             return shards.Done([], problem)
 
@@ -86,8 +96,18 @@ class _Cluster:
     def _outages(self) -> Iterator[None]:
         try:
             yield
-        except _LOST as problem:
-            raise Outage(f"The Dask cluster at {self._address} failed us: {problem}") from problem
+        except (OSError, concurrent.futures.CancelledError) as problem:
+            raise Outage(
+                f"The Dask cluster at {self._address} does not answer, or has no worker: {problem}"
+            ) from problem
+
+
+def _check_versions(client: Any) -> None:
+    """A worker that cannot unpickle a shard dies, which would pass for an outage."""
+    ours = metadata.version(_PACKAGE)
+    for worker, theirs in client.run(metadata.version, _PACKAGE, on_error="return").items():
+        if isinstance(theirs, str | metadata.PackageNotFoundError) and theirs != ours:
+            raise KaizenError(f"The Dask worker {worker} lacks this version of Kaizen. Install {ours} there.")
 
 
 def _finishes(future: Any) -> bool:

@@ -17,6 +17,7 @@ from prefect.states import Completed, Failed
 from prefect.utilities.timeout import timeout
 
 from kaizen_core.loop.session import Session, open_session
+from kaizen_core.loop.shards import without_prefect
 from kaizen_core.records.errors import KaizenError, Outage
 from kaizen_core.records.watcher import Watcher
 from kaizen_core.redact import learn
@@ -117,16 +118,14 @@ def _summary(pages: list[tuple[Report, str]]) -> str:
 
 def _open(terms: Terms, stack: contextlib.ExitStack) -> Session:
     session = open_session(Path(terms.config), _Log(), terms.max_cost)
-    # With Prefect's own variables, an agent or a fixer could read every Secret block.
-    env = {name: value for name, value in session.env.items() if not name.startswith("PREFECT_")}
-    env |= {name: _secret(name, block) for name, block in (terms.secrets or {}).items()}
+    env = without_prefect(session.env) | {name: _secret(name, block) for name, block in (terms.secrets or {}).items()}
     session = dataclasses.replace(session, env=env, flow_run_id=flow_run.id)
     if not terms.dask:
         return session
     try:
         from .cluster import connect
     except ModuleNotFoundError as problem:
-        raise KaizenError("`dask` needs an extra: pip install 'kaizen-evals[dask]'") from problem
+        raise KaizenError("`dask` needs prefect-dask. Install Kaizen with its `dask` extra.") from problem
     return dataclasses.replace(session, remote=stack.enter_context(connect(terms.dask)))
 
 

@@ -21,7 +21,7 @@ from ..runner.workspace import load_env
 from ..store import Store
 from .bench import Bench
 from .session import Budget, Session
-from .shards import Done, Shard
+from .shards import Done, Shard, without_prefect
 
 
 def work(shard: Shard, wanted: Callable[[], bool]) -> Done | None:
@@ -85,7 +85,7 @@ class _Depot:
         inside = shard.suite.path.is_relative_to(shard.top)
         path = home / shard.suite.path.relative_to(shard.top) if inside else root / shard.suite.path.name
         suite = replace(shard.suite, root=root, path=path)
-        env = {name: value for name, value in load_env(suite, home).items() if not name.startswith("PREFECT_")}
+        env = without_prefect(load_env(suite, home))
         return Session(suite, Store(self._folder / "store"), State(home), env, Watcher(), Budget(shard.allowance))
 
     @contextlib.contextmanager

@@ -6,7 +6,7 @@ A worker shares neither disk nor git with the sender. It gets trees as git packs
 import functools
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from ..records.base import Record, replace
@@ -46,6 +46,11 @@ class Done(Record, frozen=True):
     trials: list[Trial]
     problem: KaizenError | None = None
     """What stopped the shard after those trials."""
+
+
+def without_prefect(env: Mapping[str, str]) -> dict[str, str]:
+    """With the variables of a flow's process, an agent or a fixer could read every Secret block."""
+    return {name: value for name, value in env.items() if not name.startswith("PREFECT_")}
 
 
 def cut(jobs: Sequence[Job], suite: Suite, slots: int, *, chained: bool = False) -> tuple[list[list[Job]], list[Job]]:

@@ -2,11 +2,12 @@
 
 import contextlib
 import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
-from support.prefect_server import DaskCluster, poll
+from support.prefect_server import DaskCluster, free_port, poll
 from support.project import Project, wait_for
 
 from kaizen_core import api
@@ -95,3 +96,24 @@ def test_a_time_out_stops_the_agent_on_the_worker(call, cluster, project):
     (project.outside / "hold-0").touch()
     assert call("run", project, dask=cluster.address, timeout=15).name == "TimedOut"
     wait_for(lambda: is_gone(held(project)[1]), 30)
+
+
+def test_a_worker_with_another_version_is_named(call, cluster, project):
+    name = next(iter(cluster.workers))
+    # A worker's own folder is on its import path.
+    (info := cluster.folder / name / "home/kaizen_evals-0.0.1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: kaizen-evals\nVersion: 0.0.1\n")
+    try:
+        assert "lacks this version of Kaizen" in call("run", project, dask=cluster.address, retry_delays=[600]).message
+    finally:
+        shutil.rmtree(info)
+
+
+def test_a_missing_scheduler_is_an_outage_and_a_bad_address_is_not(call, server, project):
+    import dask
+
+    with dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
+        state = call("run", project, dask=f"tcp://127.0.0.1:{free_port()}")
+    assert state.is_failed() and "does not answer" in state.message
+    poll(lambda: 3 in [task["run_count"] for task in server.tasks(state.state_details.flow_run_id)])
+    assert "tcp://host:8786" in call("run", project, dask="tcp://127.0.0.1:port", retry_delays=[600]).message

@@ -110,7 +110,12 @@ class DaskCluster:
         while len(self.workers) < number:
             name = f"worker-{os.urandom(3).hex()}"
             (home := self.folder / name / "home").mkdir(parents=True)
-            env = {"TMPDIR": str(home.parent), "WORKER_NAME": name, "WORKER_API_KEY": f"key-of-{name}"}
+            env = {
+                "TMPDIR": str(home.parent),
+                "PYTHONPATH": str(home),
+                "WORKER_NAME": name,
+                "WORKER_API_KEY": f"key-of-{name}",
+            }
             options = ("--no-nanny", "--nthreads=1", *self._local)
             self.workers[name] = self.services.launch("dask", "worker", self.address, *options, cwd=home, env=env)
         with distributed.Client(self.address, set_as_default=False) as client:
