@@ -65,6 +65,11 @@ class Grader:
             return Grade("fail", trace.fault)
         if trace.skipped is not None:
             return Grade("skip", trace.skipped)
+        expect = case.expect
+        if not (
+            case.turns or expect.judge or expect.tools or expect.evaluation_targets or expect.function or expect.checks
+        ):
+            return _weigh(list(exact_scores(expect, trace)), _Part(expect, trace, None))
         if len(trace.turns) < len(case.turns):
             return Grade("error", f"Only {len(trace.turns)} of the {len(case.turns)} turns were answered.")
         turns = enumerate(zip(case.turns, trace.turns, strict=False), 1)
@@ -148,6 +153,8 @@ def _weigh(scores: list[Score], part: _Part) -> Grade:
     """A failure that no missing verdict could undo is a `fail`. Short of that, any missing verdict is an `error`."""
     if part.turn:
         scores = [replace(score, name=f"turn {part.turn}: {score.name}") for score in scores]
+    if all(score.status == "pass" for score in scores):
+        return Grade("pass", checks=scores)
     threshold = part.expect.pass_threshold
     failed = [score for score in scores if score.status == "fail"]
     if decisive := [score for score in failed if score.weight is None or threshold is None]:

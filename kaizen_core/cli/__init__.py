@@ -1,5 +1,6 @@
 """The `kaizen` command: parse, call the API, print, and exit."""
 
+import gc
 import importlib
 
 import click
@@ -38,3 +39,5 @@ def main(debug: bool, config: str | None) -> None:
 
     Exit codes: 0 success, 1 a failure or a rejected patch, 2 a usage or suite error, 3 could not tell.
     """
+    # A suite is many small objects with no cycles, which the collector would otherwise scan over and over.
+    gc.set_threshold(100_000)

@@ -47,7 +47,7 @@ def rescore(session: Session, old: Run) -> RunResult:
         raise KaizenError(f"Run {old.run_id} has no output for any of today's cases. Run the suite instead.")
     if left_out and not stopped:
         session.watcher.note(f"Left out {len(left_out)} of the run's cases, which are gone or now ask something else.")
-    return summarise(session, recorder.run, outcomes, stopped)
+    return summarise(session, recorder.run, outcomes, session.store.history(), stopped)
 
 
 def _todays(cases: dict[str, Case], trial: Trial) -> Case | None:

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal
 
@@ -83,12 +84,15 @@ def execute_run(
             outcomes[trial.case_id, trial.repeat] = trial.outcome
 
     session.watcher.stage(kind.capitalize(), None if any(case.adapter for case in cases) else len(jobs))
-    with recording(session, replace(run, resume_key=key)) as recorder:
+    session.budget.used |= bool(stored)
+    with recording(session, replace(run, resume_key=key)) as recorder, ThreadPoolExecutor(1) as aside:
+        past = aside.submit(session.store.history)  # Read while the trials run.
         execute(jobs, sink)
-        reached = {(case_id.partition("::")[0], repeat) for case_id, repeat in outcomes} | outcomes.keys()
-        recorder.complete = session.budget.lasts() or all((job.case.id, job.repeat) in reached for job in jobs)
+        if not session.budget.lasts():
+            reached = {(case_id.partition("::")[0], repeat) for case_id, repeat in outcomes} | outcomes.keys()
+            recorder.complete = all((job.case.id, job.repeat) in reached for job in jobs)
     stopped = None if recorder.complete else session.budget.complaint()
-    return summarise(session, recorder.run, outcomes.values(), stopped)
+    return summarise(session, recorder.run, outcomes.values(), past.result(), stopped)
 
 
 @contextlib.contextmanager

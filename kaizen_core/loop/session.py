@@ -27,10 +27,13 @@ class Budget:
 
     limit: float | None = None
     spent: float = 0
+    used: bool = False
+    """Whether any model was asked, at a known price or not."""
     unpriced: set[str] = field(default_factory=set)
 
     def spend(self, usage: Iterable[Usage], watcher: Watcher) -> None:
         for each in usage:
+            self.used = True
             self.spent += each.cost or 0
             if each.cost is None and self.limit is not None and each.model not in self.unpriced:
                 self.unpriced.add(each.model)

@@ -15,8 +15,8 @@ from ..records.suite import Hooks, Suite
 from ..records.trial import Trial
 from ..repo.repository import Repository
 from ..runner import Job, Stamp
+from ..runner.jobs import lanes
 from ..runner.pool import each
-from ..runner.runner import runs_alone
 from .bench import Bench
 from .session import Sink
 
@@ -57,11 +57,7 @@ def cut(jobs: Sequence[Job], suite: Suite, slots: int, *, chained: bool = False)
     """The shards that may run at once, and the one that must follow them, alone and in order."""
     if chained or suite.hooks != Hooks():
         return [], list(jobs)
-    needed = {name for job in jobs for name in job.case.depends_on}
-    free: list[Job] = []
-    ordered: list[Job] = []
-    for job in jobs:
-        (ordered if job.case.id in needed or runs_alone(job.case, suite) else free).append(job)
+    free, ordered = lanes(jobs, suite)
     width = suite.settings.max_workers
     size = width * max(1, min(_WAVES, math.ceil(len(free) / (width * slots * _SHARDS_PER_SLOT))))
     return [free[start : start + size] for start in range(0, len(free), size)], ordered

@@ -138,13 +138,15 @@ class Expect(Record, frozen=True, omit_defaults=True):
     @property
     def empty(self) -> bool:
         """Whether it checks nothing."""
+        if self.equals is not UNSET or self.contains:
+            return False
         lists = (self.contains, self.not_contains, self.matches, self.function, self.judge)
         others = (self.schema, self.max_seconds, self.tools, self.evaluation_targets, self.checks)
-        return self.equals is UNSET and not any(map(as_list, lists)) and not any(others)
+        return not any(map(as_list, lists)) and not any(others)
 
     @property
     def needs_judge(self) -> bool:
-        return bool(
+        return bool(self.judge or self.evaluation_targets or self.tools) and bool(
             self.judge
             or any(not target.function for target in self.evaluation_targets)
             or any(param.judge for rule in self.tools for param in rule.params.values())

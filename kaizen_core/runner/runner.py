@@ -1,7 +1,7 @@
 """Runs jobs in one workspace, and hands on each trial as it finishes."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -13,13 +13,13 @@ from ..records.agent import Agent
 from ..records.base import Arm, Record, as_text
 from ..records.errors import Outage
 from ..records.protocols import Target, Workspace
-from ..records.suite import Case, Hooks, Suite
+from ..records.suite import Case, Suite
 from ..records.trial import Trace, Trial
 from ..redact import redact
 from ..targets import open_target
 from ..targets.python import PythonAgent
 from .hooks import HookRunner
-from .jobs import Job, batched, split
+from .jobs import Job, lanes, rows, split
 from .pool import each
 
 MAX_REASON = 4000
@@ -35,15 +35,6 @@ class Stamp(Record, frozen=True):
     dirty: bool = False
     prompt_hash: str | None = None
     arm: Arm | None = None
-
-
-def runs_alone(case: Case, suite: Suite) -> bool:
-    """Whether the case shares files or state with others, and so runs by itself and in order."""
-    if case.hooks or case.depends_on or case.adapter or suite.hooks.reset:
-        return True
-    if suite.settings.parallel is not None:
-        return not suite.settings.parallel
-    return bool(case.command) or suite.hooks != Hooks()
 
 
 def shown_input(case: Case) -> str:
@@ -85,24 +76,22 @@ class Runner:
         if not jobs:
             return
         self._grader.prepare([job.case for job in jobs if not job.case.skip])
-        needed = {name for job in jobs for name in job.case.depends_on}
-        lanes: tuple[list[Job], list[Job]] = ([], [])
-        for job in batched(jobs):
-            lanes[job.case.id in needed or runs_alone(job.case, self.suite)].append(job)
-        judged = not go_on and any(job.case.expect.needs_judge for job in lanes[0])
+        together, alone = lanes(jobs, self.suite)
+        width = self.suite.settings.max_workers
         hooks = HookRunner(self.workspace, self.suite.hooks)
 
         def work(job: Job) -> None:
             if not go_on or go_on():
                 for trial in self._trials(job, hooks):
-                    with self._lock:
-                        if not self._closed:  # Or a trial that we killed would count as the agent's crash.
-                            sink(trial)
+                    self._hand_on([trial], sink)
 
         with hooks:
             try:
-                each(lanes[0], work, self.suite.settings.max_workers * (_BACKLOG if judged else 1))
-                each(lanes[1], work, 1)
+                if not (go_on or self.workspace.fresh):
+                    together = self._run_rows(together, sink)
+                judged = not go_on and any(job.case.expect.needs_judge for job in together)
+                each(together, work, width * (_BACKLOG if judged else 1))
+                each(alone, work, 1)
             except BaseException:
                 self._stop_targets()
                 raise
@@ -148,6 +137,30 @@ class Runner:
             targets, self._targets = self._targets, {}
         for target in (*targets.values(), self._functions):
             target.close()
+
+    def _hand_on(self, trials: Iterable[Trial], sink: Callable[[Trial], None]) -> None:
+        with self._lock:
+            if not self._closed:  # Or a trial that we killed would count as the agent's crash.
+                for trial in trials:
+                    sink(trial)
+
+    def _run_rows(self, jobs: list[Job], sink: Callable[[Trial], None]) -> list[Job]:
+        """Run a large suite's quick Python cases many to a request, and give back the jobs that are left."""
+        done: set[int] = set()
+
+        def work(row: list[Job]) -> None:
+            case, waiting = row[0].case, iter(row)
+            target = self._target(case)
+            assert isinstance(target, PythonAgent)
+            started = datetime.now(UTC)
+            for traces in target.run_in_a_row([job.case for job in row], case.timeout or self.suite.settings.timeout):
+                answered = list(zip(traces, waiting, strict=False))
+                done.update(id(job) for _, job in answered)
+                self._hand_on((self.grade(job, trace, started) for trace, job in answered), sink)
+
+        width = self.suite.settings.max_workers
+        each(rows(jobs, width), work, width)
+        return [job for job in jobs if id(job) not in done]
 
     def _trials(self, job: Job, hooks: HookRunner) -> Iterator[Trial]:
         case = job.case

@@ -1,7 +1,7 @@
 """Queries that give records back."""
 
 import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -17,8 +17,8 @@ T = TypeVar("T")
 
 RECENT = 20
 """A case's history is this many of its latest trials."""
-_NEAR = 100
-"""Most histories lie within this many of the latest journals, which spares a scan of the whole store."""
+_NEAR = 200
+"""History reaches back this many journals, about one a run, so that it costs the same in a store of any size."""
 _BATCH_BYTES = 16 << 20
 _OUTCOME = ", ".join(Outcome.__struct_fields__)
 _TRIAL = ", ".join(Trial.__struct_fields__)
@@ -65,29 +65,18 @@ def measured(session: "Session", commit: str) -> list[Outcome]:
     return list(itertools.starmap(Outcome, session.rows(sql, [commit])))
 
 
-def history(session: "Session", case_ids: Collection[str] | None) -> dict[tuple[str, str], History]:
-    newest = max((file.last for file in session.files), default=0)
-    if case_ids is None or newest <= _NEAR:
-        return _history(session, case_ids, 0)
-    found = _history(session, case_ids, (newest - _NEAR) * LINES)
-    short = {case_id for (case_id, _), past in found.items() if past.trials < RECENT}
-    short |= set(case_ids) - {case_id for case_id, _ in found}
-    return found | _history(session, short, 0) if short else found
-
-
-def _history(session: "Session", case_ids: Collection[str] | None, since: int) -> dict[tuple[str, str], History]:
-    listed = "true" if case_ids is None else "case_id IN (SELECT unnest(from_json(?, '[\"VARCHAR\"]')))"
+def history(session: "Session") -> dict[tuple[str, str], History]:
+    since = max(0, max((file.last for file in session.files), default=0) - _NEAR) * LINES
     sql = f"""
         SELECT case_id, case_hash, list_sum(recent), len(recent) FROM (
             SELECT case_id, case_hash, arg_max((status = 'pass')::INTEGER, seq, {RECENT}) AS recent FROM records
-            WHERE status IN ('pass', 'fail') AND NOT dirty AND arm IS DISTINCT FROM 'candidate' AND {listed}
+            WHERE status IN ('pass', 'fail') AND NOT dirty AND arm IS DISTINCT FROM 'candidate'
                 AND seq > {since} AND run_id NOT IN (
                     SELECT run_id FROM records WHERE record = 'run' AND seq > {since} AND (data ->> 'kind') = 'rescore'
                 )
             GROUP BY ALL
         )"""
-    rows = session.rows(sql, [] if case_ids is None else [msgspec.json.encode(list(case_ids)).decode()])
-    return {(case_id, case_hash): History(passes, trials) for case_id, case_hash, passes, trials in rows}
+    return {(case_id, case_hash): History(passes, trials) for case_id, case_hash, passes, trials in session.rows(sql)}
 
 
 def trials(

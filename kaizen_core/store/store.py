@@ -1,10 +1,8 @@
 """The one door to a store. Modules that import DuckDB are loaded when first needed."""
 
 import contextlib
-import importlib
 import logging
 import os
-import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -44,8 +42,6 @@ class Store:
                 raise KaizenError(f"Run {run.run_id} is still being written by another process. Wait for it to end.")
             journal = Journal(self._layout, run.run_id)
             journal.add(run)
-        # DuckDB is not needed until the end, so it loads while the trials run.
-        threading.Thread(target=importlib.import_module, args=["duckdb"]).start()
         interrupted = False
         try:
             yield journal
@@ -149,10 +145,10 @@ class Store:
         with self.session() as session:
             return lookup.measured(session, commit)
 
-    def history(self, case_ids: Collection[str] | None = None) -> dict[tuple[str, str], History]:
+    def history(self) -> dict[tuple[str, str], History]:
         """By case id and hash, over recent passes and failures of committed code that is not a candidate."""
         with self.session() as session:
-            return lookup.history(session, case_ids)
+            return lookup.history(session)
 
     def fixes(self, base: str | None = None) -> list[Fix]:
         """Newest first."""

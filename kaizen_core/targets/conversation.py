@@ -18,7 +18,7 @@ Ask = Callable[[Arguments, float], Trace]
 def converse(case: Case, timeout: float, ask: Ask, *, remembers: bool = False) -> Trace:
     """An agent that `remembers` gets each turn's text. Any other, or one given `messages`, gets the whole history."""
     if not case.turns:
-        return ask(_arguments(case), timeout)
+        return ask(arguments_of(case), timeout)
     deadline = time.monotonic() + timeout
     history = list(case.messages or [])
     turns: list[Trace] = []
@@ -50,7 +50,7 @@ def as_payload(arguments: Arguments) -> Any:
     return arguments[0] if isinstance(arguments, list) and len(arguments) == 1 else arguments
 
 
-def _arguments(case: Case) -> Arguments:
+def arguments_of(case: Case) -> Arguments:
     if case.messages is not None:
         return [case.messages if case.input is UNSET else [*case.messages, {"role": "user", "content": case.input}]]
     return [case.input] if case.input is not UNSET else case.args or []

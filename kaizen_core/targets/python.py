@@ -4,7 +4,7 @@ import contextlib
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -13,7 +13,7 @@ from ..records.agent import Agent
 from ..records.protocols import Workspace
 from ..records.suite import Case
 from ..records.trial import Trace
-from .conversation import Arguments, converse
+from .conversation import Arguments, arguments_of, converse
 from .observe import observe
 from .process import CHILD, Processes
 from .worker import Lost, Worker
@@ -43,16 +43,12 @@ class PythonAgent:
         self._failed_imports: list[Trace] = []
 
     def run(self, case: Case, timeout: float) -> Trace:
-        expects = (case.expect, *(turn.expect for turn in case.turns))
-        variables = [
-            target.name for each in expects for target in each.evaluation_targets if target.source == "variable"
-        ]
         first = True
 
         def ask(arguments: Arguments, seconds: float) -> Trace:
             nonlocal first
-            request, first = {"arguments": arguments, "first": first, "variables": variables}, False
-            return observe(*_ask(worker, request, seconds), given=arguments)
+            call, first = _call(case, arguments, first), False
+            return next(_answers(worker, [call], seconds))[0]
 
         try:
             with self._worker(timeout) as worker:
@@ -60,12 +56,24 @@ class PythonAgent:
         except _NoWorker as problem:
             return problem.trace
 
+    def run_in_a_row(self, cases: Sequence[Case], timeout: float) -> Iterator[list[Trace]]:
+        """Traces of the first few cases, as they come: the worker goes on unasked for as long as they are quick.
+
+        Asking for each trial costs several times more than a trivial agent does. No case may have turns.
+        """
+        try:
+            with self._worker(timeout) as worker:
+                yield from _answers(worker, [_call(case, arguments_of(case), True) for case in cases], timeout)
+        except _NoWorker as problem:
+            yield [problem.trace] * len(cases)
+
     def call(self, function: str, values: dict[str, Any], timeout: float) -> Trace:
         """Run one of the project's check functions."""
         try:
             with self._worker(timeout) as worker:
-                trace, _ = _ask(worker, {"function": function, "values": values}, max(timeout, IMPORT_SECONDS))
-                return trace if worker.alive else Trace(error=f"{function}: {trace.fault}")
+                return Trace(**worker.ask({"function": function, "values": values}, max(timeout, IMPORT_SECONDS)))
+        except Lost as lost:
+            return Trace(error=f"{function}: {lost}")
         except _NoWorker as problem:
             return Trace(error=problem.trace.error or problem.trace.fault)
 
@@ -129,11 +137,10 @@ class PythonAgent:
         except Lost as lost:
             ready = {"fault": str(lost)}
         if "safe" in ready:
-            worker.take_log()
             return worker, ready
         worker.stop()
         fault = ready.get("fault") and f"cannot import {self._agent.module} with {python}: {ready['fault']}"
-        raise _NoWorker(Trace(fault=fault, error=ready.get("error"), log=worker.take_log()))
+        raise _NoWorker(Trace(fault=fault, error=ready.get("error"), log=ready.get("log") or worker.take_log()))
 
     def _fork(self, parent: Worker) -> Worker:
         def reap() -> int | None:
@@ -151,12 +158,24 @@ class PythonAgent:
         return worker
 
 
-def _ask(worker: Worker, request: dict[str, Any], timeout: float) -> tuple[Trace, Any]:
-    """The trace, and what the worker captured of the agent's model requests."""
-    started = time.monotonic()
-    try:
-        reply = worker.ask(request, timeout)
-    except Lost as lost:
-        reply = {"fault": str(lost), "seconds": time.monotonic() - started}
-    captured = reply.pop("captured", None)
-    return Trace(**reply, log=worker.take_log()), captured
+def _call(case: Case, arguments: Arguments, first: bool) -> dict[str, Any]:
+    expects = (case.expect, *(turn.expect for turn in case.turns)) if case.turns else (case.expect,)
+    variables = [target.name for each in expects for target in each.evaluation_targets if target.source == "variable"]
+    return {"arguments": arguments, "first": first, "variables": variables}
+
+
+def _answers(worker: Worker, calls: list[dict[str, Any]], timeout: float) -> Iterator[list[Trace]]:
+    """Each call has its own deadline, and a worker that is lost fails only the call that it was in."""
+    worker.send({"calls": calls})
+    waiting, more = iter(calls), True
+    while more:
+        started = time.monotonic()
+        try:
+            replies = worker.replies(timeout)
+        except Lost as lost:
+            replies = [{"fault": str(lost), "seconds": time.monotonic() - started, "log": worker.take_log()}]
+        traces = []
+        for reply, call in zip(replies, waiting, strict=False):
+            more, captured = reply.pop("more", False), reply.pop("captured", None)
+            traces.append(observe(Trace(**reply), captured, call["arguments"]))
+        yield traces

@@ -1,5 +1,6 @@
 """Our end of one Python worker process."""
 
+import contextlib
 import os
 import select
 import socket
@@ -10,6 +11,8 @@ from typing import Any
 import msgspec
 
 from .process import MAX_OUTPUT, Tail, describe_exit, kill_group
+
+_DECODER = msgspec.json.Decoder()
 
 
 class Lost(Exception):
@@ -24,6 +27,7 @@ class Worker:
         self._log_fd, their_log = os.pipe()
         self.far_ends: tuple[int, ...] = (theirs.detach(), their_log)
         self._log = Tail()
+        self._unread = bytearray()
         self._poller = select.poll()
         self._poller.register(self._channel, select.POLLIN)
         self._poller.register(self._log_fd, select.POLLIN)
@@ -37,21 +41,32 @@ class Worker:
         self._close_far_ends()
 
     def ask(self, request: Any, timeout: float, fds: Sequence[int] = ()) -> dict[str, Any]:
-        """Raises `Lost`. With no request, only waits for a reply."""
-        try:
+        """The first reply. Raises `Lost`. With no request, only waits."""
+        self.send(request, fds)
+        return self.replies(timeout)[0]
+
+    def send(self, request: Any, fds: Sequence[int] = ()) -> None:
+        with contextlib.suppress(OSError):  # Its death is told when the reply is missed.
             if fds:
                 socket.send_fds(self._channel, [b"{}\n"], fds)
             elif request is not None:
                 self._channel.sendall(msgspec.json.encode(request) + b"\n")
-            reply: dict[str, Any] = msgspec.json.decode(self._read(timeout))
+
+    def replies(self, timeout: float) -> list[dict[str, Any]]:
+        """All that have come, after waiting for one. Raises `Lost`."""
+        try:
+            replies: list[dict[str, Any]] = _DECODER.decode_lines(self._read(timeout))
         except (OSError, EOFError, msgspec.DecodeError):
             code = self.stop()
             raise Lost(f"the process {'died' if code is None else describe_exit(code)} without answering") from None
-        return reply
+        # What was printed before these is the first one's. A worker stops at a reply whose printing is still unread.
+        if self._log.data:
+            replies[0]["log"] = self.take_log()
+        if not replies[-1].get("more") and self._drain():
+            replies[-1]["log"] = replies[-1].get("log", "") + self.take_log()
+        return replies
 
     def take_log(self) -> str:
-        if not self._log.data:
-            return ""
         log, self._log = self._log, Tail()
         return log.text()
 
@@ -64,30 +79,30 @@ class Worker:
             kill_group(self._pid)
             code = self._reap()
         self._close_far_ends()
-        if any(fd == self._log_fd for fd, _ in self._poller.poll(0)):
-            self._log.read(self._log_fd)
+        self._drain()
         self._channel.close()
         os.close(self._log_fd)
         return code
 
     def _read(self, timeout: float) -> bytearray:
+        """Whole lines. The log is only read while no reply waits, so that it is never ahead of the replies."""
         deadline = time.monotonic() + timeout
-        reply = bytearray()
-        while not reply.endswith(b"\n"):
-            left = deadline - time.monotonic()
-            if left <= 0 or len(reply) > MAX_OUTPUT:
-                self.stop()
-                too_large = f"the output is larger than {MAX_OUTPUT >> 20} MB"
-                raise Lost(f"timed out after {timeout:.3g} s" if left <= 0 else too_large)
-            for fd, _ in self._poller.poll(left * 1000):
-                if fd == self._log_fd:
-                    if not self._log.read(fd):
-                        self._poller.unregister(fd)
-                elif chunk := self._channel.recv(1 << 16):
-                    reply += chunk
-                else:
+        while (left := deadline - time.monotonic()) > 0 and len(self._unread) <= MAX_OUTPUT:
+            ready = dict(self._poller.poll(left * 1000))
+            if self._channel.fileno() in ready:
+                if not (chunk := self._channel.recv(1 << 16)):
                     raise EOFError
-        return reply
+                self._unread += chunk
+                if b"\n" in chunk:
+                    lines, _, self._unread = self._unread.rpartition(b"\n")
+                    return lines
+            elif ready and not self._log.read(self._log_fd):
+                self._poller.unregister(self._log_fd)
+        self.stop()
+        raise Lost(f"timed out after {timeout:.3g} s" if left <= 0 else f"the output is over {MAX_OUTPUT >> 20} MB")
+
+    def _drain(self) -> bool:
+        return self._log_fd in dict(self._poller.poll(0)) and self._log.read(self._log_fd)
 
     def _close_far_ends(self) -> None:
         for fd in self.far_ends:

@@ -63,6 +63,30 @@ def test_a_hostile_agent_spoils_only_its_own_case(tmp_path):
     assert project.survivors(0) == []
 
 
+def test_in_a_large_suite_faults_and_logs_stay_with_their_own_case(tmp_path):
+    """Quick cases of a large suite go to a worker many at a time."""
+    odd = {13: "hard-exit", 14: "segfault", 200: "hang", 333: "raise"}
+    inputs = [odd.get(n, f"say{n}" if n % 7 == 0 else "fine") for n in range(600)]
+    agent = (
+        HOSTILE
+        + f"""
+    plain = reply
+    def reply(what):
+        with open({str(tmp_path / "calls")!r}, "a") as log:
+            log.write("x")
+        if what.startswith("say"):
+            os.write(2, what.encode())
+        return plain(what)
+    """
+    )
+    project = Project(tmp_path, {"bot.py": agent, "kaizen.yaml": suite_of(inputs, settings={"timeout": 2})})
+    statuses = project.statuses("run", code=1)
+    assert list(statuses.values()) == ["fail" if n in odd else "pass" for n in range(600)]
+    rows = project.sql("SELECT input, log FROM trials WHERE status = 'pass'")
+    assert [row for row in rows if row["log"] != (row["input"] if row["input"] != "fine" else "")] == []
+    assert len(rows) == 596 and len((tmp_path / "calls").read_text()) == 600
+
+
 def waiting_project(tmp_path):
     """Case 3 of 6 blocks until the file `go` exists."""
     agent = f"""

@@ -194,10 +194,8 @@ def test_history_is_recent_and_leaves_out_candidates_edits_and_copies(store, mon
     write(store, run(3), Trial("a", "fail", dirty=True))
     write(store, run(4, "rescore"), Trial("a", "fail"))
     assert store.history() == {("a", ""): History(19, 20), ("b", "h"): History(1, 1)}
-    assert list(store.history(["b"])) == [("b", "h")]
-    assert store.history([]) == {}
     monkeypatch.setattr(lookup, "_NEAR", 3)
-    assert store.history(["a", "b"]) == store.history()
+    assert store.history() == {("a", ""): History(0, 1)}
 
 
 def test_a_later_fix_supersedes_and_is_paid_for_once(store):
@@ -250,7 +248,7 @@ def test_heavy_libraries_stay_unloaded(store):
         store = Store(sys.argv[1])
         with store.journal(Run("r", "run", "s", datetime.datetime.now())):
             store.draw_control("r", [Case("a")], [], Gate())
-        store.query("FROM runs"), store.history(["a"]), store.measured("c")
+        store.query("FROM runs"), store.history(), store.measured("c")
         assert not {"pandas", "numpy", "pyarrow"} & set(sys.modules)
     """
     subprocess.run([sys.executable, "-c", code, store.folder], check=True)

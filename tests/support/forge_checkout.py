@@ -12,7 +12,9 @@ class Checkout:
     def __init__(self, folder, remote_url, env):
         self.top = folder / "checkout"
         self.top.mkdir()
-        identity = {f"GIT_{who}_{what}": "dev@example.com" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
+        identity = {
+            f"GIT_{who}_{what}": "dev@example.com" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
+        }
         self.env = {"PATH": os.environ["PATH"], "HOME": str(folder), "GIT_CONFIG_NOSYSTEM": "1", **identity, **env}
         self.git("init", "--quiet", "--initial-branch=main")
         self.git("remote", "add", "origin", remote_url)

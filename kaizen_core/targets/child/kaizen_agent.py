@@ -80,6 +80,8 @@ class Agent:
 
     def settle(self, result: Any) -> Any:
         """Await a coroutine, and join a stream."""
+        if type(result) in (str, dict, list):
+            return result
         if isinstance(result, (Awaitable, AsyncIterator)):
             import asyncio
 

@@ -51,7 +51,7 @@ def clean(text: str) -> str:
 
 def plain(value: Any) -> Any:
     """JSON data. What JSON cannot hold becomes text in angle brackets, which marks it as lossy."""
-    return _Flattener().plain(value)
+    return clean(value) if type(value) is str else _Flattener().plain(value)
 
 
 class _Flattener:

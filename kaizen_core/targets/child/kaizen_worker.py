@@ -6,12 +6,14 @@ Requests and replies are lines of JSON on a socket of their own, so standard out
 from __future__ import annotations
 
 import array
-import contextlib
 import faulthandler
+import fcntl
 import json
 import os
 import socket
 import sys
+import termios
+import time
 
 import kaizen_capture
 from kaizen_agent import Agent, describe
@@ -20,6 +22,8 @@ from kaizen_forking import ImportWatch, reseed
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+QUICK_SECONDS = 0.05
 
 
 class Worker:
@@ -40,6 +44,7 @@ class Worker:
         except BaseException as problem:  # noqa: BLE001 - code that does not import fails its cases.
             refusal = kaizen_capture.refusal(problem)
             return self.send({"error": refusal} if refusal else {"fault": describe(problem)})
+        self.flush()  # Or each fork would print the rest again.
         self.send(watch.finish())
         while True:
             request, fds = self.receive()
@@ -50,7 +55,25 @@ class Worker:
             elif "function" in request:
                 self.send(agent.check(request["function"], request["values"]))
             else:
-                self.send(agent.answer(request))
+                self.answer(agent, request["calls"])
+
+    def answer(self, agent: Agent, calls: list[dict[str, Any]]) -> None:
+        """Go on to the next call unasked only while calls are quick, and print nothing that could be mixed up."""
+        until = time.monotonic() + QUICK_SECONDS
+        for call in calls:
+            reply = agent.answer(call)
+            self.flush()
+            reply["more"] = call is not calls[-1] and time.monotonic() < until and not self.has_printed()
+            self.send(reply)
+            if not reply["more"]:
+                break
+
+    def has_printed(self) -> bool:
+        """Only Linux tells the writing end of a pipe what is unread."""
+        try:
+            return sys.platform != "linux" or any(fcntl.ioctl(1, termios.FIONREAD, bytes(4)))
+        except OSError:  # The agent has closed or replaced it.
+            return True
 
     def fork(self, channel: int, log: int) -> None:
         pid = os.fork()
@@ -77,10 +100,14 @@ class Worker:
                 fds.frombytes(extra)
         return json.loads(data), fds
 
+    def flush(self) -> None:
+        try:
+            sys.stdout.flush()
+            sys.stderr.flush()
+        except (ValueError, OSError, AttributeError):  # The agent may have closed or replaced them.
+            pass
+
     def send(self, reply: dict[str, Any]) -> None:
-        for stream in (sys.stdout, sys.stderr):
-            with contextlib.suppress(ValueError, OSError, AttributeError):  # The agent may have closed or replaced it.
-                stream.flush()
         self.channel.sendall(json.dumps(reply).encode() + b"\n")
 
 
