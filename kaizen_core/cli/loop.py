@@ -28,7 +28,8 @@ def report_run(result: "RunResult", junit: Path | None = None, every_case: bool 
 
         junit.parent.mkdir(parents=True, exist_ok=True)
         junit.write_bytes(xml(result))
-    return to_job_summary(run_report(result, every_case=every_case))
+    config = click.get_current_context().params["config"]
+    return to_job_summary(run_report(result, every_case=every_case, config=config))
 
 
 @click.command()

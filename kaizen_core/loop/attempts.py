@@ -84,6 +84,8 @@ class Attempts:
         )
         if not is_accepted(fix):
             return fix
+        if result.gained and set(result.gained).isdisjoint(still_failing):
+            return replace(fix, verdict="rejected", reason="It repairs only cases that are not being fixed here.")
         others = [name for name in still_failing if name not in result.gained]
         for _ in range(_PASSES_TO_COUNT):
             others = others and self._passing(patch.tree, others)

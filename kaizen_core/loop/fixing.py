@@ -75,7 +75,8 @@ def _fix_all(
             best = _proven_before(earlier, lab.commit, cause) or attempts.best(cause, [trial.case_id for trial in left])
             fixes.append(_branch(lab, recorder, best, earlier, options.subject) if is_accepted(best) else best)
             # What an accepted patch leaves of its group may have another cause, and so goes round again.
-            done = set(best.cases)
+            # A hidden case does not: shown to a fixer that overfits, it would get a second such patch, and no warning.
+            done = {*best.cases, *(best.hidden if best.overfitted else ())}
             rest = [trial for trial in cause if trial.case_id not in done]
             if len(rest) == len(cause) or (rest and fingerprint(rest) == best.fingerprint):
                 done.update(trial.case_id for trial in rest)

@@ -47,9 +47,8 @@ def _outcome(result: FixResult) -> tuple[str, int]:
 
 
 def _fix(fix: Fix) -> list[Block]:
-    blocks: list[Block] = [
-        Heading(sentence(fix.evaluation.result) if fix.evaluation else f"Rejected: {listed(fix.cases, 3)}")
-    ]
+    refused = f"Rejected: {listed(fix.cases, 3)}"
+    blocks: list[Block] = [Heading(sentence(fix.evaluation.result) if fix.evaluation and not fix.reason else refused)]
     blocks += [Text(text) for text in (fix.reason, fix.summary) if text]
     if fix.overfitted:
         blocks.append(Text(f"It may be overfitted: {listed(fix.hidden)}, hidden from the fixer, did not improve."))

@@ -15,8 +15,9 @@ _ALL_UP_TO = 30
 _MOST_ROWS = 100
 
 
-def run_report(result: RunResult, *, every_case: bool = False) -> Report:
+def run_report(result: RunResult, *, every_case: bool = False, config: str = "kaizen.yaml") -> Report:
     run, cases = result.run, result.cases
+    option = "" if config == "kaizen.yaml" else f" -c {shlex.quote(config)}"
     counts = Counter(case.status for case in cases)
     figures = _figures(cases, run.repeats)
     blocks: list[Block] = [
@@ -31,9 +32,9 @@ def run_report(result: RunResult, *, every_case: bool = False) -> Report:
         )
     blocks += spending(result.usage)
     if result.stopped:
-        blocks.append(Text(f"{result.stopped} `kaizen run --resume` goes on from here."))
+        blocks.append(Text(f"{result.stopped} `kaizen run --resume{option}` goes on from here."))
     where = f" on {run.commit[:10]}{' with uncommitted edits' if run.dirty else ''}" if run.commit else ""
-    blocks.append(Text(f"Stored as {run.run_id}{where}. {_next_step(cases)}".strip(), quiet=True))
+    blocks.append(Text(f"Stored as {run.run_id}{where}. {_next_step(cases, option)}".strip(), quiet=True))
     totals = {"passed": counts["pass"], "failed": counts["fail"], "errors": counts["error"], "skipped": counts["skip"]}
     data = {
         "run_id": run.run_id,
@@ -127,7 +128,7 @@ def _tags(cases: list[CaseResult]) -> list[Block]:
     return [Grid(["tag", "passed", "failed", "errors"], rows)] if rows else []
 
 
-def _next_step(cases: list[CaseResult]) -> str:
+def _next_step(cases: list[CaseResult], option: str) -> str:
     if failed := next((case for case in cases if case.status == "fail"), None):
-        return f"Next: `kaizen show {shlex.quote(failed.id)}` or `kaizen fix`."
-    return "Next: `kaizen run --retry-errors`." if any(case.status == "error" for case in cases) else ""
+        return f"Next: `kaizen show {shlex.quote(failed.id)}{option}` or `kaizen fix{option}`."
+    return f"Next: `kaizen run --retry-errors{option}`." if any(case.status == "error" for case in cases) else ""

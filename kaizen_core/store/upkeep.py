@@ -81,8 +81,8 @@ def _write(part: File, query: str, sources: list[Path] | None = None) -> int:
     """Returns the number of rows. The part appears whole or not at all, and only once it is on the disk."""
     draft = part.path.with_name("draft.tmp")
     draft.parent.mkdir(exist_ok=True)
-    options = f"""FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE_BYTES '{ROW_GROUP}', USE_TMP_FILE false,
-        KV_METADATA {{kaizen_format: '{FORMAT}'}}"""
+    options = f"""FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE_BYTES '{ROW_GROUP}',
+        USE_TMP_FILE false, KV_METADATA {{kaizen_format: '{FORMAT}'}}"""
     try:
         with connect(**ONE_THREAD) as con:
             if sources:

@@ -194,7 +194,7 @@ def test_history_is_recent_and_leaves_out_candidates_edits_and_copies(store, mon
     write(store, run(3), Trial("a", "fail", dirty=True))
     write(store, run(4, "rescore"), Trial("a", "fail"))
     assert store.history() == {("a", ""): History(19, 20), ("b", "h"): History(1, 1)}
-    monkeypatch.setattr(lookup, "_NEAR", 3)
+    monkeypatch.setattr(lookup, "_NEAR", 2)
     assert store.history() == {("a", ""): History(0, 1)}
 
 
