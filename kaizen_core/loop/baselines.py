@@ -32,7 +32,9 @@ def ensure_baseline(lab: Lab, cases: list[Case]) -> Baseline:
         what = f"{len(missing)} new, edited or untold cases have none" if told else "There is none"
         session.watcher.note(f"Taking a baseline on {lab.commit[:10]}. {what} yet.")
         execute = lab.bench("base").load(lab.commit).run
-        result = execute_run(session, execute, "baseline", RunOptions(), with_prerequisites(cases, missing))
+        # As a filtered run, so that a few cases do not show in a trend as the whole suite.
+        options = RunOptions(ids=[case.id for case in missing] if len(missing) < len(cases) else ())
+        result = execute_run(session, execute, "baseline", options, with_prerequisites(cases, missing))
         if result.stopped:
             raise OverBudget(result.stopped)
         known = baseline_of(cases, session.store.measured(lab.commit))

@@ -18,7 +18,8 @@ def find_run(store: Store, name: str) -> Run | None:
     """By its id, the six characters that end it, `latest`, `previous` or `baseline`."""
     runs = store.runs()
     whole = [run for run in runs if run.kind not in ("evaluate", "fix")]
-    named = {"latest": whole, "previous": whole[1:], "baseline": [run for run in runs if run.kind == "baseline"]}
+    baselines = sorted((run for run in runs if run.kind == "baseline"), key=lambda run: bool(run.only_ids))
+    named = {"latest": whole, "previous": whole[1:], "baseline": baselines}
     if name in named and not named[name]:
         raise KaizenError(
             f"There is no {name} run yet. Make one with `kaizen {'baseline' if name == 'baseline' else 'run'}`."

@@ -36,6 +36,9 @@ class RunOptions(Record, frozen=True):
 
 
 def run(session: Session, options: RunOptions) -> RunResult:
+    earlier = None if options.run_id else _earlier_run(session, options)
+    if earlier and earlier.kind == "baseline" and earlier.commit and session.state.dirty:
+        return baseline(session, options)  # It goes on as it began: without the edits.
     with _place(session, options.ref) as (session, execute):
         return execute_run(session, execute, "run", options)
 

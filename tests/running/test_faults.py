@@ -131,6 +131,17 @@ def test_a_run_is_not_resumed_on_other_code(tmp_path):
     assert "have changed" in project.kaizen("run", "--resume", code=2).stderr
 
 
+def test_a_baseline_is_resumed_on_its_commit(tmp_path):
+    project = waiting_project(tmp_path)
+    project.edit("bot.py", '"ok"', '"wrong"')
+    process = project.start("baseline")
+    wait_for((tmp_path / "waiting").exists)
+    process.kill()
+    process.communicate()
+    (tmp_path / "go").touch()
+    assert list(project.statuses("run", "--resume", code=0).values()) == ["pass"] * 6
+
+
 def test_only_errors_are_retried(tmp_path):
     program, log = tmp_path / "late", tmp_path / "log"
     cases = [{"id": "once", "command": ["sh", "-c", f"echo x >> {log}"]}, {"id": "late", "command": [str(program)]}]
