@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import UNSET
 
-from ..records.base import as_text, replace
+from ..records.base import as_text, decoded, replace
 from ..records.suite import Case
 from ..records.trial import Trace
 
@@ -48,6 +48,12 @@ def converse(case: Case, timeout: float, ask: Ask, *, remembers: bool = False) -
 def as_payload(arguments: Arguments) -> Any:
     """What an agent that reads JSON is sent: a lone argument bare, else the list or map."""
     return arguments[0] if isinstance(arguments, list) and len(arguments) == 1 else arguments
+
+
+def decode_answer(text: str) -> Any:
+    """A JSON object, array or string, decoded. Anything else stays text, so that `007` and `1.10` keep their digits."""
+    plain = text.rstrip("\r\n")
+    return decoded(text, plain) if text.lstrip().startswith(("{", "[", '"')) else plain
 
 
 def arguments_of(case: Case) -> Arguments:

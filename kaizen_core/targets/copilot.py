@@ -11,10 +11,9 @@ from ..records.base import replace
 from ..records.errors import KaizenError
 from ..records.protocols import Message, ToolUse
 from ..records.trial import Trace, Usage
-from .command import cannot_start, ending
 from .mcp import McpAgent
 from .mcp_client import Connection
-from .service import with_log
+from .reasons import cannot_start, ending, with_log
 
 SERVER = "target"
 _FLAGS = [

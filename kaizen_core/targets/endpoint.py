@@ -14,9 +14,9 @@ from ..records.errors import KaizenError
 from ..records.protocols import Workspace
 from ..records.trial import Trace
 from ..redact import learn
-from .command import timed_out
 from .process import Processes
-from .service import Service, StartFailure, with_log
+from .reasons import timed_out, with_log
+from .service import Service, StartFailure
 
 NOT_THE_AGENT = {401, 403, 407, 408, 429, 502, 503, 504, 529}
 """A bad key, a rate limit or a gateway: these say nothing of the agent's answers."""

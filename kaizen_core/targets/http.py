@@ -12,12 +12,12 @@ from ..records.base import replace
 from ..records.protocols import Workspace
 from ..records.suite import Case
 from ..records.trial import Trace
-from .command import decode_answer, last_lines, timed_out
-from .conversation import Arguments, as_payload, converse
+from .conversation import Arguments, as_payload, converse, decode_answer
 from .endpoint import NOT_THE_AGENT, Endpoint, expand_headers, has_fixed_port, turn
 from .observe import observe
 from .process import MAX_OUTPUT, Processes
-from .service import Services, with_log
+from .reasons import TOO_LONG, last_lines, timed_out, with_log
+from .service import Services
 
 
 class HttpAgent:
@@ -67,7 +67,7 @@ def _exchange(client: httpx2.Client, request: httpx2.Request, deadline: float) -
         for chunk in response.iter_bytes():
             body += chunk
             if len(body) > MAX_OUTPUT:
-                return Trace(fault=f"The agent's answer is longer than {MAX_OUTPUT >> 20} MiB.")
+                return Trace(fault=TOO_LONG)
             if time.monotonic() > deadline:
                 raise httpx2.ReadTimeout("the answer did not end")
     finally:

@@ -16,11 +16,11 @@ from ..records.errors import KaizenError
 from ..records.protocols import Message, Tool, ToolUse, Workspace
 from ..records.suite import Case
 from ..records.trial import ToolCall, Trace
-from .command import last_lines, timed_out
 from .endpoint import has_fixed_port, turn
 from .mcp_client import Connection, Lost
 from .process import Processes
-from .service import Services, with_log
+from .reasons import last_lines, timed_out, with_log
+from .service import Services
 
 SYSTEM = "Complete the user's task with the tools you are given, then say what the result was."
 

@@ -21,10 +21,10 @@ from ..records.agent import Agent
 from ..records.base import as_text
 from ..records.protocols import Tool, Workspace
 from ..records.trial import Trace
-from .command import timed_out
 from .endpoint import NOT_THE_AGENT, Endpoint, expand, expand_headers
 from .process import MAX_OUTPUT, Processes
-from .service import StartFailure, with_log
+from .reasons import timed_out, with_log
+from .service import StartFailure
 
 T = TypeVar("T")
 

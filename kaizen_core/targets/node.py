@@ -14,11 +14,11 @@ from ..records.base import replace
 from ..records.protocols import Workspace
 from ..records.suite import Case
 from ..records.trial import Trace
-from .command import timed_out
 from .conversation import Arguments, converse
 from .observe import observe
 from .process import CHILD, MAX_OUTPUT, Processes
-from .service import Service, Services, StartFailure, with_log
+from .reasons import timed_out, with_log
+from .service import Service, Services, StartFailure
 
 
 class NodeAgent:

@@ -16,6 +16,7 @@ from ..records.base import Record
 CHILD = Path(__file__).parent / "child"
 MAX_OUTPUT = 32 * 1024 * 1024
 MAX_LOG = 64 * 1024
+CUT = "[earlier output cut] "
 MARKER = "KAIZEN_OWNER"
 
 
@@ -149,7 +150,7 @@ class Tail:
     def text(self) -> str:
         text = self.data.decode("utf-8", "backslashreplace")
         # The first word may be the end of a secret, which could no longer be recognised.
-        return "[earlier output cut] " + "".join(text.split(None, 1)[1:] or text[200:]) if self.cut else text
+        return CUT + "".join(text.split(None, 1)[1:] or text[200:]) if self.cut else text
 
 
 def kill_group(pid: int) -> None:

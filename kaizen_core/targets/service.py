@@ -12,8 +12,8 @@ from typing import Generic, TypeVar
 
 from ..records.base import replace
 from ..records.trial import Trace
-from .command import cannot_start, last_lines
 from .process import Processes, Tail, describe_exit, kill_group
+from .reasons import cannot_start
 
 MIN_START_SECONDS = 5.0
 """Starting has a deadline of its own: the case's, or this if that is shorter."""
@@ -199,8 +199,3 @@ class Services(Generic[S]):
             self._live.discard(service)
         if live:
             service.stop()
-
-
-def with_log(reason: str, log: str) -> str:
-    """A reason, followed by the last lines that the process printed."""
-    return "\n".join([reason, *last_lines(log)])

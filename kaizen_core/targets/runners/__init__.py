@@ -10,8 +10,8 @@ from ...records.errors import KaizenError
 from ...records.protocols import Workspace, load_extension
 from ...records.suite import Case
 from ...records.trial import Trace
-from ..command import cannot_start
 from ..process import Processes
+from ..reasons import cannot_start
 from .base import Runner
 from .dotnet import Dotnet
 from .junit import JUnit

@@ -8,8 +8,8 @@ from ...records.base import replace
 from ...records.protocols import Workspace
 from ...records.suite import Case
 from ...records.trial import Trace
-from ..command import ending
 from ..process import Processes
+from ..reasons import ending
 from .errors import explain
 from .reports import UnreadableReport, harvest, read_reports
 

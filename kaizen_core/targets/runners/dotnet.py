@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 from ...records.base import replace
 from ...records.suite import Case
 from ...records.trial import Trace
-from ..command import timed_out
+from ..reasons import timed_out
 from .base import Runner
 from .errors import build_errors
 from .reports import qualified

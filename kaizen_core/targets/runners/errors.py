@@ -2,7 +2,7 @@
 
 import re
 
-from ..command import last_lines
+from ..reasons import last_lines
 
 MAX_ERRORS = 20
 _MAX_LINE = 2000

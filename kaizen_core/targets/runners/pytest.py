@@ -15,8 +15,8 @@ import msgspec
 from ...records.base import replace
 from ...records.suite import Case
 from ...records.trial import Trace
-from ..command import timed_out
 from ..process import MAX_OUTPUT, Tail, describe_exit
+from ..reasons import timed_out
 from .base import Runner, outside_fault
 from .errors import explain, locate
 
