@@ -74,7 +74,7 @@ class McpAgent:
             if not self._model:
                 models = self.workspace.models
                 models = replace(models, runner_model=self.options.model or models.runner_model)
-                self._model = connect("runner", models, self.workspace.env)
+                self._model = connect("runner", models, self.workspace.env, self.workspace.root)
                 self._model.warm()
 
     def perform(self, prompt: str, timeout: float, server: Connection) -> Trace:

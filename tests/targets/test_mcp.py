@@ -140,6 +140,20 @@ def test_how_a_task_ends(bench, script, options, fault, error):
     assert fault + error in (trace.fault or trace.error or "")
 
 
+def test_a_runner_model_of_the_projects_is_found_from_any_folder(bench):
+    model = """
+        from kaizen_core.records.protocols import Message, Reply, Usage
+
+        class Own:
+            name = "own"
+
+            def complete(self, system, messages, *, tools=(), schema=None):
+                return Reply(Message("assistant", tools[0].name), "end", Usage("agent", "own", 1, 1, None))
+    """
+    bench.write({"own_runner.py": model})
+    assert bench.run(agent=PLAIN | {"options": {"model": "own_runner:Own"}}, task_prompt="Go.").output == "act"
+
+
 def test_a_bad_key_stops_the_run(bench):
     with ModelServer(["Hello."], key="another") as model, pytest.raises(KaizenError, match="ANTHROPIC_API_KEY"):
         bench.env |= model.env
