@@ -132,7 +132,7 @@ def _entra_token() -> Callable[[], str]:
         from azure.identity import DefaultAzureCredential, get_bearer_token_provider
     except ImportError as problem:
         raise KaizenError(
-            "Set AZURE_OPENAI_API_KEY, or install kaizen-evals[azure] to sign in with Entra."
+            "Set AZURE_OPENAI_API_KEY, or install Kaizen with its `azure` extra to sign in with Entra."
         ) from problem
     provide = get_bearer_token_provider(DefaultAzureCredential(), ENTRA_SCOPE)
 

@@ -94,6 +94,5 @@ def from_journal(path: Path, longest_line: int) -> str:
 def check_format(found: int, where: Path) -> None:
     if found > FORMAT:
         raise KaizenError(
-            f"{where} holds store format {found}, and this Kaizen reads up to format {FORMAT}. "
-            "Upgrade it: pip install --upgrade kaizen-evals"
+            f"{where} holds store format {found}, and this Kaizen reads up to format {FORMAT}. Upgrade Kaizen."
         )
