@@ -50,8 +50,7 @@ class Grader:
 
     def prepare(self, cases: Iterable[Case]) -> None:
         """Raise now for a missing key or check, before any agent has run, and load the judge's SDK meanwhile."""
-        cases = [case for case in cases if not case.skip]
-        expects = [case.expect for case in cases] + [turn.expect for case in cases for turn in case.turns]
+        expects = [expect for case in cases if not case.skip for expect in case.expects]
         for name in {name for expect in expects for name in expect.checks}:
             self._class(name)
         if any(expect.needs_judge for expect in expects):

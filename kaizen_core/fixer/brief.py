@@ -175,5 +175,5 @@ def _particulars(case: Case) -> Iterator[str]:
 
 
 def _expected(case: Case) -> str:
-    expects = [expect for expect in (*(turn.expect for turn in case.turns), case.expect) if not expect.empty]
+    expects = [expect for expect in case.expects if not expect.empty]
     return "\n".join(as_text(part) for part in (*expects, case.expected_output) if part is not None)

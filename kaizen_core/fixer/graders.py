@@ -21,7 +21,7 @@ def agent_files(suite: Suite) -> set[Path]:
     for agent in _agents(suite):
         if agent.module:
             found.update([suite.root / agent.module, *_module_files(agent.module, _import_roots(suite))])
-        server = [*as_list(agent.mcp.command), *agent.mcp.args] if agent.mcp else []
+        server = agent.mcp.argv if agent.mcp else []
         for command in (agent.command, agent.start, server):
             found.update(scripts(command or [], suite.root))
     return {_tidy(path) for path in found if os.path.isfile(path)}  # noqa: PTH113 - Path raises for a long name
@@ -79,10 +79,9 @@ def _run_by(words: list[str], root: Path) -> Iterator[Path]:
 
 
 def _extensions(case: Case) -> Iterator[str]:
-    for expect in (case.expect, *(turn.expect for turn in case.turns)):
-        yield from as_list(expect.function)
+    for expect in case.expects:
+        yield from expect.functions
         yield from expect.checks
-        yield from (target.function for target in expect.evaluation_targets if target.function)
     if case.adapter and ":" in case.adapter.name:
         yield case.adapter.name
     if case.agent and case.agent.target:

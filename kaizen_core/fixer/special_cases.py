@@ -189,8 +189,7 @@ def _examples(cases: Sequence[Case], policy: Policy, read_base: Callable[[str], 
     read: set[str] = set()
     for case in cases:
         if not case.command:
-            expects = (case.expect, *(turn.expect for turn in case.turns))
-            answers = [case.expected_output, *([expect.equals, expect.contains] for expect in expects)]
+            answers = [case.expected_output, *([expect.equals, expect.contains] for expect in case.expects)]
             yield Example(case.id, _values(case.given), _values(answers))
             continue
         files = [policy.from_top(path) for path in scripts(case.command, policy.suite.root)]

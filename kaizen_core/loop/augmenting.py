@@ -11,7 +11,7 @@ import yaml
 
 from ..fixer.graders import agent_files
 from ..models import connect
-from ..records.base import as_list, as_text, digest
+from ..records.base import as_text, digest
 from ..records.errors import KaizenError, Outage
 from ..records.protocols import Message, Model
 from ..records.suite import Case, Suite
@@ -179,8 +179,8 @@ def _code_named(case: Case) -> Iterator[str]:
     """Everything that running the case would start or import."""
     parts: list[Any] = [case.agent, case.command, case.adapter, case.hooks]
     parts.append(case.mcp_tool_call and case.mcp_tool_call.tool)
-    for expect in (case.expect, *(turn.expect for turn in case.turns)):
-        parts += [*as_list(expect.function), *expect.checks, *(each.function for each in expect.evaluation_targets)]
+    for expect in case.expects:
+        parts += [*expect.functions, *expect.checks]
     return (as_text(part) for part in (*parts, *_objects(case.given)) if part)
 
 

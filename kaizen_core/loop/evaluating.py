@@ -120,8 +120,7 @@ def _changed_graders(lab: Lab, tree: str) -> dict[str, Entry | None]:
 
 
 def _calls_functions(case: Case) -> bool:
-    expects = (case.expect, *(turn.expect for turn in case.turns))
-    return any(each.function or any(target.function for target in each.evaluation_targets) for each in expects)
+    return any(expect.functions for expect in case.expects)
 
 
 def _remeasured(lab: Lab, recorder: Recorder, cases: list[Case], known: Baseline) -> tuple[Baseline, dict[str, Case]]:

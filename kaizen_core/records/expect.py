@@ -145,6 +145,11 @@ class Expect(Record, frozen=True, omit_defaults=True):
         return not any(map(as_list, lists)) and not any(others)
 
     @property
+    def functions(self) -> list[str]:
+        """Every function of the project that it calls."""
+        return [*as_list(self.function), *(target.function for target in self.evaluation_targets if target.function)]
+
+    @property
     def needs_judge(self) -> bool:
         return bool(self.judge or self.evaluation_targets or self.tools) and bool(
             self.judge

@@ -66,6 +66,16 @@ class Case(Record, frozen=True, omit_defaults=True):
         return self.input if self.input is not UNSET else next((part for part in asked if part is not None), None)
 
     @property
+    def expects(self) -> list[Expect]:
+        """The checks of each turn, then the case's own."""
+        return [*(turn.expect for turn in self.turns), self.expect]
+
+    @property
+    def variables(self) -> list[str]:
+        """The attributes of the agent that its checks may read."""
+        return [aim.name for expect in self.expects for aim in expect.evaluation_targets if aim.source == "variable"]
+
+    @property
     def parent(self) -> str:
         """For one test of a runner's command, the id of that command's case; else the case's own."""
         return self.id.removesuffix(f"::{self.tests[0]}") if self.tests else self.id

@@ -30,12 +30,9 @@ class NodeAgent:
         )
 
     def run(self, case: Case, timeout: float) -> Trace:
-        expects = [case.expect, *(turn.expect for turn in case.turns)]
-        variables = [aim.name for expect in expects for aim in expect.evaluation_targets if aim.source == "variable"]
-
         def trial(worker: Worker) -> Trace:
             worker.trials += 1
-            return converse(case, timeout, partial(worker.ask, variables), remembers=self._remembers)
+            return converse(case, timeout, partial(worker.ask, case.variables), remembers=self._remembers)
 
         return self._workers.run(timeout, trial)
 
