@@ -8,6 +8,7 @@ from msgspec import UNSET
 from ..records.base import as_list, as_text, decoded
 from ..records.expect import Expect
 from ..records.suite import Case
+from ..records.text import clipped
 from ..records.trial import Score, ToolCall, Trace
 from ..redact import redact
 from .judge import Ask, Question
@@ -55,7 +56,5 @@ def _exchange(given: Any, trace: Trace) -> dict[str, Any]:
 
 
 def _call(call: ToolCall) -> dict[str, Any]:
-    result = call.result and redact(call.result)
-    if result and len(result) > MAX_RESULT:
-        result = f"{result[:MAX_RESULT]} [{len(result) - MAX_RESULT:,} more characters are not shown]"
+    result = call.result and clipped(redact(call.result), MAX_RESULT)
     return {"loop": call.loop, "tool": call.name, "arguments": call.arguments, "result": result}

@@ -7,6 +7,7 @@ from pathlib import Path
 from ..records.base import as_text
 from ..records.patch import Fix
 from ..records.suite import Case, Suite
+from ..records.text import fenced
 from ..records.trial import Trial
 from ..redact import redact
 from .policy import Policy
@@ -52,12 +53,7 @@ def brief(
         _TASK.format(name=suite.name or "this suite"),
         _layout(suite, policy),
         _section("Failing cases", (writer.failure(trial) for trial in shown), len(shown), 28_000),
-        _section(
-            "Passing cases nearby",
-            map(writer.neighbour, near),
-            len(near),
-            4000,
-        ),
+        _section("Passing cases nearby", map(writer.neighbour, near), len(near), 4000),
         _section("Earlier attempts, latest first", map(writer.attempt, earlier[::-1]), len(earlier), 12_000),
         _section("Referenced files", files, len(files), 24_000),
     ]
@@ -166,8 +162,7 @@ class _Writer:
         for private in self.private:
             text = text.replace(private, HIDDEN)
         text = cut(text.strip("\n"), limit)
-        fence = "`" * max([2, *map(len, re.findall("`+", text))]) + "`"
-        return f"{label}:\n{fence}\n{text}\n{fence}\n"
+        return f"{label}:\n{fenced(text)}\n"
 
 
 def _particulars(case: Case) -> Iterator[str]:

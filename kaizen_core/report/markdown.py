@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from ..records.text import fenced
 from .document import Block, Code, Grid, Heading, Report, Text, printable
 
 _MARKUP = re.compile(r"[\\`*_\[\]|~$]|^[-+=]|(?<=^\d)[.)](?= )")
@@ -34,5 +35,4 @@ def _block(block: Block) -> str:
             lines = [map(escape, header), ["---"] * len(header), *(map(escape, row) for row in rows)]
             return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
         case Code(text, language):
-            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-            return f"{fence}{language}\n{printable(text).rstrip()}\n{fence}"
+            return fenced(printable(text).rstrip(), language)

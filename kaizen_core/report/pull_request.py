@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Sequence
 
 from ..records.patch import CAUSE_TRAILER, TREE_TRAILER, Fix
+from ..records.text import clipped
 from ..records.trial import Usage
 from ..redact import redact
 from .document import Block, Code, Heading, Text, count, listed, printable, shorten
@@ -130,8 +131,7 @@ def _reproduce(fix: Fix, config: str) -> list[Block]:
 
 
 def _code(text: str, limit: int, language: str = "") -> Code:
-    text = redact(text)
-    return Code(text if len(text) <= limit else f"{text[:limit]}\n[{len(text) - limit:,} more characters]", language)
+    return Code(clipped(redact(text), limit), language)
 
 
 def _inert(text: str) -> str:
