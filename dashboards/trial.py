@@ -2,8 +2,6 @@
 
 import itertools
 
-import msgspec
-
 from kaizen_core.records.base import as_text
 from kaizen_core.records.trial import ToolCall, Trial
 from kaizen_core.store.lookup import StoredTrial
@@ -39,7 +37,7 @@ def whole_trial(name: str, stored: StoredTrial) -> Html:
 
 
 def _conversation(trial: Trial) -> list[tuple[str, str]]:
-    messages = msgspec.json.decode(trial.detail or "{}").get("messages", [])
+    messages = trial.trace.messages
     if any(call.result for call in trial.tool_calls or ()):  # Those are shown with their calls.
         messages = [message for message in messages if message.get("role") != "tool"]
     said = [(str(message.get("role")), as_text(message["content"])) for message in messages if message.get("content")]

@@ -1,12 +1,10 @@
 """Applies today's checks to stored outputs, without calling the agent."""
 
-import msgspec
-
 from ..records.base import replace
 from ..records.errors import KaizenError
 from ..records.results import RunResult
 from ..records.suite import Case
-from ..records.trial import Outcome, Run, Trace, Trial
+from ..records.trial import Outcome, Run, Trial
 from ..runner import Job, Runner, Stamp
 from ..runner.pool import each
 from ..runner.runner import shown_input
@@ -30,7 +28,7 @@ def rescore(session: Session, old: Run) -> RunResult:
         if not case or not session.budget.lasts():
             left_out.add(trial.case_id)
             return
-        graded = runner.grade(Job(case, trial.repeat), _trace(trial), trial.started_at)
+        graded = runner.grade(Job(case, trial.repeat), trial.trace, trial.started_at)
         recorder.trial(replace(graded, prompt_hash=trial.prompt_hash))
         outcomes.append(graded.outcome)
 
@@ -54,14 +52,3 @@ def _todays(cases: dict[str, Case], trial: Trial) -> Case | None:
     parent, _, test = trial.case_id.partition("::")
     case = cases.get(trial.case_id) or (cases[parent].for_test(test, trial.tags) if parent in cases else None)
     return case if case and shown_input(case) == trial.input else None
-
-
-def _trace(trial: Trial) -> Trace:
-    return replace(
-        msgspec.json.decode(trial.detail or "{}", type=Trace),
-        output=msgspec.json.decode(trial.output) if trial.output_is_json else trial.output,
-        seconds=trial.seconds,
-        log=trial.log,
-        tool_calls=trial.tool_calls,
-        tools_hash=trial.tools_hash,
-    )

@@ -3,7 +3,9 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from .base import Arm, Record, Status
+from msgspec import json
+
+from .base import Arm, Record, Status, replace
 
 
 class ToolCall(Record, frozen=True):
@@ -89,6 +91,18 @@ class Trial(Record, frozen=True, omit_defaults=True):
     case_hash: str = ""
     prompt_hash: str | None = None
     tools_hash: str | None = None
+
+    @property
+    def trace(self) -> Trace:
+        """What the target observed, as far as it was stored."""
+        return replace(
+            json.decode(self.detail or "{}", type=Trace),
+            output=json.decode(self.output) if self.output_is_json else self.output,
+            seconds=self.seconds,
+            log=self.log,
+            tool_calls=self.tool_calls,
+            tools_hash=self.tools_hash,
+        )
 
     @property
     def outcome(self) -> "Outcome":

@@ -84,7 +84,7 @@ def _case(trial: Trial, expected: Any) -> dict[str, Any]:
         "status": status,
         "input": trial.input,
         "expected_output": expected,
-        "actual_output": msgspec.json.decode(trial.output) if trial.output_is_json else trial.output,
+        "actual_output": trial.trace.output,
         "error_message": trial.reason or None,
         "error_details": (trial.log or None) if trial.reason else None,
         "evaluation": {"status": status, "reasoning": trial.reason, "target_evaluations": targets},
