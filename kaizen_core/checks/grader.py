@@ -12,6 +12,7 @@ from ..records.base import Record, Status, as_list, replace
 from ..records.errors import KaizenError
 from ..records.expect import Expect
 from ..records.protocols import Check, load_extension
+from ..records.results import worst
 from ..records.suite import Case, Models
 from ..records.trial import Score, Trace, Usage
 from .criteria import criteria_scores, record_of
@@ -65,6 +66,7 @@ class Grader:
         if trace.skipped is not None:
             return Grade("skip", trace.skipped)
         expect = case.expect
+        # Most cases have exact checks only, and what follows would cost more than those do.
         if not (
             case.turns or expect.judge or expect.tools or expect.evaluation_targets or expect.function or expect.checks
         ):
@@ -80,11 +82,12 @@ class Grader:
             for part, scores in zip(parts, judged, strict=True)
         ]
         checks = [score for grade in grades for score in grade.checks]
-        worst = min(grades, key=lambda grade: ("fail", "error", "pass").index(grade.status))
+        status = worst(grade.status for grade in grades)
+        reason = next(grade.reason for grade in grades if grade.status == status)
         share = _share(checks)
         if share and any(score.weight is None and score.status == "fail" for score in checks):
             share = 0.0
-        return Grade(worst.status, worst.reason, share, checks, usage)
+        return Grade(status, reason, share, checks, usage)
 
     def close(self) -> None:
         if self._judge:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 import openai
 
-from ..records.base import as_text
+from ..records.base import as_text, decoded
 from ..records.errors import KaizenError
 from ..records.protocols import Message, Reply, Tool, ToolUse
 from .failures import REQUEST_SECONDS, Busy, translated
@@ -116,10 +116,7 @@ def _format(schema: dict[str, Any]) -> dict[str, Any]:
 def _call(call_id: str, function: dict[str, Any]) -> ToolUse:
     """Arguments that are not JSON stay text, so that the model can be told of its mistake."""
     written = as_text(function.get("arguments") or {})
-    try:
-        return ToolUse(call_id, function["name"], msgspec.json.decode(written))
-    except msgspec.DecodeError:
-        return ToolUse(call_id, function["name"], written)
+    return ToolUse(call_id, function["name"], decoded(written))
 
 
 def _stop(calls: list[ToolUse], *, cut: bool, refused: bool) -> Literal["end", "tools", "cut_off", "refused"]:

@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+from msgspec.structs import asdict
+
 from ..records.verdict import Comparison
 from .document import Block, Grid, Report, Text, count, listed, p_value
 from .verdict import two_by_two
@@ -31,9 +33,8 @@ def comparison_report(result: Comparison, a: str, b: str) -> Report:
         if (table := tag.contrast.table).candidate_only or table.base_only
     ]
     blocks += [Grid(["tag", "cases", "gained", "regressed", "p, with Holm's correction"], rows[:30])] if rows else []
-    data = {name: getattr(result, name) for name in result.__struct_fields__}
     code = 1 if result.significant_loss else 0 if result.table.total else 3
-    return Report(_sentence(result, a, b), blocks, {"a": a, "b": b, **data}, code)
+    return Report(_sentence(result, a, b), blocks, {"a": a, "b": b, **asdict(result)}, code)
 
 
 def _sentence(result: Comparison, a: str, b: str) -> str:

@@ -3,6 +3,8 @@
 import shlex
 from typing import Any
 
+from msgspec.structs import asdict
+
 from ..records.patch import Fix
 from ..records.results import FixResult
 from .document import Block, Code, Heading, Report, Text, count, listed
@@ -20,7 +22,7 @@ def fix_report(result: FixResult) -> Report:
     }
     blocks += [Text(f"{why}: {listed(ids)}.") for why, ids in asides.items() if ids]
     blocks += [Text(result.stopped)] if result.stopped else []
-    data = {name: getattr(result, name) for name in result.__struct_fields__}
+    data = asdict(result)
     data |= {"fixes": [_data(fix) for fix in result.fixes], "attempts": [_data(fix) for fix in result.attempts]}
     summary, code = _outcome(result)
     return Report(summary, blocks, data, code)
@@ -66,7 +68,7 @@ def _fix(fix: Fix) -> list[Block]:
 
 
 def _data(fix: Fix) -> dict[str, Any]:
-    data = {name: getattr(fix, name) for name in fix.__struct_fields__ if name not in ("before", "after")}
+    data = {name: value for name, value in asdict(fix).items() if name not in ("before", "after")}
     result = fix.evaluation and fix.evaluation.result
     data["reason"] = fix.reason or (sentence(result) if result else "")
     return data | {"gained": result.gained if result else [], "regressed": result.regressed if result else []}

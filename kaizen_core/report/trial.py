@@ -39,7 +39,7 @@ def trial_report(run_id: str, trial: Trial) -> Report:
             Grid(["check", "status", "reason"], [[each.name, each.status, each.reason] for each in trial.checks])
         )
     blocks += spending(trial.usage) + ([Heading("Log"), Code(trial.log)] if trial.log else [])
-    data = {"run_id": run_id, **{name: getattr(trial, name) for name in trial.__struct_fields__}, "detail": detail}
+    data = {"run_id": run_id, **msgspec.structs.asdict(trial), "detail": detail}
     return Report(
         f"{trial.case_id}{f' ({trial.name})' if trial.name else ''}: {trial.status}", blocks, data, neutral=True
     )

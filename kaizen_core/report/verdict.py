@@ -1,18 +1,20 @@
 """The gate's verdict, in words and tables."""
 
+from msgspec.structs import asdict
+
 from ..records.verdict import Evaluation, Evidence, Table, Verdict
 from .document import Block, Grid, Heading, Report, Text, count, listed, p_value
 
-EXIT_CODES = {"fix": 0, "trade": 1, "rejected": 1, "inconclusive": 3}
+_EXIT_CODES = {"fix": 0, "trade": 1, "rejected": 1, "inconclusive": 3}
 
 
 def evaluation_report(evaluation: Evaluation) -> Report:
     result = evaluation.result
     base = Text(f"Base: {evaluation.base[:10]} ({evaluation.base_label}). Run {evaluation.run_id}.", quiet=True)
-    data = {name: getattr(result, name) for name in result.__struct_fields__}
+    data = asdict(result)
     data |= {name: getattr(evaluation, name) for name in ("evaluation_id", "run_id", "base", "base_label", "notes")}
     blocks = [base, *evidence(result), Heading("What was not checked"), *limits(evaluation)]
-    return Report(sentence(result), blocks, data, EXIT_CODES[result.verdict])
+    return Report(sentence(result), blocks, data, _EXIT_CODES[result.verdict])
 
 
 def sentence(result: Verdict) -> str:

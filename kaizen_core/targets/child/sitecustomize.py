@@ -11,7 +11,9 @@ def _run_shadowed() -> None:
     here = os.path.dirname(__file__)
     spec = PathFinder.find_spec("sitecustomize", [folder for folder in sys.path if folder != here])
     if spec and spec.loader and spec.origin != __file__:
-        spec.loader.exec_module(__import__("importlib.util").util.module_from_spec(spec))
+        from importlib.util import module_from_spec
+
+        spec.loader.exec_module(module_from_spec(spec))
 
 
 _run_shadowed()
