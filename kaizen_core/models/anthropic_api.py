@@ -1,17 +1,17 @@
 """Anthropic's Messages API."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import anthropic
 
-from ..records.protocols import Message, Reply, Tool, ToolUse
+from ..records.protocols import Message, Reply, Stop, Tool, ToolUse
 from .failures import REQUEST_SECONDS, translated
 from .prices import usage_of
 from .providers import Endpoint
 
 MAX_TOKENS = 16_000
-_STOPS: dict[str, Literal["end", "tools", "cut_off", "refused"]] = {
+_STOPS: dict[str, Stop] = {
     "end_turn": "end",
     "stop_sequence": "end",
     "tool_use": "tools",

@@ -11,7 +11,7 @@ from ..records.errors import Outage
 from ..records.protocols import Message, Model, Reply, Tool, ToolUse
 from ..records.trial import Usage
 
-Stop = Literal["end", "done", "max_turns", "deadline", "max_cost", "cut_off", "refused", "outage"]
+Ending = Literal["end", "done", "max_turns", "deadline", "max_cost", "cut_off", "refused", "outage"]
 
 
 class Conversation(Record, frozen=True):
@@ -19,7 +19,7 @@ class Conversation(Record, frozen=True):
     """From the prompt on. Each assistant message is one loop."""
     usage: list[Usage]
     """One for each request."""
-    stop: Stop
+    stop: Ending
     """`end` if the model had no more to do, and `done` if the caller's `done` said so."""
     problem: str = ""
     """What the outage was."""

@@ -1,14 +1,14 @@
 """OpenAI's two APIs, which Azure, Gemini and local servers also speak."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 import openai
 
 from ..records.base import as_text, decoded
 from ..records.errors import KaizenError
-from ..records.protocols import Message, Reply, Tool, ToolUse
+from ..records.protocols import Message, Reply, Stop, Tool, ToolUse
 from .failures import REQUEST_SECONDS, Busy, translated
 from .prices import usage_of
 from .providers import Endpoint
@@ -119,7 +119,7 @@ def _call(call_id: str, function: dict[str, Any]) -> ToolUse:
     return ToolUse(call_id, function["name"], decoded(written))
 
 
-def _stop(calls: list[ToolUse], *, cut: bool, refused: bool) -> Literal["end", "tools", "cut_off", "refused"]:
+def _stop(calls: list[ToolUse], *, cut: bool, refused: bool) -> Stop:
     return "refused" if refused else "cut_off" if cut else "tools" if calls else "end"
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from .base import Record
 from .trial import Trial, Usage
-from .verdict import Evaluation
+from .verdict import Decision, Evaluation
 
 Tier = Literal["tier_1_safe", "tier_2_code", "tier_3_locked"]
 
@@ -45,7 +45,7 @@ class Proposal(Record, frozen=True):
 class Fix(Record, frozen=True):
     """One attempt at one group of failures."""
 
-    verdict: Literal["fix", "trade", "rejected", "inconclusive"]
+    verdict: Decision
     cases: list[str]
     fingerprint: str
     """Names the cause: the same group of failures has the same one in every run."""

@@ -11,6 +11,9 @@ from .errors import KaizenError
 from .suite import Case, Models
 from .trial import Score, Trace, Usage
 
+Stop = Literal["end", "tools", "cut_off", "refused"]
+"""Why a model's reply ended."""
+
 
 class Workspace(Record, frozen=True):
     """Where code under test runs: the user's checkout, or a worktree."""
@@ -68,7 +71,7 @@ class Message(Record, frozen=True):
 
 class Reply(Record, frozen=True):
     message: Message
-    stop: Literal["end", "tools", "cut_off", "refused"]
+    stop: Stop
     usage: Usage
 
 

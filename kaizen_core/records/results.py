@@ -5,7 +5,7 @@ from typing import Literal
 
 from .base import Record, Status
 from .patch import Fix
-from .trial import Run, Usage
+from .trial import Label, Run, Usage
 
 
 class CaseResult(Record, frozen=True):
@@ -19,7 +19,7 @@ class CaseResult(Record, frozen=True):
     """Those that passed or failed."""
     errors: int
     seconds: float
-    label: Literal["new", "stable", "flaky", "failing"]
+    label: Label
 
 
 class RunResult(Record, frozen=True):

@@ -7,6 +7,8 @@ from msgspec import json
 
 from .base import Arm, Record, Status, replace
 
+Label = Literal["new", "stable", "flaky", "failing"]
+
 
 class ToolCall(Record, frozen=True):
     name: str
@@ -151,7 +153,7 @@ class History(Record, frozen=True):
     trials: int = 0
 
     @property
-    def label(self) -> Literal["new", "stable", "flaky", "failing"]:
+    def label(self) -> Label:
         if not self.trials:
             return "new"
         return "failing" if not self.passes else "stable" if self.passes == self.trials else "flaky"

@@ -5,6 +5,8 @@ from typing import Literal
 
 from .base import Record
 
+Decision = Literal["fix", "trade", "rejected", "inconclusive"]
+
 
 class Pair(Record, frozen=True):
     case_id: str
@@ -43,7 +45,7 @@ class Evidence(Record, frozen=True):
 
 
 class Verdict(Record, frozen=True):
-    verdict: Literal["fix", "trade", "rejected", "inconclusive"]
+    verdict: Decision
     alpha: float
     trials: int
     """Screens, pairs and retries."""
