@@ -18,7 +18,7 @@ Or fix without a model:
 
 
 def choose(name: str | None, suite: Suite, env: Mapping[str, str]) -> "Fixer":
-    """By default the suite's `fixer.command`, else the model. `mutate` runs blind edits, so it is never a default."""
+    """By default the suite's own choice, else the model. `mutate` runs blind edits, so it is never a default."""
     match name or suite.fixer.backend or ("command" if suite.fixer.command else "model"):
         case "model":
             from ..models import connect

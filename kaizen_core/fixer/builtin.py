@@ -4,9 +4,10 @@ import time
 
 from ..models.loop import run_tools
 from ..records.errors import Outage
+from ..records.patch import Proposal
 from ..records.protocols import Model, Reply
 from .brief import cut
-from .task import Proposal, Task
+from .task import Task
 from .tools import Toolbox
 
 _SYSTEM = """\

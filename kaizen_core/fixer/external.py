@@ -6,10 +6,11 @@ import tempfile
 from collections.abc import Mapping, Sequence
 
 from ..records.errors import KaizenError
+from ..records.patch import Proposal
 from ..redact import FORGE_TOKENS
 from ..targets.process import Processes, describe_exit
 from .brief import cut
-from .task import Proposal, Task
+from .task import Task
 
 _CREDENTIALS = (
     *FORGE_TOKENS,
@@ -26,7 +27,7 @@ class CommandFixer:
 
     def propose(self, task: Task) -> Proposal:
         argv = [*(_locate(word, task) for word in self.command[:2]), *self.command[2:]]
-        return _run(argv, task.brief, task, "Install it, or correct fixer.command in the suite file.")
+        return _run(argv, task, "Install it, or correct fixer.command in the suite file.")
 
 
 class CopilotFixer:
@@ -46,17 +47,17 @@ class CopilotFixer:
             "--disable-builtin-mcps",
         ]
         argv += ["--add-dir", str(task.top), *(["--model", self.model] if self.model else [])]
-        return _run(argv, task.brief, task, "Install it with `npm install -g @github/copilot`, and log in.")
+        return _run(argv, task, "Install it with `npm install -g @github/copilot`, and log in.")
 
 
-def _run(argv: list[str], brief: str, task: Task, remedy: str) -> Proposal:
+def _run(argv: list[str], task: Task, remedy: str) -> Proposal:
     task.emit("command", argv[0], "")
     with (
         tempfile.TemporaryDirectory(prefix="kaizen-gh-") as empty,
         contextlib.closing(Processes(_without_forge_access(task.env, empty))) as processes,
     ):
         try:
-            done = processes.run(argv, task.root, task.settings.timeout, stdin=brief.encode("utf-8", "replace"))
+            done = processes.run(argv, task.root, task.settings.timeout, stdin=task.brief.encode("utf-8", "replace"))
         except OSError as problem:
             raise KaizenError(f"Cannot start the fixer {argv[0]!r}: {problem.strerror}. {remedy}") from problem
     said = cut(done.stdout.strip(), 2000)

@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ..records.patch import Proposal
 from .mutations import Mutation, Source
-from .task import Proposal, Task
+from .task import Task
 
 _FAILING = 6
 """How many failing cases each edit is tried on."""

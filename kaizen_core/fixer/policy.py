@@ -15,9 +15,6 @@ from ..records.suite import Suite
 from ..targets.process import CHILD
 from . import patterns
 from .graders import agent_files, grader_files
-from .patterns import SAFE_PATTERNS
-
-__all__ = ["SAFE_PATTERNS", "Policy"]
 
 
 class Policy:
@@ -32,10 +29,12 @@ class Policy:
         self._agents = set(map(_fold, self.agent_files))
         self._graders = {_fold(self.from_top(path)) for path in grader_files(suite)}
         self._runner_modules = {*patterns.RUNNER_MODULES, *(path.stem for path in CHILD.glob("*.py"))}
-        self._secrets, self._ci, self._tests, self._runners, self._infrastructure, self._text = map(
-            GitIgnoreSpec.from_lines,
-            (patterns.SECRETS, patterns.CI, patterns.TESTS, patterns.RUNNERS, patterns.INFRASTRUCTURE, SAFE_PATTERNS),
-        )
+        self._secrets = GitIgnoreSpec.from_lines(patterns.SECRETS)
+        self._ci = GitIgnoreSpec.from_lines(patterns.CI)
+        self._tests = GitIgnoreSpec.from_lines(patterns.TESTS)
+        self._runners = GitIgnoreSpec.from_lines(patterns.RUNNERS)
+        self._infrastructure = GitIgnoreSpec.from_lines(patterns.INFRASTRUCTURE)
+        self._text = GitIgnoreSpec.from_lines(patterns.SAFE_PATTERNS)
         settings = suite.fixer
         self._locked = self._spec(line for line in settings.locked if not line.startswith("!"))
         self._unlocked = self._spec(line[1:] for line in settings.locked if line.startswith("!"))

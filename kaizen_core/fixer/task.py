@@ -10,8 +10,6 @@ from ..records.suite import FixerSettings
 from ..records.trial import Trial
 from .policy import Policy
 
-__all__ = ["Fixer", "Proposal", "Rerun", "Task"]
-
 
 class Rerun(Protocol):
     def __call__(self, ids: Sequence[str], timeout: float | None = None, /) -> list[Trial]:

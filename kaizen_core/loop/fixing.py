@@ -58,7 +58,7 @@ def _fix_all(
     lab: Lab, recorder: Recorder, baseline: Baseline, failing: list[str], options: FixOptions, result: FixResult
 ) -> FixResult:
     session = lab.session
-    fixer = choose(options.fixer or session.suite.fixer.backend, session.suite, session.env)
+    fixer = choose(options.fixer, session.suite, session.env)
     earlier = session.store.fixes()
     fixes = list(result.fixes)
     attempts = Attempts(lab, recorder, baseline, fixer, options.max_retries or session.suite.fixer.max_retries, earlier)

@@ -74,7 +74,7 @@ def _sentence(result: RunResult, counts: Counter[Any]) -> str:
     return f"{opening}{', '.join(parts)}.{' That meets min_pass_rate.' if allowed else ''}"
 
 
-def _figures(cases: Sequence[CaseResult], k: int = 1) -> dict[str, Any]:
+def _figures(cases: Sequence[CaseResult], k: int) -> dict[str, Any]:
     """The case is the unit, since its repeats are not independent of each other."""
     told = [case for case in cases if case.trials]
     passing = sum(case.passes / case.trials for case in told)

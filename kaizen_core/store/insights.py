@@ -28,7 +28,7 @@ _COUNTS = """
 
 _TREND = f"""
     WITH whole AS MATERIALIZED ({_WHOLE_RUNS})
-    FROM whole JOIN (
+    SELECT * EXCLUDE (dirty) FROM whole JOIN (
         SELECT
             run_id, {_COUNTS}, sum(cost) AS cost, quantile_disc(seconds, [0.5, 0.95]) AS seconds,
             list(DISTINCT prompt_hash) AS prompt_hashes, list(DISTINCT tools_hash) AS tools_hashes
@@ -46,7 +46,6 @@ class Point(Record, frozen=True):
     run_id: str
     started_at: datetime
     commit: str | None
-    dirty: bool
     passed: int
     failed: int
     errors: int

@@ -110,9 +110,6 @@ class Store:
         with self._layout.faults(), self._layout.reading():
             return live_runs(self._layout)
 
-    def is_live(self, run_id: str) -> bool:
-        return run_id in self.live_runs()
-
     def outcomes(self, run_id: str) -> list[Outcome]:
         """In stored order, without the gate's trials."""
         with self.session() as session:

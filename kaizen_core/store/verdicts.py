@@ -17,7 +17,6 @@ class Attempt(Record, frozen=True):
     verdict: str | None
     """None until it has been judged."""
     cases: list[str] | None
-    steps: int
 
     @property
     def key(self) -> str:
@@ -43,8 +42,8 @@ def evaluation(session: Session, evaluation_id: str) -> tuple[Evaluation, Fix | 
 def attempts(session: Session) -> list[Attempt]:
     """Newest first, whether under way or over."""
     sql = """
-        SELECT run_id, fingerprint, attempt, verdict, cases, coalesce(steps, 0) FROM fixes FULL JOIN (
-            SELECT run_id, fingerprint, attempt, count(*) AS steps, max(seq) AS last_step FROM events GROUP BY ALL
+        SELECT run_id, fingerprint, attempt, verdict, cases FROM fixes FULL JOIN (
+            SELECT run_id, fingerprint, attempt, max(seq) AS last_step FROM events GROUP BY ALL
         ) USING (run_id, fingerprint, attempt)
         ORDER BY greatest(seq, last_step) DESC"""
     return [Attempt(*row) for row in session.rows(sql)]

@@ -47,7 +47,7 @@ class Service:
 
     def launch(
         self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], *, piped: bool = False, fds: Sequence[int] = ()
-    ) -> subprocess.Popen[bytes]:
+    ) -> None:
         """What it prints is its log, except that a `piped` process is spoken to on standard input and output."""
         self._pipe, theirs = os.pipe()
         os.set_blocking(self._pipe, False)
@@ -61,7 +61,6 @@ class Service:
         finally:
             os.close(theirs)
         self.child = child
-        return child
 
     @property
     def usable(self) -> bool:

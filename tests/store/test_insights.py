@@ -87,5 +87,5 @@ def test_only_a_live_fixers_last_step_can_be_waiting(store):
     with store.session() as session:
         assert verdicts.waiting_steps(session, ["r1"]) == asks[2:]
         assert verdicts.waiting_steps(session, []) == []
-        listed = [(attempt.fingerprint, attempt.verdict, attempt.steps) for attempt in verdicts.attempts(session)]
-        assert listed == [("judged", "rejected", 1), ("moved on", None, 2), ("waiting", None, 1)]
+        listed = [(attempt.fingerprint, attempt.verdict) for attempt in verdicts.attempts(session)]
+        assert listed == [("judged", "rejected"), ("moved on", None), ("waiting", None)]

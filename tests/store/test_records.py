@@ -63,7 +63,7 @@ def test_every_field_of_a_trial_has_a_column():
 
 def test_a_missing_store_reads_as_empty_and_is_not_created(store):
     assert store.runs() == store.fixes() == list(store.trials()) == store.query("FROM coverage") == []
-    assert (store.history(), store.is_live("r1"), store.answer_to("a"), store.prune(keep=1)) == ({}, False, None, 0)
+    assert (store.history(), store.live_runs(), store.answer_to("a"), store.prune(keep=1)) == ({}, set(), None, 0)
     store.compact()
     assert not store.folder.exists()
 
@@ -109,10 +109,10 @@ def test_one_journal_may_hold_many_runs(store):
 
 def test_a_live_run_cannot_be_opened_twice(store):
     with store.journal(run(1)):
-        assert store.is_live("r1") and not store.is_live("r2")
+        assert store.live_runs() == {"r1"}
         with pytest.raises(KaizenError, match="still being written"):
             write(store, run(1))
-    assert not store.is_live("r1")
+    assert not store.live_runs()
 
 
 def test_threads_share_a_journal_until_it_closes(store):
