@@ -5,10 +5,11 @@ import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
-import psutil
 import pytest
-from support.prefect_server import DaskCluster, free_port, poll
+from support.loopback import free_port
+from support.prefect_server import DaskCluster, poll
 from support.project import Project, wait_for
+from support.targets import alive
 
 from kaizen_core import api
 
@@ -57,12 +58,6 @@ def held(project):
     return worker, int(pid)
 
 
-def is_gone(pid):
-    with contextlib.suppress(psutil.NoSuchProcess):
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    return True
-
-
 def test_a_run_equals_the_local_one_and_each_side_keeps_its_keys(call, server, cluster, project, monkeypatch):
     monkeypatch.setenv("FLOW_API_KEY", "key-of-the-flow")
     config = project.path / "kaizen.yaml"
@@ -84,7 +79,7 @@ def test_a_verdict_equals_the_local_one_with_a_worker_killed_half_way(call, clus
         worker, pid = held(project)
         cluster.kill(worker)
         assert state.result().is_completed(), state.result().message
-    assert is_gone(pid)
+    assert not alive(pid)
     stored = api.sql("SELECT count(*) AS n, count(DISTINCT case_id) AS cases FROM trials WHERE arm IS NULL", config)
     assert stored == [{"n": 12, "cases": 12}]
     assert not any("local" in trial.log for trial in api.store(config).trials())
@@ -95,7 +90,7 @@ def test_a_verdict_equals_the_local_one_with_a_worker_killed_half_way(call, clus
 def test_a_time_out_stops_the_agent_on_the_worker(call, cluster, project):
     (project.outside / "hold-0").touch()
     assert call("run", project, dask=cluster.address, timeout=15).name == "TimedOut"
-    wait_for(lambda: is_gone(held(project)[1]), 30)
+    wait_for(lambda: not alive(held(project)[1]), 30)
 
 
 def test_a_worker_with_another_version_is_named(call, cluster, project):

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support.prefect_server import Api, free_port, listens, offline_env, poll
+from support.loopback import free_port, listens
+from support.prefect_server import Api, offline_env, poll
 from support.project import Project, calculator, wait_for
 
 pytestmark = pytest.mark.services

@@ -1,7 +1,6 @@
 """Against a real forge. KAIZEN_TEST_GITEA names the `gitea` program."""
 
 import os
-import socket
 import subprocess
 import tempfile
 import time
@@ -10,6 +9,9 @@ from pathlib import Path
 import pytest
 import requests
 from support.forge_checkout import BRANCH, Checkout
+from support.loopback import free_port, listens
+from support.project import wait_for
+from support.targets import opted_in
 
 from kaizen_core.forge import diagnose
 
@@ -33,10 +35,8 @@ ENABLED = false
 
 @pytest.fixture
 def gitea():
-    if not (program := os.environ.get("KAIZEN_TEST_GITEA")):
-        pytest.skip("KAIZEN_TEST_GITEA is not set")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    program = str(opted_in("KAIZEN_TEST_GITEA"))
+    port = free_port()
     with tempfile.TemporaryDirectory() as home:
         settings = Path(home, "app.ini")
         settings.write_text(_SETTINGS.format(port=port))
@@ -58,19 +58,10 @@ def gitea():
             said = subprocess.run(command(words), check=True, capture_output=True, text=True, **options).stdout
         with subprocess.Popen(command("web"), stdout=subprocess.DEVNULL, **options) as server:
             try:
-                _wait_for(port)
+                wait_for(lambda: listens(port))
                 yield f"http://127.0.0.1:{port}", said.split()[-1]
             finally:
                 server.kill()
-
-
-def _wait_for(port):
-    for _ in range(600):
-        with socket.socket() as probe:
-            if not probe.connect_ex(("127.0.0.1", port)):
-                return
-        time.sleep(0.1)
-    pytest.fail("Gitea did not start")
 
 
 def test_the_life_of_a_pull_request(gitea, tmp_path):

@@ -2,12 +2,13 @@
 
 import contextlib
 import shutil
-import socket
 import subprocess
 import time
 
 from kaizen_dashboards.launch import command
 from playwright.sync_api import sync_playwright
+
+from .loopback import free_port, listens
 
 PAGES = {
     "Trends": "",
@@ -22,11 +23,10 @@ PAGES = {
 @contextlib.contextmanager
 def dashboard(folder):
     """Yields its address."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     with subprocess.Popen(command(folder, port), stdout=subprocess.DEVNULL) as server:
         try:
-            while not _listening(port):
+            while not listens(port):
                 assert server.poll() is None
                 time.sleep(0.1)
             yield f"http://127.0.0.1:{port}/"
@@ -53,8 +53,3 @@ def settle(page):
             && [...document.querySelectorAll('[data-testid=stVegaLiteChart]')].every(c => c.querySelector('.marks'))"""
     )
     assert page.get_by_test_id("stException").all_inner_texts() == []
-
-
-def _listening(port):
-    with socket.socket() as probe:
-        return not probe.connect_ex(("127.0.0.1", port))

@@ -10,11 +10,12 @@ import json
 import os
 import re
 import subprocess
-import threading
 import time
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
+
+from .loopback import LoopbackServer
 
 TOKEN = "scripted-forge-token"
 REPO = "acme/agent"
@@ -35,7 +36,7 @@ class Fault:
     delay: float = 0
 
 
-class GitHubServer:
+class GitHubServer(LoopbackServer):
     def __init__(self, folder):
         self.folder = folder / "forge"
         self.bare = self.folder / f"{REPO}.git"
@@ -44,20 +45,10 @@ class GitHubServer:
         self.pulls, self.faults, self.requests, self.credentials = [], [], [], []
         self.permissions = {"pull": True, "push": True}
         self.has_drafts = True
-        self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._http.owner = self
-        self.url = f"http://127.0.0.1:{self._http.server_port}"
+        super().__init__(_Handler)
         self.api = f"{self.url}/api/v3"
         self.remote_url = f"{self.url}/{REPO}.git"
         self.env = {"GITHUB_API_URL": self.api, "GITHUB_TOKEN": TOKEN}
-
-    def __enter__(self):
-        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._http.shutdown()
-        self._http.server_close()
 
     def git(self, *args):
         return subprocess.run(["git", *args], cwd=self.bare, check=True, capture_output=True, text=True).stdout.strip()

@@ -11,10 +11,11 @@ import contextlib
 import itertools
 import json
 import re
-import threading
 import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from .loopback import LoopbackServer
 
 KEY = "scripted-server-key"
 _ids = itertools.count(1)
@@ -102,26 +103,16 @@ class Request:
         return (holder or (body.get("response_format") or {}).get("json_schema") or {}).get("schema")
 
 
-class ModelServer:
+class ModelServer(LoopbackServer):
     def __init__(self, script=(), *, key=KEY, models=None):
         """With `models`, any other model is unknown. With `key=None`, no key is needed."""
         self.script = script if callable(script) else list(script)
         self.key, self.models = key, models
         self.requests, self.rejected = [], []
         self.threads = {}
-        self._http = _Server(("127.0.0.1", 0), _Handler)
-        self._http.owner = self
-        self.url = f"http://127.0.0.1:{self._http.server_port}"
+        super().__init__(_Handler, _Server)
         self.env = {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": self.url}
         self.openai_env = {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": f"{self.url}/v1"}
-
-    def __enter__(self):
-        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._http.shutdown()
-        self._http.server_close()
 
     def answer(self, request):
         self.requests.append(request)

@@ -1,7 +1,6 @@
 """A real Prefect server and a real Dask cluster, on loopback and with telemetry off."""
 
 import os
-import socket
 import subprocess
 import sys
 import time
@@ -12,19 +11,10 @@ from kaizen_flows.schedules import NO_TELEMETRY
 
 from kaizen_core.targets.process import Processes
 
+from .loopback import free_port, listens
 from .project import wait_for
 
 BIN = Path(sys.executable).parent
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-def listens(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def offline_env(home):

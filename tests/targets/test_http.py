@@ -1,10 +1,10 @@
-import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from support.loopback import free_port
 from support.targets import Bench, alive
 
 from kaizen_core.records.errors import KaizenError
@@ -57,8 +57,7 @@ def echo():
 
 @pytest.fixture
 def closed_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    return free_port()
 
 
 def test_headers_come_from_the_environment_and_are_then_secret(bench, echo):
