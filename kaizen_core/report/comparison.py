@@ -43,7 +43,7 @@ def _sentence(result: Comparison, a: str, b: str) -> str:
         return f"{a} and {b} have no told case in common, so they cannot be compared."
     if result.significant_loss:
         return f"{b} is worse than {a}, by more than luck: {changes}. Look at those that regressed."
-    if result.p_value < result.alpha:
+    if result.p_value <= result.alpha:
         return f"{b} is better than {a}, by more than luck: {changes}."
     if result.gained or result.regressed:
         return f"These runs cannot tell {b} from {a}: {changes}, which luck could explain. Try `kaizen evaluate`."

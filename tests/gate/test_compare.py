@@ -9,6 +9,7 @@ from scipy.stats import binomtest
 from kaizen_core.gate.compare import compare
 from kaizen_core.records.trial import Outcome
 from kaizen_core.records.verdict import Comparison, Table
+from kaizen_core.report.comparison import comparison_report
 
 STATUS = {"1": "pass", "0": "fail", "e": "error", "s": "skip"}
 
@@ -40,6 +41,13 @@ def test_the_published_values_for_cavo_2012():
 @pytest.mark.parametrize(("pairs", "loss"), [(["10"] * 6, True), (["10"] * 5, False), (["01"] * 20, False)])
 def test_only_a_significant_fall_is_a_loss(pairs, loss):
     assert compare(*runs(all=pairs), 0.05).significant_loss is loss
+
+
+def test_a_p_value_equal_to_alpha_is_significant_either_way():
+    a, b = runs(all=[("0", "1")] * 6)
+    alpha = compare(a, b).p_value
+    assert "worse than" in comparison_report(compare(b, a, alpha), "B", "A").summary
+    assert "better than" in comparison_report(compare(a, b, alpha), "A", "B").summary
 
 
 def test_mid_p_for_a_tie():
