@@ -1,6 +1,7 @@
-import subprocess
-import sys
-from pathlib import Path
+import json
+
+from support.model_server import Fail, ModelServer, verdicts
+from support.project import Project
 
 FILES = {
     "kaizen.yaml": """
@@ -38,13 +39,43 @@ class Judge:
 
 
 def test_only_verdicts_are_cached_and_an_edit_gets_a_new_one(tmp_path):
+    project = Project(tmp_path, FILES, git=False)
+
     def run():
-        done = subprocess.run([Path(sys.executable).with_name("kaizen"), "run"], cwd=tmp_path, capture_output=True)
-        calls = (tmp_path / "calls.log").read_text().split()
+        done = project.kaizen("run")
+        calls = project.read("calls.log").split()
         return done.returncode, calls.count("agent"), calls.count("judge")
 
-    for name, text in FILES.items():
-        (tmp_path / name).write_text(text)
     assert run() == (0, 5, 1)
-    (tmp_path / "prompt.md").write_text("Go away")
+    project.write({"prompt.md": "Go away"})
     assert run() == (1, 10, 2)
+
+
+def echoing(tmp_path, inputs, **keys):
+    """An agent that repeats its input, in a suite saved with a byte order mark."""
+    cases = [{"id": f"c{n}", "input": text, "expect": {"equals": text, "judge": text}} for n, text in enumerate(inputs)]
+    suite = json.dumps({"agent": {"module": "bot", "method": "reply"}, "cases": cases, **keys}, ensure_ascii=False)
+    return Project(tmp_path, {"kaizen.yaml": suite.encode("utf-8-sig"), "bot.py": "reply = lambda text: text"})
+
+
+def test_a_judge_that_is_rate_limited_leaves_errors_in_view_and_a_run_that_can_be_finished(tmp_path):
+    project = echoing(tmp_path, "abcd", model={"max_retries": 0}, settings={"parallel": False})
+    with ModelServer([verdicts, *[Fail(429)] * 3]) as judge:
+        printed = project.kaizen("run", code=3, env=judge.env).stdout
+        assert "1 of 4 cases passed, 3 could not be told" in printed and "3 errors" in printed
+        assert len(judge.requests) == 4
+        judge.script = verdicts
+        assert project.json("run", "--retry-errors", code=0, env=judge.env)["passed"] == 4
+        assert len(judge.requests) == 7
+
+
+def test_text_reaches_the_agent_and_the_judge_as_written_in_any_locale(tmp_path):
+    inputs = ["{{x}}", "a {# b", "${HOME}", "%s {0}", "é — 北京"]
+    # Under LC_ALL=C alone, Python turns to UTF-8 by itself.
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    project = echoing(tmp_path, inputs, settings={"parallel": False})
+    with ModelServer(verdicts) as judge:
+        project.kaizen("run", code=0, env=judge.env | ascii_only)
+    for text, request in zip(inputs, judge.requests, strict=True):
+        assert f'"output": "{text}"' in request.text and request.text.endswith(text)
+    assert "é — 北京" in project.kaizen("show", "c4", code=0, env=ascii_only).stdout
