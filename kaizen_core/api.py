@@ -89,6 +89,7 @@ def run(
     """Run the suite on the working tree, and store every trial."""
     from .loop import running
 
+    _positive(repeats=repeats)
     options = running.RunOptions(_names(ids), _names(tags), repeats, resume=resume, retry_errors=retry_errors)
     return running.run(_session(config, watcher, max_cost), options)
 
@@ -103,6 +104,7 @@ def baseline(
     """Record how every case does on the checked-out commit."""
     from .loop import running
 
+    _positive(repeats=repeats)
     return running.baseline(_session(config, watcher, max_cost), running.RunOptions(repeats=repeats))
 
 
@@ -148,6 +150,7 @@ def fix(
     """Propose and prove a patch for each cause of failure, and leave a branch for each that is accepted."""
     from .loop import fixing
 
+    _positive(max_retries=max_retries)
     session = _session(config, watcher, max_cost)
     result = fixing.fix(session, fixing.FixOptions(fixer, _names(ids), _names(tags), max_retries, base_branch))
     if not open_pr:
@@ -207,14 +210,23 @@ def store(config: Config = CONFIG) -> "Store":
 
     found = store_of(Path(config))
     if not (Path(config).is_file() or found.folder.is_dir()):
-        raise KaizenError(f"There is no suite file at {Path(config).absolute()}. Name one with --config.")
+        from .suite.load import missing
+
+        raise missing(Path(config))
     return found
 
 
 def _session(config: Config, watcher: Watcher | None, max_cost: float | None) -> "Session":
     from .loop.session import open_session
 
+    _positive(max_cost=max_cost)
     return open_session(Path(config), watcher, max_cost)
+
+
+def _positive(**values: float | None) -> None:
+    for name, value in values.items():
+        if value is not None and not value > 0:
+            raise KaizenError(f"{name} must be above zero, not {value}.")
 
 
 def _names(names: Names) -> list[str]:

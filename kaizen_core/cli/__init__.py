@@ -2,6 +2,8 @@
 
 import gc
 import importlib
+import json
+from typing import Any
 
 import click
 
@@ -26,6 +28,22 @@ class _Commands(click.Group):
             return None
         commands = vars(importlib.import_module(f"{__name__}.{_COMMANDS[name]}")).values()
         return next(each for each in commands if isinstance(each, click.Command) and each.name == name)
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] not in _COMMANDS and not ctx.resilient_parsing:
+            from ..records.errors import suggest
+
+            ctx.fail(f"No such command {args[0]!r}. {suggest(args[0], _COMMANDS)}")
+        return super().resolve_command(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        as_json = "--json" in ctx.args
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as problem:
+            if as_json:
+                click.echo(json.dumps({"error": problem.format_message()}))
+            raise
 
 
 @click.group(

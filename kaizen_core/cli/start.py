@@ -47,11 +47,15 @@ def init(folder: Path, adapter: str | None, prefect: bool) -> Report:
 @reports
 def check(config: str) -> Report:
     """Validate the suite, without running or importing the agent."""
+    from ..suite.load import unmatched_paths
+
     suite = api.check(config)
     tags = sorted({tag for case in suite.cases for tag in case.tags})
     data = {"name": suite.name, "cases": [{"id": case.id, "tags": case.tags} for case in suite.cases], "tags": tags}
     summary = f"{suite.name} is valid: {count(len(suite.cases), 'case')} in {count(len(suite.files), 'file')}."
-    return Report(summary, [Text(f"Tags: {listed(tags, 20)}.")] if tags else [], data)
+    warnings = unmatched_paths(suite)
+    lines = [f"Tags: {listed(tags, 20)}."] * bool(tags) + warnings
+    return Report(summary, [Text(line) for line in lines], data | {"warnings": warnings})
 
 
 @click.command()

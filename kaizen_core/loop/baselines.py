@@ -9,6 +9,7 @@ from ..records.errors import OverBudget
 from ..records.results import worst
 from ..records.suite import Case
 from ..records.trial import Outcome
+from ..report.document import listed
 from ..suite.select import with_prerequisites
 from .lab import Lab
 from .running import RunOptions, execute_run
@@ -29,8 +30,8 @@ def ensure_baseline(lab: Lab, cases: list[Case]) -> Baseline:
     known = baseline_of(cases, session.store.measured(lab.commit))
     told = {known.cases[name].parent for name, status in known.status.items() if status != "error"}
     if missing := [case for case in cases if case.id not in told]:
-        what = f"{len(missing)} new, edited or untold cases have none" if told else "There is none"
-        session.watcher.note(f"Taking a baseline on {lab.commit[:10]}. {what} yet.")
+        what = f"for {listed([case.id for case in missing], 3)}" if told else "since it has none"
+        session.watcher.note(f"Taking a baseline on {lab.commit[:10]}, {what}.")
         execute = lab.bench("base").load(lab.commit).run
         # As a filtered run, so that a few cases do not show in a trend as the whole suite.
         options = RunOptions(ids=[case.id for case in missing] if len(missing) < len(cases) else ())

@@ -10,10 +10,13 @@ from ..records.base import Record, replace
 from ..records.errors import Outage, OverBudget
 from ..records.patch import Fix
 from ..records.results import FixResult
+from ..records.suite import Suite
 from ..records.trial import Trial
+from ..report.document import listed
 from ..report.pull_request import commit_message
 from ..runner.workspace import without_secrets
 from ..suite import select
+from ..suite.load import unmatched_paths
 from .arms import Side
 from .attempts import Attempts, is_accepted
 from .baselines import Baseline, ensure_baseline
@@ -44,7 +47,11 @@ def fix(session: Session, options: FixOptions) -> FixResult:
         session.watcher.note(f"Leaving out uncommitted edits: fixing starts from the tip of {branch or 'HEAD'}.")
     # One at a time, so that two cycles that overlap make one branch.
     with session.store.lock("fix"), open_lab(session, options.ref or branch or "HEAD", own_suite=True) as lab:
+        if not options.ref:
+            _keep_settings(lab, session.suite)
         session = lab.session
+        for warning in unmatched_paths(session.suite):
+            session.watcher.note(warning)
         baseline = ensure_baseline(lab, runnable(session.suite))
         result = FixResult(None, lab.commit, branch, list(options.settled), errors=baseline.having("error"))
         if not (failing := _chosen(baseline, options)):
@@ -86,12 +93,22 @@ def _fix_all(
     return replace(result, fixes=fixes, attempts=attempts.made)
 
 
+def _keep_settings(lab: Lab, typed: Suite) -> None:
+    """The cases are the base's. Which fixer runs, and what is locked, must be as the user's file says now."""
+    session = lab.session
+    on_base = {case.hash for case in session.suite.cases}
+    if changed := [case.id for case in typed.cases if case.hash not in on_base]:
+        session.watcher.note(
+            f"These cases are new or edited, and count only once they are committed: {listed(changed)}."
+        )
+    settings = {name: getattr(typed, name) for name in ("fixer", "model", "gate", "settings")}
+    lab.use(dataclasses.replace(session, suite=replace(session.suite, **settings)))
+
+
 def _chosen(baseline: Baseline, options: FixOptions) -> list[str]:
     cases = list(baseline.cases.values())
-    parents = {case.parent for case in cases if case.tests}
-    ids = [f"{name}::*" if name in parents and name not in baseline.cases else name for name in options.ids]
     failing = set(baseline.having("fail")).difference(*(fix.cases for fix in options.settled))
-    return [case.id for case in select(cases, ids, options.tags) if case.id in failing]
+    return [case.id for case in select(cases, options.ids, options.tags) if case.id in failing]
 
 
 def _run_again(lab: Lab, recorder: Recorder, baseline: Baseline, failing: list[str]) -> list[Trial]:

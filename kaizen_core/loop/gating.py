@@ -10,6 +10,7 @@ from ..records.errors import KaizenError
 from ..records.suite import Case, Suite
 from ..records.trial import Trial
 from ..records.verdict import Evaluation
+from ..report.document import shorten
 from .arms import Arms, Side
 from .baselines import Baseline
 from .lab import Lab
@@ -59,10 +60,13 @@ def run_gate(
     """`sides` are the base, the candidate and, where the candidate has changed tests, the base with its own."""
     base, candidate, *original = sides
     ran: list[str] = []
+    errors: list[str] = []
 
     def sink(trial: Trial) -> None:
         recorder.trial(trial)
         ran.append(trial.case_id)
+        if trial.status == "error" and not errors:
+            errors.append(f"The first error, in {trial.case_id}: {shorten(trial.reason, 300)}")
 
     lab.session.watcher.stage("Gate")
     should_pass = [name for name, status in plan.baseline.items() if status == "pass"]
@@ -75,7 +79,7 @@ def run_gate(
     diff = lab.repo.diff(lab.commit, tree)
     diff = diff if len(diff) <= MAX_DIFF else diff[: diff.rfind("\n", 0, MAX_DIFF)] + "\n[the rest is cut]\n"
     evaluation = Evaluation(
-        new_id(), recorder.run.run_id, datetime.now(UTC), lab.commit, label, tree, diff, verdict, [*notes]
+        new_id(), recorder.run.run_id, datetime.now(UTC), lab.commit, label, tree, diff, verdict, [*notes, *errors]
     )
     recorder.add(evaluation)
     return evaluation

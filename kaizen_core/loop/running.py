@@ -36,6 +36,7 @@ class RunOptions(Record, frozen=True):
 
 
 def run(session: Session, options: RunOptions) -> RunResult:
+    options = _naming_tests(session, options)
     earlier = None if options.run_id else _earlier_run(session, options)
     if earlier and earlier.kind == "baseline" and earlier.commit and session.state.dirty:
         return baseline(session, options)  # It goes on as it began: without the edits.
@@ -112,6 +113,19 @@ def _place(session: Session, ref: str | None, *, own_suite: bool = True) -> Iter
     with Runner(suite, workspace, stamp, cache=session.store.folder / "cache") as runner:
         go_on = None if session.budget.limit is None else session.budget.lasts
         yield session, lambda jobs, sink: runner.run(jobs, sink, go_on)
+
+
+def _naming_tests(session: Session, options: RunOptions) -> RunOptions:
+    """A runner's tests are not in the suite file, so globs and tags are matched against those seen before."""
+    runners = {case.id: case for case in session.suite.cases if case.adapter}
+    if not runners or not (options.tags or any("::" in name for name in options.ids)):
+        return options
+    seen = session.store.query("SELECT case_id, last(tags) AS tags FROM trials GROUP BY case_id ORDER BY min(seq)")
+    parts = [(*row["case_id"].partition("::")[::2], row["tags"]) for row in seen]
+    tests = [runners[parent].for_test(name, tags) for parent, name, tags in parts if name and parent in runners]
+    return replace(
+        options, ids=[case.id for case in select(session.suite.cases + tests, options.ids, options.tags)], tags=()
+    )
 
 
 def _earlier_run(session: Session, options: RunOptions) -> Run | None:

@@ -20,7 +20,7 @@ def load_env(suite: Suite, top: Path) -> dict[str, str]:
     env: dict[str, str] = {}
     for _, values in _env_files(suite, top):
         learn(values)
-        env |= values
+        env |= {name: os.fsdecode(value.encode()) for name, value in values.items()}  # As `os.environ` holds them.
     learn(os.environ)
     return env | dict(os.environ)
 
@@ -31,7 +31,7 @@ def write_env_files(suite: Suite, top: Path, tree: Path, env: Mapping[str, str])
     for file, values in _env_files(suite, top):
         if file.is_relative_to(top) and (copy := tree / file.relative_to(top)).parent.is_dir() and not copy.exists():
             lines = (f"{name}={json.dumps(allowed[name], ensure_ascii=False)}\n" for name in values if name in allowed)
-            copy.write_text("".join(lines), encoding="utf-8")
+            copy.write_bytes(os.fsencode("".join(lines)))
 
 
 def without_forge_tokens(env: Mapping[str, str]) -> dict[str, str]:

@@ -36,16 +36,16 @@ def build(entries: Iterable[tuple[Any, Source]], file: SuiteFile) -> list[Case]:
 
 
 def _case(raw: Any, source: Source, file: SuiteFile) -> Case:
+    expect = None
     if isinstance(raw, dict):
         raw = translate_case(raw, source)
         expect = raw.get("expect") or {}
-        if isinstance(expect, dict):
-            if file.expect and "command" not in raw:
-                raw = raw | {"expect": (expect := file.expect | expect)}
-            for key, value in expect.items():
-                if key != "equals" and value in (None, "", [], [""], [None]):
-                    raise source.at("expect", key).error(f"`{key}` is empty, so it checks nothing. Give it a value.")
+        if isinstance(expect, dict) and file.expect and "command" not in raw:
+            raw = raw | {"expect": (expect := file.expect | expect)}
     case = convert(raw, Case, source)
+    for key, value in expect.items() if isinstance(expect, dict) else ():
+        if key != "equals" and value in (None, "", [], [None]):
+            raise source.at("expect", key).error(f"`{key}` is empty, so it checks nothing. Give it a value.")
     if case.command:
         case = replace(case, adapter=case.adapter or file.adapter)
     elif not case.agent:

@@ -1,5 +1,8 @@
 """Plain data to records, forgiving what has only one meaning and explaining the rest."""
 
+import contextlib
+import functools
+import operator
 import re
 import shlex
 from typing import Any, TypeVar
@@ -36,7 +39,7 @@ def convert(raw: Any, kind: type[T], source: Source) -> T:
             mismatch = _MISMATCH.fullmatch(message)
             mended = _mend(raw, keys, mismatch[1].split(" | "), "") if mismatch else raw
             if mended == raw:
-                raise _explain(message, keys, kind, source) from None
+                raise _explain(message, keys, kind, source, raw) from None
             raw = mended
 
 
@@ -73,12 +76,15 @@ def _words(command: Any) -> Any:
         return command
 
 
-def _explain(message: str, keys: Keys, kind: type, source: Source) -> KaizenError:
+def _explain(message: str, keys: Keys, kind: type, source: Source, raw: Any) -> KaizenError:
     name = ".".join(key for key in keys if isinstance(key, str) and key != _ANY_KEY)
     inside = f" in `{name}`" if name else ""
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", message, re.DOTALL):
         key = unknown[1]
         hint = "Move it under `expect`." if key in _keys_at(kind, [*keys, "expect"]) else None
+        with contextlib.suppress(LookupError, TypeError):
+            if functools.reduce(operator.getitem, [*keys, key], raw) is None:
+                hint = f"{suggest(key, _keys_at(kind, keys))} Inside {{ }}, quote text that holds a comma."
         return source.at(*keys, key).error(f"unknown key {key!r}{inside}. {hint or suggest(key, _keys_at(kind, keys))}")
     if missing := re.fullmatch(r"Object missing required field `(.*)`", message):
         return source.at(*keys).error(f"`{missing[1]}` is missing{inside}. Add it.")
@@ -89,7 +95,8 @@ def _explain(message: str, keys: Keys, kind: type, source: Source) -> KaizenErro
             hint = "Write it as a list, such as [sh, -c, 'make && make test']."
         elif known := _keys_at(kind, keys):
             hint = f"Its keys are: {', '.join(known)}."
-        subject = f"`{name}`" if name else "this"
+        each = "each item of " if keys and (isinstance(keys[-1], int) or keys[-1] == _ANY_KEY) else ""
+        subject = f"{each}`{name}`" if name else "this"
         return source.at(*keys).error(f"{subject} must be {wanted}, not {_TYPES.get(mismatch[2], 'that')}. {hint}")
     message = re.sub(r"Expected `(\w+)`", lambda found: f"must be {_TYPES.get(found[1], found[1])}", message)
     return source.at(*keys).error(f"{f'`{name}`: ' if name else ''}{message.rstrip('.')}.")

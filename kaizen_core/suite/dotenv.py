@@ -1,13 +1,22 @@
 """`.env` files."""
 
 import io
+import logging
 from pathlib import Path
 
-import dotenv
+import dotenv.parser
 
-from .source import read_text
+from .source import Source, read_text
 
 
 def read_dotenv(path: Path) -> dict[str, str]:
-    values = dotenv.dotenv_values(stream=io.StringIO(read_text(path)))
+    """A line that is not NAME=value is only warned of, since people also source these files in a shell."""
+    lines = list(dotenv.parser.parse_stream(io.StringIO(read_text(path))))
+    for line in lines:
+        if line.error:
+            logging.getLogger("kaizen").warning(
+                "%s: left out, as not NAME=value.", Source(path, line=line.original.line)
+            )
+    readable = "".join(line.original.string for line in lines if not line.error)
+    values = dotenv.dotenv_values(stream=io.StringIO(readable))
     return {name: value for name, value in values.items() if value is not None}

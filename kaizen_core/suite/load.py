@@ -28,7 +28,7 @@ def load(path: Path, relocate: Relocate = Path) -> Suite:
     path = path.parent.resolve() / path.name
     source = Source(relocate(path) if relocate(path).exists() else path)
     if not source.path.is_file():
-        raise KaizenError(f"There is no suite file at {path}. Name one with --config, or write one with `kaizen init`.")
+        raise missing(path)
     raw, root, key = _translate(read_yaml(source.path), source, path)
     file = convert(raw, SuiteFile, source)
     convert(file.expect, Expect, source.at("expect"))
@@ -49,6 +49,34 @@ def load(path: Path, relocate: Relocate = Path) -> Suite:
         raise source.at(key).error("the suite has no cases. Add one, such as {id: tests, command: [pytest, -q]}.")
     shared = {name: getattr(file, name) for name in ("prompts", "hooks", "settings", "model", "gate", "fixer")}
     return Suite(file.name or root.name, path, root, built, files, **shared)
+
+
+def unmatched_paths(suite: Suite) -> list[str]:
+    """Warnings, not errors, since a fixer may be meant to create such a file."""
+    named = {
+        "prompts": suite.prompts or [],
+        "files_to_fix": suite.fixer.files_to_fix,
+        "referenced_files": suite.fixer.referenced_files,
+    }
+    return [
+        f"`{key}` names {pattern!r}, which matches no file in {suite.root}."
+        for key, patterns in named.items()
+        for pattern in patterns
+        if not _matches(pattern, suite.root)
+    ]
+
+
+def missing(path: Path) -> KaizenError:
+    above = (folder / path.name for folder in path.absolute().parents)
+    found = next((other for other in above if other.is_file()), None)
+    way = (
+        f"Did you mean --config {os.path.relpath(found)}?" if found else "Name one with --config, or run `kaizen init`."
+    )
+    return KaizenError(f"There is no suite file at {path.absolute()}. {way}")
+
+
+def _matches(pattern: str, folder: Path) -> list[str]:
+    return [pattern] if (folder / pattern).is_file() else glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
 
 
 def _translate(raw: Any, source: Source, path: Path) -> tuple[dict[str, Any], Path, str]:
@@ -72,7 +100,7 @@ def _translate(raw: Any, source: Source, path: Path) -> tuple[dict[str, Any], Pa
 def _find(pattern: str, root: Path, relocate: Relocate, source: Source) -> dict[Path, Path]:
     """The matching files, by their path in the checkout."""
     for folder in (relocate(root), root):
-        names = [pattern] if (folder / pattern).is_file() else glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
+        names = _matches(pattern, folder)
         if found := {Path(os.path.normpath(root / name)): folder / name for name in sorted(names)}:
             return found
     raise source.error(

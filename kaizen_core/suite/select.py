@@ -1,9 +1,9 @@
 """Filters cases by id and tag."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from ..records.base import replace
 from ..records.errors import KaizenError, suggest
 from ..records.suite import Case
 
@@ -24,7 +24,11 @@ def select(cases: list[Case], ids: Sequence[str] = (), tags: Sequence[str] = ())
     chosen = {name: case for name, case in chosen.items() if not tags or set(tags) & set(case.tags)}
     if not chosen:
         raise KaizenError("No case has both one of those ids and one of those tags. Drop one of the filters.")
-    return with_prerequisites(cases, list(chosen.values()))
+    new: dict[str, list[Case]] = defaultdict(list)
+    for name, case in chosen.items():
+        if name not in by_id:
+            new[case.parent].append(case)
+    return with_prerequisites([each for case in cases for each in (case, *new[case.id])], list(chosen.values()))
 
 
 def with_prerequisites(cases: list[Case], chosen: Sequence[Case]) -> list[Case]:
@@ -44,11 +48,12 @@ def _with_ids(by_id: dict[str, Case], ids: Sequence[str]) -> dict[str, Case]:
         parent, _, test = wanted.partition("::")
         if wanted in by_id:
             chosen[wanted] = by_id[wanted]
-        elif test and parent in by_id and by_id[parent].adapter:
-            case = chosen.get(parent, by_id[parent])
-            chosen[parent] = replace(case, tests=[*case.tests, test])
-        elif matches := {name: case for name, case in by_id.items() if fnmatchcase(name, wanted)}:
-            chosen |= matches
+        elif matches := [
+            name for name in by_id if fnmatchcase(name, wanted) or name.startswith((f"{wanted}::", f"{wanted}["))
+        ]:
+            chosen |= {name: by_id[name] for name in matches}
+        elif test and "*" not in test.partition("[")[0] and parent in by_id and by_id[parent].adapter:
+            chosen[wanted] = by_id[parent].for_test(test, [])
         else:
             raise KaizenError(f"No case has the id {wanted!r}. {suggest(wanted, by_id)}")
     return chosen

@@ -139,7 +139,7 @@ class PythonAgent:
         if "safe" in ready:
             return worker, ready
         worker.stop()
-        fault = ready.get("fault") and f"cannot import {self._agent.module} with {python}: {ready['fault']}"
+        fault = ready.get("fault") and f"cannot load {self._agent.module} with {python}: {ready['fault']}"
         raise _NoWorker(Trace(fault=fault, error=ready.get("error"), log=ready.get("log") or worker.take_log()))
 
     def _fork(self, parent: Worker) -> Worker:

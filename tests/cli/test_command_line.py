@@ -32,6 +32,28 @@ def test_check_does_not_import_the_agent_and_a_bad_suite_is_exit_2(tmp_path):
     assert project.kaizen("run", code=2).stderr == message
 
 
+def test_common_slips_get_their_remedy(tmp_path):
+    project = calculator(tmp_path, {"sub/note.txt": "", ".env": "A=Café\nnot a line\n"})
+    assert "--config ../kaizen.yaml" in project.kaizen("run", cwd=project.path / "sub", code=2).stderr
+    assert "Did you mean 'evaluate'" in project.kaizen("evalute", code=2).stderr
+    assert "--repeats" in project.json("run", "--repeats", 0, code=2)["error"]
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert ".env:2: left out" in project.kaizen("run", env=ascii_only, code=1).stderr
+    for old, new, words in (("solve", "slove", "Did you mean 'solve'"), ("calc", "typo/calc.py", "no file typo/")):
+        project.edit("kaizen.yaml", old, new)
+        assert words in project.json("run", code=1)["cases"][0]["reason"]
+
+
+def test_a_runners_tests_are_chosen_by_id_glob_and_tag(tmp_path):
+    many = "import pytest\n@pytest.mark.parametrize('n', [1, 2])\ndef test_many(n): assert n\ndef test_one(): assert 1"
+    suite = "cases: [{id: t, command: [pytest], adapter: {name: pytest}}]"
+    project = Project(tmp_path, {"test_a.py": many, "test_b.py": "def test_b(): assert 1", "kaizen.yaml": suite})
+    assert list(project.statuses("run", "--id", "t::test_b.py::test_b", code=0)) == ["t::test_b.py::test_b"]
+    assert len(project.statuses("baseline", code=0)) == 4
+    for words, number in (("--tag=test_a.py", 3), ("--id=t::test_a.py::test_many", 2), ("--id=t::*one", 1)):
+        assert len(project.statuses("run", words, code=0)) == number
+
+
 def test_what_people_read(tmp_path):
     project = calculator(tmp_path)
     assert project.kaizen("run", code=1).stdout.startswith("""\

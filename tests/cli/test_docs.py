@@ -34,7 +34,7 @@ def test_the_quick_start_runs_as_written(tmp_path):
     who = {f"GIT_{role}_{key}": "test" for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}
     env = os.environ | project.env | who | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     _install, *steps = (text for _, text in blocks(page, "sh"))
-    for line in "".join(steps).splitlines():
+    for line in [*"".join(steps).splitlines(), "python look.py"]:
         done = subprocess.run(line, shell=True, cwd=project.path, env=env, capture_output=True, text=True)
         assert done.returncode == ("# exit 1" in line), f"{line}\n{done.stdout}{done.stderr}"
     assert done.stdout.startswith("pass []\nfix\n")

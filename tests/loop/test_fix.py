@@ -125,6 +125,15 @@ def test_one_bug_behind_several_groups_is_one_branch_and_is_not_paid_for_again(t
     assert (tmp_path / "calls").read_text() == "x"
 
 
+def test_the_fixers_settings_are_the_files_as_it_is_and_the_cases_the_commits(tmp_path):
+    project = calculator(tmp_path)
+    case = "  - {id: new, input: 1 + 1, expect: {equals: 3}}\n"
+    project.write({"kaizen.yaml": project.read("kaizen.yaml") + case + "fixer: {locked: [calc.py], files_to_fix: [x]}"})
+    done = project.kaizen("fix", "--fixer", "mutate", "--json", code=1)
+    assert [(fix["cases"], fix["branch"]) for fix in json.loads(done.stdout)["fixes"]] == [(["subtract"], None)]
+    assert "once they are committed: new." in done.stderr and "'x', which matches no file" in done.stderr
+
+
 def test_a_decided_patch_is_not_judged_again(tmp_path):
     project = calculator(tmp_path)
     project.use_fixer("edit('calc.py', 'def solve', '# Nothing.\\ndef solve')")

@@ -39,6 +39,8 @@ def suite_of(folder, text, **files):
         ("  - {id: a, command: make && make test}\n", 3, "[sh, -c,"),
         ("  - {id: a, input: x, depends_on: b, expect: {contains: x}}\n", 3, "not an earlier case"),
         ("  - missing/*.jsonl\n", 3, "no file matches"),
+        ("  - {id: a, input: x, expect: {contains: Sorry, no}}\n", 3, "quote text that holds a comma"),
+        ("  - {id: a, input: x, expect: {tools: [find]}}\n", 3, "each item of `expect.tools` must be a map"),
         ("  []\n", 2, "no cases"),
         (CASE + "settings:\n  repeats: 0\n", 5, ">= 1"),
         (CASE + "setings: {}\n", 4, "Did you mean 'settings'?"),

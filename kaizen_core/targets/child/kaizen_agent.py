@@ -29,7 +29,7 @@ class Agent:
         self.loop: Any = None
         if "module" in spec:
             self.module = _import(spec["module"])
-            getattr(self.module, self.class_name or self.method or "")
+            _member(self.module, self.class_name or self.method or "")
 
     def answer(self, request: dict[str, Any]) -> dict[str, Any]:
         """The fields of a `Trace`, and what was `captured` of the agent's model requests."""
@@ -72,7 +72,7 @@ class Agent:
     def call(self, request: dict[str, Any]) -> Any:
         if request["first"]:
             self.instance = getattr(self.module, self.class_name)() if self.class_name else self.module
-        function = getattr(self.instance, self.method) if self.method else self.instance
+        function = _member(self.instance, self.method) if self.method else self.instance
         arguments = request["arguments"]
         if isinstance(arguments, dict):
             return function(**{name: build(value) for name, value in arguments.items()})
@@ -116,11 +116,23 @@ async def _finish(result: Any) -> Any:
     return await result if isinstance(result, Awaitable) else iter([part async for part in result])
 
 
+def _member(owner: Any, name: str) -> Any:
+    if not hasattr(owner, name):
+        import difflib
+
+        close = difflib.get_close_matches(name, [other for other in dir(owner) if not other.startswith("_")], n=1)
+        hint = f"Did you mean {close[0]!r}?" if close else "Check `agent` in the suite file."
+        raise AttributeError(f"{getattr(owner, '__name__', type(owner).__name__)} has no {name!r}. {hint}")
+    return getattr(owner, name)
+
+
 def _import(module: str) -> Any:
     if not module.endswith(".py"):
         return importlib.import_module(module)
     # A file is imported as part of its package, so that its relative imports work.
     file = os.path.abspath(module)
+    if not os.path.isfile(file):
+        raise ModuleNotFoundError(f"there is no file {module}")
     folder, name = os.path.split(file[: -len(".py")])
     sys.path.insert(0, folder)
     while os.path.exists(os.path.join(folder, "__init__.py")) and os.path.basename(folder).isidentifier():
