@@ -39,7 +39,7 @@ class Tip(NamedTuple):
 def fetch(shift: Shift, branch: str | None) -> Tip:
     """The newest commit of `branch`, by default the base branch: origin's if it has one, else the local one."""
     session = shift.session
-    branch = branch or session.suite.gate.base_branch or session.state.branch
+    branch = branch or session.base_branch
     if not session.state.commit or not branch:
         return Tip(None, session.state.commit)
     commit = shift.stage("fetch", lambda: _newest(session, branch))
@@ -124,14 +124,14 @@ def _untold(result: RunResult) -> str | None:
     erred = [case for case in result.cases if case.errors]
     if result.stopped or not erred:
         return None
-    return f"{count(len(erred), 'case')} could not be told. {erred[0].id}: {shorten(erred[0].reason, 300)}"
+    return f"{count(len(erred), 'case')} ended in an error. {erred[0].id}: {shorten(erred[0].reason, 300)}"
 
 
 def _unfixed(result: FixResult) -> str | None:
     if result.stopped:
         return result.stopped if result.outage else None
     if result.errors and not result.fixes:
-        return f"Could not be told: {listed(result.errors)}."
+        return f"Ended in an error: {listed(result.errors)}."
     return next(filter(None, (_unjudged(each.evaluation) for each in result.fixes if each.evaluation)), None)
 
 

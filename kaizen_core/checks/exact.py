@@ -60,10 +60,19 @@ def _contains(part: Any, output: Any) -> str | None:
 
 
 def _not_contains(part: Any, output: Any) -> str | None:
-    return f"The output contains {show(part)}, and must not." if _holds(output, part) else None
+    # What is forbidden is looked for in every form, such as a number inside a field's text.
+    found = _holds(output, part) or (isinstance(part, int | float) and _holds(output, as_text(part)))
+    return f"The output contains {show(part)}, and must not." if found else None
 
 
 def _holds(output: Any, part: Any) -> bool:
+    # Unquoted, YAML reads the text `Error: failed` as a map, and `True` as a boolean.
+    if isinstance(part, dict) and len(part) == 1:
+        [(key, value)] = part.items()
+        if not isinstance(value, dict | list) and _holds(output, f"{key}:" if value is None else f"{key}: {value}"):
+            return True
+    if isinstance(part, bool) and isinstance(output, str) and as_text(part) in output.lower():
+        return True
     if isinstance(part, dict | list):
         output = decoded(output)
     if (isinstance(output, str) or isinstance(part, str)) and as_text(part) in as_text(output):

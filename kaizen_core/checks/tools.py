@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import UNSET
 
-from ..records.base import as_text
+from ..records.base import as_text, decoded
 from ..records.expect import ANY_TOOL, ParamRule, ToolRule
 from ..records.trial import Score, ToolCall
 from .judge import Ask, Question
@@ -90,6 +90,10 @@ def _differences(rule: ToolRule, call: ToolCall, timeline: _Timeline, ask: Ask) 
     values = {path: lookup(call.arguments, path) for path in rule.params}
     for path, param in rule.params.items():
         wrong += [f"{path}: {problem}" for problem in _unmet(param, values[path])]
+    # A limit must not be slipped past by sending 250 as "250".
+    limits = rule.counts and rule.counts[1] is not None and not any(timeline.disorder(rule, call.loop))
+    if wrong and limits and not any(any(_unmet(param, decoded(values[path]))) for path, param in rule.params.items()):
+        raise Undecided(f"{_describe(call)} would count against this rule, if its text were read as data.")
     if wrong:
         return wrong
     for path, param in rule.params.items():

@@ -60,14 +60,14 @@ def runs(config: str, limit: int) -> Report:
     grid = [
         [
             row["run_id"],
-            row["kind"] + ("" if row["finished_at"] else " (unfinished)"),
-            (row["commit"] or "")[:10] + ("+edits" if row["commit"] and row["dirty"] else ""),
-            *(str(row[name] or "") for name in ("branch", "passed", "failed", "errors", "gate_trials")),
+            row["kind"] + ("" if row["finished_at"] else " (not ended)"),
+            (row["commit"] or "")[:7] + ("*" if row["commit"] and row["dirty"] else ""),
+            *(str(row[name] or "") for name in ("passed", "failed", "errors", "gate_trials")),
         ]
         for row in rows
     ]
-    header = ["run", "kind", "commit", "branch", "passed", "failed", "errors", "gate trials"]
-    summary = f"The latest {count(len(rows), 'run')}." if rows else "No run is stored yet. Start with `kaizen run`."
+    header = ["run", "kind", "commit", "pass", "fail", "error", "gate"]
+    summary = f"The latest {count(len(rows), 'run')}(*: with edits)." if rows else "No run yet. Try `kaizen run`."
     return Report(summary, [Grid(header, grid)] if rows else [], {"runs": rows}, neutral=True)
 
 

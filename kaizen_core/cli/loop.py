@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .. import api
+from ..fixer import NAMES as FIXERS
 from ..report.document import Report
 from .common import Command, config_option, cost_option, filter_options, names, repeats_option, reports, to_job_summary
 from .watching import watching
@@ -96,7 +97,7 @@ def evaluate(failing: list[str], **options: Any) -> Report:
 @config_option
 @click.option(
     "--fixer",
-    type=click.Choice(["model", "command", "mutate", "copilot"]),
+    type=click.Choice(FIXERS),
     help="[default: the suite's fixer.command, else model]",
 )
 @filter_options

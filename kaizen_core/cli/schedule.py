@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .. import api
+from ..fixer import NAMES as FIXERS
 from ..records.errors import KaizenError
 from ..report.document import Block, Code, Grid, Report, Text, printable
 from .common import config_option, handling_errors, print_report
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 @click.option("--hourly", is_flag=True, help="Turn on the hourly run.")
 @click.option(
     "--fixer",
-    type=click.Choice(["model", "command", "mutate", "copilot"]),
+    type=click.Choice(FIXERS),
     help="[default: the suite's fixer.command, else model]",
 )
 @click.option("--open-pr/--no-open-pr", default=True, help="Publish each branch, if there is a token.  [default: yes]")

@@ -43,7 +43,7 @@ class MutateFixer:
         line, change = best.source.describe(best.mutation)
         task.emit("edit_file", f"{best.path}:{line}", change)
         return Proposal(
-            f"Changed line {line} of {best.path}: {change}. "
+            f"Changed line {line} of {best.path} ({change}). "
             f"This came from a blind search, which tried {tried}, so check that it is the right reason."
         )
 

@@ -16,6 +16,7 @@ from ..records.errors import KaizenError, Outage
 from ..records.protocols import Message, Model
 from ..records.suite import Case, Suite
 from ..records.trial import Usage
+from ..redact import redact
 from ..suite import load
 from ..suite.yamlfile import read_yaml
 from .session import Session
@@ -129,7 +130,7 @@ class _Writer:
         self._model, self._suite = model, suite
         self._allowed = {name for case in suite.cases for name in _code_named(case)}
         sources = (file.read_text(encoding="utf-8", errors="replace") for file in sorted(agent_files(suite)))
-        self._code = "\n\n".join(sources)[:MAX_CODE]
+        self._code = redact("\n\n".join(sources))[:MAX_CODE]
 
     def more(self, draft: _Draft, cases: list[Case], number: int) -> tuple[_Draft, list[Case]]:
         """The draft with between one and `number` more cases, and all its cases."""

@@ -65,7 +65,7 @@ def _not_passing(failed: list[str], fixed: FixResult) -> list[str]:
 def _require_access(session: Session, options: AutoFixOptions) -> None:
     from ..forge import diagnose
 
-    base = options.base_branch or session.suite.gate.base_branch or session.state.branch
+    base = options.base_branch or session.base_branch
     findings = diagnose(session.state.top, session.env, options.repo, base)
     if not findings[-1].ok:
         raise KaizenError(f"No pull request could be opened ({findings[-1].check}): {findings[-1].detail}")

@@ -1,7 +1,6 @@
 """A worktree, and the runner for whichever tree it holds."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from ..records.base import Arm, replace
 from ..records.protocols import Workspace
@@ -73,5 +72,5 @@ class Bench:
             runner.close()
 
     def _open(self, workspace: Workspace) -> Runner:
-        cache: Path | None = None if self.stamp.arm else self.session.store.folder / "cache"
+        cache = None if self.stamp.arm else self.session.judge_cache
         return Runner(self.session.suite, workspace, self.stamp, graders=self.graders.workspace, cache=cache)

@@ -42,7 +42,7 @@ class FixOptions(Record, frozen=True):
 
 
 def fix(session: Session, options: FixOptions) -> FixResult:
-    branch = options.base_branch or session.suite.gate.base_branch or session.state.branch
+    branch = options.base_branch or session.base_branch
     if session.state.commit and session.state.dirty and not options.ref:
         session.watcher.note(f"Leaving out uncommitted edits: fixing starts from the tip of {branch or 'HEAD'}.")
     # One at a time, so that two cycles that overlap make one branch.
@@ -139,6 +139,5 @@ def _branch(lab: Lab, recorder: Recorder, fix: Fix, earlier: list[Fix], subject:
     name = (same_cause[-1].branch if same_cause else None) or name
     message = f"{subject}\n\n{commit_message(fix)}" if subject else commit_message(fix)
     fix = replace(fix, branch=lab.repo.make_branch(name, lab.commit, fix.tree, message, ours))
-    # What an earlier run paid for is not counted again.
-    recorder.add(fix if fix.evaluation and fix.evaluation.run_id == recorder.run.run_id else replace(fix, usage=[]))
+    recorder.accepted(fix)
     return fix

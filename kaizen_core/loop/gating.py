@@ -11,6 +11,7 @@ from ..records.suite import Case, Suite
 from ..records.trial import Trial
 from ..records.verdict import Evaluation
 from ..report.document import shorten
+from ..store.journal import Split
 from .arms import Arms, Side
 from .baselines import Baseline
 from .lab import Lab
@@ -87,7 +88,7 @@ def run_gate(
 
 def _record_coverage(lab: Lab, recorder: Recorder, plan: Plan, ran: set[str]) -> None:
     near, control = set(treatment(plan.cases, plan.failing)), set(plan.control)
-    splits: dict[Any, set[str]] = {"sweep": ran - near - control}
+    splits: dict[Split, set[str]] = {"sweep": ran - near - control}
     if not plan.thorough:
         splits |= {"treatment": near, "control": ran & control}
         if ran & control:  # Only then has the rotation moved on, and the others waited.

@@ -23,7 +23,7 @@ def publish(session: Session, result: FixResult, repo: str | None = None, max_op
             if fix.branch:
                 session.watcher.stage(f"Publishing {fix.branch}")
                 fix = _publish(session, fix, result, repo, max_open)
-                recorder.add(fix if fix.evaluation and fix.evaluation.run_id == run.run_id else replace(fix, usage=[]))
+                recorder.accepted(fix)
             fixes.append(fix)
     return replace(result, fixes=fixes)
 

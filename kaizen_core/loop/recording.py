@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ..records.base import replace
-from ..records.trial import Run, Trial
+from ..records.patch import Fix
+from ..records.trial import Run, RunKind, Trial
 from ..repo.scratch import clear_stale
 from ..store import Journal
 from .session import Session
@@ -26,13 +27,17 @@ class Recorder:
         self._session.budget.spend(trial.usage, self._session.watcher)
         self._session.watcher.trial(trial)
 
+    def accepted(self, fix: Fix) -> None:
+        """A fix that has gained a branch or a pull request. What an earlier run paid for it is not counted again."""
+        self.add(fix if fix.evaluation and fix.evaluation.run_id == self.run.run_id else replace(fix, usage=[]))
+
 
 def new_id() -> str:
     """Sorts by time."""
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
 
 
-def new_run(session: Session, kind: Any, run_id: str | None = None, **fields: Any) -> Run:
+def new_run(session: Session, kind: RunKind, run_id: str | None = None, **fields: Any) -> Run:
     """Of the checkout as it is, unless `fields` say otherwise."""
     state = session.state
     fields = {"commit": state.commit, "branch": state.branch, "dirty": state.dirty} | fields

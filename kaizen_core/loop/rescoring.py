@@ -34,7 +34,7 @@ def rescore(session: Session, old: Run) -> RunResult:
 
     run = new_run(session, "rescore", commit=old.commit, branch=old.branch, dirty=old.dirty, repeats=old.repeats)
     workspace = in_checkout(suite, session.state.top, session.env)
-    runner = Runner(suite, workspace, Stamp(old.commit, old.dirty), cache=session.store.folder / "cache")
+    runner = Runner(suite, workspace, Stamp(old.commit, old.dirty), cache=session.judge_cache)
     session.watcher.stage("Rescore")
     with runner, recording(session, run) as recorder:
         stored = (trial for trial in session.store.trials(old.run_id) if trial.arm is None)

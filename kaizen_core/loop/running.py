@@ -110,7 +110,7 @@ def _place(session: Session, ref: str | None, *, own_suite: bool = True) -> Iter
     suite, state = session.suite, session.state
     stamp = Stamp(state.commit, state.dirty, prompt_hash(suite, suite.root))
     workspace = in_checkout(suite, state.top, session.env)
-    with Runner(suite, workspace, stamp, cache=session.store.folder / "cache") as runner:
+    with Runner(suite, workspace, stamp, cache=session.judge_cache) as runner:
         go_on = None if session.budget.limit is None else session.budget.lasts
         yield session, lambda jobs, sink: runner.run(jobs, sink, go_on)
 

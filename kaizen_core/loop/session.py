@@ -59,6 +59,14 @@ class Session:
     remote: "Callable[[Bench, Sequence[Job], Sink, bool], None] | None" = None
     """Runs a worktree's jobs on other machines, in place of this one. It takes the arguments of `Bench.run`."""
 
+    @property
+    def base_branch(self) -> str | None:
+        return self.suite.gate.base_branch or self.state.branch
+
+    @property
+    def judge_cache(self) -> Path:
+        return self.store.folder / "cache"
+
 
 def open_session(config: Path, watcher: Watcher | None = None, max_cost: float | None = None) -> Session:
     suite = load(config)

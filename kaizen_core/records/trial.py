@@ -9,6 +9,8 @@ from .base import Arm, Record, Status, replace
 
 Label = Literal["new", "stable", "flaky", "failing"]
 
+RunKind = Literal["run", "baseline", "evaluate", "fix", "rescore", "import"]
+
 
 class ToolCall(Record, frozen=True):
     name: str
@@ -129,7 +131,7 @@ class Run(Record, frozen=True):
     """One command's worth of trials. It is stored when it starts, and again when it ends."""
 
     run_id: str
-    kind: Literal["run", "baseline", "evaluate", "fix", "rescore", "import"]
+    kind: RunKind
     suite: str
     started_at: datetime
     finished_at: datetime | None = None

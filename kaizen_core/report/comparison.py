@@ -40,7 +40,7 @@ def comparison_report(result: Comparison, a: str, b: str) -> Report:
 def _sentence(result: Comparison, a: str, b: str) -> str:
     changes = f"{count(len(result.gained), 'case')} gained, {len(result.regressed):,} regressed"
     if not result.table.total:
-        return f"{a} and {b} have no told case in common, so they cannot be compared."
+        return f"{a} and {b} have no case with a result in common, so they cannot be compared."
     if result.significant_loss:
         return f"{b} is worse than {a}, by more than luck: {changes}. Look at those that regressed."
     if result.p_value <= result.alpha:

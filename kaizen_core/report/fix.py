@@ -18,7 +18,7 @@ def fix_report(result: FixResult) -> Report:
     blocks = [block for fix in result.fixes for block in _fix(fix)] + spending(result.usage)
     asides = {
         "Passed when run again, so left alone": result.flaky,
-        "Could not be told (error), so not handed to the fixer": result.errors,
+        "Ended in an error, so not handed to the fixer": result.errors,
     }
     blocks += [Text(f"{why}: {listed(ids)}.") for why, ids in asides.items() if ids]
     blocks += [Text(result.stopped)] if result.stopped else []
@@ -44,7 +44,7 @@ def _outcome(result: FixResult) -> tuple[str, int]:
     if result.fixes:
         return f"No patch was accepted for {listed([case for fix in result.fixes for case in fix.cases], 3)}.", 1
     if result.errors:
-        return f"No case failed, but {count(len(result.errors), 'case')} could not be told. `kaizen run` shows why.", 3
+        return f"No case failed, but {count(len(result.errors), 'case')} ended in an error. `kaizen run` shows why.", 3
     return f"Nothing to fix: no case {'fails twice' if result.flaky else 'fails'} on {result.base[:10]}.", 0
 
 

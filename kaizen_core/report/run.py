@@ -67,7 +67,7 @@ def spending(usage: Sequence[Usage]) -> list[Block]:
 
 def _sentence(result: RunResult, counts: Counter[Any]) -> str:
     parts = [f"{counts['pass']:,} of {count(len(result.cases), 'case')} passed"]
-    words = (("fail", "failed"), ("error", "could not be told (error)"), ("skip", "skipped"))
+    words = (("fail", "failed"), ("error", "ended in an error"), ("skip", "skipped"))
     parts += [f"{counts[status]:,} {word}" for status, word in words if counts[status]]
     opening = "Stopped early: " if result.stopped else "Baseline recorded: " if result.run.kind == "baseline" else ""
     allowed = result.status == "pass" and (counts["fail"] or counts["error"])
@@ -89,11 +89,9 @@ def _figures(cases: Sequence[CaseResult], k: int) -> dict[str, Any]:
 
 def _rate(figures: dict[str, Any], errors: int) -> str:
     if figures["pass_rate"] is None:
-        return f"There is no pass rate, since no case was told. {count(errors, 'error')}."
+        return f"There is no pass rate, since no case passed or failed. {count(errors, 'error')}."
     low, high = figures["interval"]
-    return (
-        f"Pass rate {figures['pass_rate']:.1%} (95% interval {low:.0%} to {high:.0%}), {count(errors, 'error')} apart."
-    )
+    return f"Pass rate {figures['pass_rate']:.1%} (95% interval {low:.0%} to {high:.0%}). {count(errors, 'error')}."
 
 
 def _cases(cases: list[CaseResult], repeats: int, every_case: bool) -> list[Block]:

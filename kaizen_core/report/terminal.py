@@ -3,7 +3,8 @@
 import sys
 
 from rich import box
-from rich.console import Console, RenderableType
+from rich.cells import cell_len
+from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text as Styled
@@ -16,6 +17,7 @@ _WORDS = {
     **dict.fromkeys(("error", "trade", "inconclusive", "flaky"), "yellow"),
     "skip": "dim",
 }
+_LONGEST_WORD, _GAP = 32, 3
 _DIFF = {"+": "green", "-": "red", "@": "cyan"}
 
 
@@ -28,12 +30,12 @@ def show(report: Report) -> None:
         for before, block in zip([None, *report.blocks], report.blocks, strict=False):
             if isinstance(block, Heading) or (Grid in (type(block), type(before)) and not isinstance(before, Heading)):
                 console.print()
-            console.print(_render(block), soft_wrap=isinstance(block, Code))
+            console.print(_render(block, console.width), soft_wrap=isinstance(block, Code))
     text = "\n".join(line.rstrip() for line in page.get().strip("\n").split("\n"))
     sys.stdout.buffer.write(f"{text}\n".encode())
 
 
-def _render(block: Block) -> RenderableType:
+def _render(block: Block, width: int) -> RenderableType:
     match block:
         case Heading(text):
             return Styled(printable(text), style="bold")
@@ -44,8 +46,23 @@ def _render(block: Block) -> RenderableType:
             lines = printable(text).rstrip().split("\n")
             return Styled("\n").join(Styled(f"  {line}", style=colours.get(line[:1], "")) for line in lines)
         case Grid(header, rows):
-            columns = (Column(Styled(printable(name)), overflow="fold") for name in header)
-            table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-            for row in rows:
-                table.add_row(*(Styled(printable(cell), style=_WORDS.get(cell, "")) for cell in row))
-            return Padding(table, (0, 0, 0, 2), expand=False)
+            return _grid([printable(name) for name in header], [list(map(printable, row)) for row in rows], width)
+
+
+def _grid(header: list[str], rows: list[list[str]], width: int) -> RenderableType:
+    """Columns narrow until their words would break. Past that, each row is laid out downwards."""
+    columns = list(zip(header, *rows, strict=True))
+    widths = [max(cell_len(line) for cell in column for line in cell.split("\n")) for column in columns]
+    least = [min(_LONGEST_WORD, max(map(cell_len, " ".join(column).split()), default=0)) for column in columns]
+    room = width - _GAP * len(header) + 1
+    if sum(least) > room and len(header) > 2:
+        turned = [[list(pair) for pair in zip(header, row, strict=True)] for row in rows]
+        return Group(*(_grid(pairs[0], pairs[1:], width) for pairs in turned))
+    widths = [min(each, room) for each in widths]
+    for _ in range(sum(widths) - room):
+        widths[max(range(len(widths)), key=lambda index: widths[index] - least[index])] -= 1
+    heads = (Column(Styled(name), overflow="fold", width=each) for name, each in zip(header, widths, strict=True))
+    table = Table(*heads, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Styled(cell, style=_WORDS.get(cell, "")) for cell in row))
+    return Padding(table, (0, 0, 0, 2), expand=False)

@@ -81,7 +81,7 @@ def two_by_two(table: Table, first: str = "base", second: str = "candidate") -> 
 
 def _test(name: str, test: Evidence) -> list[Block]:
     if not test.pairs:
-        return [Heading(f"{name}: no case called for a paired test")]
+        return [Heading(f"{name}: no case looked {'repaired' if name == 'Gain' else 'harmed'} on the candidate")]
     figures = f"Sequential McNemar p = {p_value(test.sequential_p)}, against a threshold of {1 / test.threshold:.3g}. "
     figures += f"Classic exact McNemar p = {p_value(test.classic_p)}, for reference only."
     if test.deterministic:

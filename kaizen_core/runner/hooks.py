@@ -12,7 +12,8 @@ from ..records.protocols import Workspace
 from ..records.suite import Hooks
 from ..records.trial import Trace
 from ..redact import redact
-from ..targets.process import Processes, describe_exit
+from ..targets.process import MAX_LOG, Processes, describe_exit
+from ..targets.reasons import cannot_start, timed_out, with_log
 
 HOOK_SECONDS = 300
 _GRACE_SECONDS = 1
@@ -75,9 +76,9 @@ class HookRunner:
                     return None
                 ended = describe_exit(child.returncode)
             except OSError as problem:
-                return f"the {name} hook cannot start {argv[0]}: {problem.strerror or problem}"
+                return f"the {name} hook failed. {cannot_start(argv, problem)}"
             except subprocess.TimeoutExpired:
                 self._processes.stop(child)
-                ended = f"timed out after {HOOK_SECONDS} s"
-            log.seek(max(0, log.tell() - 2000))
-            return f"the {name} hook {ended}: {log.read().decode(errors='replace').strip()}"
+                ended = timed_out(HOOK_SECONDS)
+            log.seek(max(0, log.tell() - MAX_LOG))
+            return with_log(f"the {name} hook {ended}", log.read().decode(errors="replace"))

@@ -16,6 +16,7 @@ from ..records.trial import Trace
 from .conversation import Arguments, arguments_of, converse
 from .observe import observe
 from .process import CHILD, Processes
+from .reasons import cannot_start
 from .worker import Lost, Worker
 
 IMPORT_SECONDS = 30
@@ -130,7 +131,7 @@ class PythonAgent:
             child = self._processes.start(argv, root, stdout=log, stderr=log, pass_fds=[channel])
         except OSError as problem:
             worker.stop()
-            raise _NoWorker(Trace(error=f"cannot start {python}: {problem.strerror or problem}")) from None
+            raise _NoWorker(Trace(error=cannot_start(argv, problem))) from None
         worker.started(child.pid, lambda: self._processes.stop(child))
         try:
             ready = worker.ask(None, timeout)
@@ -159,8 +160,7 @@ class PythonAgent:
 
 
 def _call(case: Case, arguments: Arguments, first: bool) -> dict[str, Any]:
-    expects = (case.expect, *(turn.expect for turn in case.turns)) if case.turns else (case.expect,)
-    variables = [target.name for each in expects for target in each.evaluation_targets if target.source == "variable"]
+    variables = case.variables if case.turns or case.expect.evaluation_targets else []
     return {"arguments": arguments, "first": first, "variables": variables}
 
 

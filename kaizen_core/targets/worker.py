@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from .process import MAX_OUTPUT, Tail, describe_exit, kill_group
+from .reasons import TOO_LONG, timed_out
 
 _DECODER = msgspec.json.Decoder()
 
@@ -99,7 +100,7 @@ class Worker:
             elif ready and not self._log.read(self._log_fd):
                 self._poller.unregister(self._log_fd)
         self.stop()
-        raise Lost(f"timed out after {timeout:.3g} s" if left <= 0 else f"the output is over {MAX_OUTPUT >> 20} MB")
+        raise Lost(timed_out(timeout) if left <= 0 else TOO_LONG)
 
     def _drain(self) -> bool:
         return self._log_fd in dict(self._poller.poll(0)) and self._log.read(self._log_fd)

@@ -6,6 +6,7 @@ import pytest
 from support.grading import case_of, grade, grader
 
 from kaizen_core.checks import values
+from kaizen_core.checks.exact import exact_scores
 from kaizen_core.records.expect import Expect
 from kaizen_core.records.trial import Trace
 
@@ -60,6 +61,15 @@ ORDER = {"type": "object", "required": ["id"], "properties": {"id": {"type": "in
 )
 def test_exact_checks(expect, output, status):
     assert grade(expect, output).status == status
+
+
+@pytest.mark.parametrize(
+    ("rule", "output"),
+    [({"Error": "failed"}, "Error: failed to refund"), (True, "It is True"), (4242, {"answer": "card 4242 used"})],
+)
+def test_what_is_forbidden_is_found_however_yaml_read_it(rule, output):
+    (score,) = exact_scores(Expect(not_contains=[rule]), Trace(output))
+    assert score.status == "fail"
 
 
 def test_max_seconds():

@@ -62,7 +62,7 @@ def test_a_judge_that_is_rate_limited_leaves_errors_in_view_and_a_run_that_can_b
     project = echoing(tmp_path, "abcd", model={"max_retries": 0}, settings={"parallel": False})
     with ModelServer([verdicts, *[Fail(429)] * 3]) as judge:
         printed = project.kaizen("run", code=3, env=judge.env).stdout
-        assert "1 of 4 cases passed, 3 could not be told" in printed and "3 errors" in printed
+        assert "1 of 4 cases passed, 3 ended in an error" in printed and "3 errors" in printed
         assert len(judge.requests) == 4
         judge.script = verdicts
         assert project.json("run", "--retry-errors", code=0, env=judge.env)["passed"] == 4

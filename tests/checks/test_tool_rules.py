@@ -6,6 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.grading import grade, loops
 
+from kaizen_core.checks.tools import tool_scores
+from kaizen_core.records.expect import ParamRule, ToolRule
+from kaizen_core.records.trial import ToolCall
+
 
 def status(rules, *made):
     return grade({"tools": rules}, tool_calls=loops(*made)).status
@@ -211,3 +215,10 @@ def plant(tree, path, value):
     for step, following in itertools.pairwise([*steps, last]):
         tree = tree[0] if step == "0" else tree.setdefault(step, [{}] if following == "0" else {})
     tree[last] = value
+
+
+@pytest.mark.parametrize(("amount", "status"), [(250, "fail"), ("250", "error"), ("50", "pass")])
+def test_a_ban_is_not_escaped_by_sending_a_number_as_text(amount, status):
+    rule = ToolRule("pay", called=False, params={"amount": ParamRule(greater_than=100)})
+    (score,) = tool_scores([rule], [ToolCall("pay", {"amount": amount}, 1)], None)
+    assert score.status == status

@@ -65,7 +65,7 @@ def test_what_people_read(tmp_path):
   subtract   fail     failing   equals: Expected 5, got 13.
   multiply   pass     stable
 
-Pass rate 66.7% (95% interval 21% to 94%), 0 errors apart.
+Pass rate 66.7% (95% interval 21% to 94%). 0 errors.
 """)
     shown = project.kaizen("show", code=0).stdout
     assert shown.startswith("subtract: fail\n") and "Input\n  9 - 4\n" in shown and "Output\n  13\n" in shown

@@ -67,7 +67,7 @@ def test_an_outage_that_lasts_fails_the_flow_run_and_still_leaves_a_report(call,
     project = Project(tmp_path, {"kaizen.yaml": JUDGED.replace("equals: three", "equals: two"), "echo.py": ECHO})
     model.script = lambda request: Fail(529, "Overloaded")
     state = call("run", project)
-    assert state.is_failed() and "1 could not be told" in state.message
+    assert state.is_failed() and "1 ended in an error" in state.message
     assert calls().count("four") == 3
     assert "Overloaded" in server.artifact(flow_run(state))
 
