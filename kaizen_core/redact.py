@@ -31,14 +31,39 @@ _SHAPES = {
         "AIza": r"AIza[\w-]{35}",
         "AKIA": r"AKIA[0-9A-Z]{16}",
         "xox": r"xox[abprs]-[\w-]{10,}",
+        "AccountKey=": r"(?<=AccountKey=)[\w+/=]{20,}",
         "hf_": r"hf_[A-Za-z0-9]{30,}",
         "eyJ": r"(?:(?<![\w-])|(?<=\\[nrt]))eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,}",
         "PRIVATE KEY": r"-----BEGIN [A-Z ]*PRIVATE KEY-----[\w\s\\+/=:,]*(-----END [A-Z ]*PRIVATE KEY-----)?",
     }.items()
 }
 _SHORTEST = 6  # Shorter values, such as `true` or `1`, would blank ordinary text.
+# What development set-ups use for a password. These hide nothing, and are words of ordinary ids and prompts.
+_PLACEHOLDERS = {
+    *("changeme", "default", "development", "disabled", "example", "localhost", "minioadmin", "ollama", "password"),
+    *("placeholder", "postgres", "rabbitmq", "secret", "testing", "unused"),
+}
 
-_IDENTIFIERS = {"case_id", "run_id", "status", "verdict", "arm", "kind", "role", "commit", "tree", "base", "tier"}
+_IDENTIFIERS = {
+    "case_id",
+    "run_id",
+    "status",
+    "verdict",
+    "arm",
+    "kind",
+    "role",
+    "commit",
+    "tree",
+    "base",
+    "tier",
+    "branch",
+    "id",
+    "cases",
+    "gained",
+    "regressed",
+    "suspects",
+    "failing",
+}
 
 _values: list[str] = []
 
@@ -56,8 +81,9 @@ def learn(env: Mapping[str, str]) -> None:
         for name, value in env.items()
         if is_secret(name, value)
         for secret in _URL_PASSWORD.findall(value) or [value.encode(errors="replace").decode().strip()]
-        if len(secret) >= _SHORTEST
+        if len(secret) >= _SHORTEST and secret.lower() not in _PLACEHOLDERS
     }
+    found |= {repr(secret)[1:-1] for secret in found}
     for _ in range(2):  # As it stands in an output that is JSON, and in the JSON of a record that holds that.
         found |= {msgspec.json.encode(secret)[1:-1].decode() for secret in found}
     _values = sorted(found.union(_values), key=len, reverse=True)

@@ -69,17 +69,34 @@ class Arms:
         self._unprobed = set(self._order[1:])
         self._reliant: set[str] = set()
         self._rounds = 0
+        self._writes = False
         suite = base.bench.session.suite
         hooked = suite.hooks != Hooks() or any(case.hooks for case in base.cases.values())
         # State outside the tree, such as a database, is shared by both arms.
         self._together = not hooked and suite.settings.parallel is not False
 
     def __call__(self, asked: Asked) -> list[Status]:
-        got = self._round(asked)
+        got = self._independent(asked)
         if reliant := self._probe({name: status for (name, arm), status in got.items() if arm == "candidate"}):
             self._reliant |= reliant
             got |= self._round([request for request in asked if request[0] in reliant])
         return [got[request] for request in asked]
+
+    def _independent(self, asked: Asked) -> dict[tuple[str, Arm], Status]:
+        """An agent that writes in its tree may keep one answer there for many cases, so its pairs run one at a time."""
+        paired = [name for name, arm in asked if arm == "base" and self._base.cases[name].agent]
+        if len(paired) < 2:
+            return self._round(asked)
+        if not self._writes:
+            got = self._round(asked)
+            self._writes = self._base.bench.was_written_in() or self._candidate.bench.was_written_in()
+            if not self._writes:
+                return got
+        apart = set(paired)
+        got = self._round([request for request in asked if request[0] not in apart])
+        for name in paired:
+            got |= self._round([request for request in asked if request[0] == name])
+        return got
 
     def _round(self, asked: Asked) -> dict[tuple[str, Arm], Status]:
         got: dict[tuple[str, Arm], Status] = {}

@@ -43,7 +43,14 @@ class Attempts:
         """All attempts share one control sample, and divide the gate's alpha among them."""
         lab, gate = self._lab, self._lab.session.suite.gate
         ids = [trial.case_id for trial in cause]
-        blank = Fix("rejected", ids, fingerprint(cause), lab.commit, fixer=self._fixer.name)
+        blank = Fix(
+            "rejected",
+            ids,
+            fingerprint(cause),
+            lab.commit,
+            fixer=self._fixer.name,
+            cases_hash=lab.session.suite.cases_hash,
+        )
         blank = replace(blank, hidden=[] if self._fixer.name == "mutate" else hide(cause, self._baseline.cases))
         tried = [fix for fix in self._earlier if fix.fingerprint == blank.fingerprint]
         candidates = [fix for fix in tried if fix.base == lab.commit and fix.branch]

@@ -1,5 +1,6 @@
 """What is known of each case on the base."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -11,8 +12,12 @@ from ..records.suite import Case
 from ..records.trial import Outcome
 from ..report.document import listed
 from ..suite.select import with_prerequisites
+from .arms import Side
 from .lab import Lab
 from .running import RunOptions, execute_run
+from .session import Sink
+
+_FEWEST_RECHECKED = 5
 
 
 class Baseline(NamedTuple):
@@ -33,13 +38,31 @@ def ensure_baseline(lab: Lab, cases: list[Case]) -> Baseline:
         what = f"for {listed([case.id for case in missing], 3)}" if told else "since it has none"
         session.watcher.note(f"Taking a baseline on {lab.commit[:10]}, {what}.")
         execute = lab.bench("base").load(lab.commit).run
-        # As a filtered run, so that a few cases do not show in a trend as the whole suite.
+        # Some of the cases are a filtered run, which does not show in a trend as the whole suite.
         options = RunOptions(ids=[case.id for case in missing] if len(missing) < len(cases) else ())
         result = execute_run(session, execute, "baseline", options, with_prerequisites(cases, missing))
         if result.stopped:
             raise OverBudget(result.stopped)
         known = baseline_of(cases, session.store.measured(lab.commit))
     return known
+
+
+def recheck(base: Side, baseline: Baseline, stored: list[Outcome], sink: Sink) -> Baseline:
+    """Run stored failures again, as far as `gate.control_seconds` allows, or all of them if those mostly pass.
+
+    They may date from before a key was set, and the gate sees no harm to a case that it believes to fail already.
+    """
+    seconds = {outcome.case_id: outcome.seconds for outcome in stored if outcome.status == "fail"}
+    failed = [name for name in baseline.having("fail") if name in seconds]
+    totals = itertools.accumulate(seconds[name] for name in failed)
+    affordable = max(_FEWEST_RECHECKED, sum(total < base.bench.session.suite.gate.control_seconds for total in totals))
+    status = dict(baseline.status)
+    for ids in filter(None, (failed[:affordable], failed[affordable:])):
+        passed = {name: now for name, now in base.run(ids, sink).items() if now == "pass"}
+        status |= passed
+        if 2 * len(passed) <= len(ids):
+            break
+    return Baseline(baseline.cases, status)
 
 
 def baseline_of(cases: Sequence[Case], outcomes: Iterable[Outcome]) -> Baseline:

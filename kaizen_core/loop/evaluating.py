@@ -14,11 +14,14 @@ from ..repo.repository import Entry, Repository
 from ..report.document import listed
 from ..runner import Job
 from .arms import Side
-from .baselines import Baseline, baseline_of, ensure_baseline
+from .baselines import Baseline, baseline_of, ensure_baseline, recheck
 from .gating import make_plan, run_gate, runnable
 from .lab import Lab, open_lab, repository, resolve
 from .recording import Recorder, new_run, recording
 from .session import Session
+
+# A fixer may not touch these, but a person's edit may change the agent, and must not be copied onto the base.
+_MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "package.json", ".gitmodules")
 
 
 class EvaluateOptions(Record, frozen=True):
@@ -46,7 +49,9 @@ def evaluate(session: Session, options: EvaluateOptions) -> Evaluation:
         if graders:
             notes.append(f"Both arms were graded by the candidate's version of {listed(list(graders))}.")
         # A check function that has changed would spoil the commit's own baseline.
-        known = ensure_baseline(lab, [case for case in on_base if not (graders and _calls_functions(case))])
+        plain = [case for case in on_base if not (graders and _calls_functions(case))]
+        stored = session.store.measured(commit)
+        known = ensure_baseline(lab, plain)
         with recording(session, new_run(session, "evaluate")) as recorder:
             base = lab.bench("base").load(repo.write_tree(commit, graders) if graders else commit, "base")
             baseline, dropped = _remeasured(lab, recorder, on_base, known) if graders else (known, {})
@@ -56,12 +61,12 @@ def evaluate(session: Session, options: EvaluateOptions) -> Evaluation:
             if dropped:
                 sides.append(Side(lab.bench("original").load(commit, "base"), dropped))
             failing = _failing(baseline, options.failing)
+            baseline = recheck(sides[0], baseline, stored, recorder.trial)
             if not failing:
                 notes.append("No case fails on the base, so there was nothing to gain: only harm was looked for.")
-            removals = any(not change.new for change in repo.differences(commit, tree)) and any(
-                c.adapter for c in cases
-            )
-            sweep = options.full or removals  # A test file that is gone shows only by asking for its tests.
+            # A test file that is gone shows only by asking for its tests.
+            removals = any(not change.new for change in repo.differences(commit, tree))
+            sweep = options.full or (removals and any(case.adapter for case in cases))
             plan = make_plan(lab, recorder, baseline, failing, retest=list(dropped), sweep=sweep, thorough=True)
             return run_gate(lab, recorder, plan, sides, label, notes)
 
@@ -85,7 +90,9 @@ def _choose_base(session: Session, repo: Repository, tip: str, tree: str, ref: s
 def _default_bases(session: Session, repo: Repository, tip: str) -> Iterator[tuple[str | None, str]]:
     main = repo.main_branch(session.suite.gate.base_branch)
     if main and (main.removeprefix("origin/") != session.state.branch or tip != session.state.commit):
-        yield repo.ask("merge-base", main, tip), f"the merge-base with {main}"
+        # With origin's too, since a local branch that is behind would credit others' commits to the patch.
+        remote = [ref for ref in [f"origin/{main}"] if repo.commit(ref)]
+        yield repo.ask("merge-base", tip, main, *remote), f"the merge-base with {main}"
     yield tip, "HEAD"
     yield from ((run.commit, "the last baseline") for run in session.store.runs() if run.kind == "baseline")
 
@@ -116,6 +123,7 @@ def _changed_graders(lab: Lab, tree: str) -> dict[str, Entry | None]:
     policy = Policy(suite, lab.repo.top)
     own = set(map(policy.from_top, suite.files))
     changes = lab.repo.differences(lab.commit, tree)
+    changes = [change for change in changes if change.path.rpartition("/")[2] not in _MANIFESTS]
     return {path: new for path, _, new in changes if new and path not in own and policy.grades(path)}
 
 
@@ -149,7 +157,8 @@ def _remeasured(lab: Lab, recorder: Recorder, cases: list[Case], known: Baseline
 
 def _failing(baseline: Baseline, named: Sequence[str]) -> list[str]:
     """Naming a test runner's command names its failing tests."""
-    failing = baseline.having("fail")
+    # A case whose baseline is an error may be one that fails, and only the gate can now find out.
+    failing = [name for name in baseline.cases if baseline.status.get(name) in ("fail", "error")]
     chosen = []
     for name in named:
         tests = [test for test in failing if baseline.cases[test].parent == name]

@@ -66,13 +66,16 @@ def _fix_all(
 ) -> FixResult:
     session = lab.session
     fixer = choose(options.fixer, session.suite, session.env)
-    earlier = session.store.fixes()
+    # What was decided for other cases, as with a suite that git does not track, is not decided for these.
+    cases_hash = session.suite.cases_hash
+    earlier = [fix if fix.cases_hash == cases_hash else replace(fix, base="") for fix in session.store.fixes()]
     fixes = list(result.fixes)
     attempts = Attempts(lab, recorder, baseline, fixer, options.max_retries or session.suite.fixer.max_retries, earlier)
     try:
         again = _run_again(lab, recorder, baseline, failing)
         flaky, erred = ([trial.case_id for trial in again if trial.status == status] for status in ("pass", "error"))
         result = replace(result, flaky=flaky, errors=result.errors + erred)
+        baseline.status.update(dict.fromkeys(flaky, "pass"))  # So that the gate looks for harm to them.
         left = [trial for trial in again if trial.status == "fail"]
         if fixer.name == "mutate":
             lab.use(dataclasses.replace(session, env=without_secrets(session.env)))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+from ..fixer.policy import Policy
 from ..gate import Plan, judge, treatment
 from ..records.base import replace
 from ..records.errors import KaizenError
@@ -77,7 +78,10 @@ def run_gate(
     verdict = replace(judge(plan, arms), trials=len(ran))
     _record_coverage(lab, recorder, plan, set(ran))
     tree = candidate.bench.tree
-    diff = lab.repo.diff(lab.commit, tree)
+    is_secret = Policy(lab.session.suite, lab.repo.top).secret
+    diff = lab.repo.diff(
+        lab.commit, tree, filter(is_secret, (each.path for each in lab.repo.differences(lab.commit, tree)))
+    )
     diff = diff if len(diff) <= MAX_DIFF else diff[: diff.rfind("\n", 0, MAX_DIFF)] + "\n[the rest is cut]\n"
     evaluation = Evaluation(
         new_id(), recorder.run.run_id, datetime.now(UTC), lab.commit, label, tree, diff, verdict, [*notes, *errors]

@@ -17,7 +17,9 @@ def store_of(config: Path) -> Store:
 def find_run(store: Store, name: str) -> Run | None:
     """By its id, the six characters that end it, `latest`, `previous` or `baseline`."""
     runs = store.runs()
-    whole = [run for run in runs if run.kind not in ("evaluate", "fix")]
+    whole = [
+        run for run in runs if run.kind not in ("evaluate", "fix") and not (run.kind == "baseline" and run.only_ids)
+    ]
     baselines = sorted((run for run in runs if run.kind == "baseline"), key=lambda run: bool(run.only_ids))
     named = {"latest": whole, "previous": whole[1:], "baseline": baselines}
     if name in named and not named[name]:

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal
 
+from ..fixer.patterns import CODE_SUFFIXES
 from ..records.base import Record, Status, digest, replace
 from ..records.errors import KaizenError
 from ..records.results import RunResult
@@ -146,9 +147,10 @@ def _earlier_run(session: Session, options: RunOptions) -> Run | None:
 
 
 def _resume_key(session: Session, cases: list[Case]) -> str:
-    """Untracked files are left out, since an agent may write some as it runs."""
+    """Of untracked files only code counts, since an agent may write others as it runs."""
     state = session.state
-    edits = [(name, _modified(state.top / name)) for name in state.edited]
+    names = [*state.edited, *(name for name in state.untracked if name.endswith(CODE_SUFFIXES))]
+    edits = [(name, _modified(state.top / name)) for name in names]
     return digest([state.commit, ascii(edits), cases])
 
 

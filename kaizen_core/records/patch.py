@@ -69,6 +69,8 @@ class Fix(Record, frozen=True):
     branch: str | None = None
     pr_url: str | None = None
     next_step: str = ""
+    cases_hash: str = ""
+    """Of the suite's cases, as they were when it was judged."""
 
 
 class Event(Record, frozen=True):

@@ -180,3 +180,7 @@ class Suite(Record, frozen=True):
     model: Models = Models()
     gate: Gate = Gate()
     fixer: FixerSettings = FixerSettings()
+
+    @property
+    def cases_hash(self) -> str:
+        return digest([case.hash for case in self.cases])

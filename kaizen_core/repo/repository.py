@@ -5,7 +5,7 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -105,8 +105,9 @@ class Repository:
             found.append(Difference(path, *entries))
         return found
 
-    def diff(self, old: str, new: str) -> str:
-        return self.git_bytes(*_DIFF, "--patch", old, new).decode(errors="replace")
+    def diff(self, old: str, new: str, leave_out: Iterable[str] = ()) -> str:
+        excludes = (f":(exclude,literal){path}" for path in leave_out)
+        return self.git_bytes(*_DIFF, "--patch", old, new, "--", *excludes).decode(errors="replace")
 
     def bare_diff(self, old: str, new: str, path: str) -> list[str]:
         """One file's hunks, as lines, with no context and no file header."""
@@ -144,11 +145,18 @@ class Repository:
             self.git("update-index", "-z", "--index-info", stdin=os.fsencode(lines), GIT_INDEX_FILE=index)
             return self.git("write-tree", GIT_INDEX_FILE=index)
 
+    def export(self, commit: str, folder: Path) -> None:
+        with self._spare_index() as index:
+            self.git("read-tree", commit, GIT_INDEX_FILE=index)
+            self.git("checkout-index", "--all", f"--prefix={folder}/", GIT_INDEX_FILE=index)
+
     def make_branch(self, name: str, base: str, tree: str, message: str, ours: set[str]) -> str:
         """One commit of `tree` on `base`. Gives the branch's name, which is `name` unless a person has taken that.
 
         A branch is only moved if its tip has one of the trees in `ours`, and it is not checked out.
         """
+        if any(self.commit(f"refs/heads/{folder}") for folder in Path(name).parents[:-1]):
+            name = name.replace("/", "-")  # A branch `kaizen` rules out every name below it.
         checked_out = self.git("worktree", "list", "--porcelain").split("\n")
         for number in range(1, 1000):
             branch = name if number == 1 else f"{name}-{number}"

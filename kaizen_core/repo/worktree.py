@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..records.errors import KaizenError
+from . import installed
 from .repository import Repository, create_repository
 from .state import BUILT
-
-_INSTALLED = (".venv", "venv", "node_modules")
 
 
 class Worktree:
@@ -21,6 +20,8 @@ class Worktree:
         self._origin = origin
         self._repo = Repository(self.path)
         self._linked: list[Path] = []
+        self._lent = False
+        self._submodules: dict[str, str] = {}
 
     def switch(self, tree: str) -> None:
         """Afterwards it holds exactly `tree`, and what `share` linked."""
@@ -30,11 +31,25 @@ class Worktree:
     def snapshot(self) -> str:
         return self._repo.snapshot(BUILT)
 
-    def share(self, copies: Sequence[str], root: Path) -> None:
+    def status(self) -> str:
+        """Differs from what it was once any file is added or edited."""
+        return self._repo.git("status", "--porcelain", "--ignored", "--untracked-files=normal", "--ignore-submodules")
+
+    def is_withheld(self, path: Path) -> bool:
+        """Whether a file is missing here only because git ignores it."""
+        if not path.is_relative_to(self.path) or path.exists():
+            return False
+        original = self._origin.top / path.relative_to(self.path)
+        return original.exists() and bool(self._origin.ask("check-ignore", str(original)))
+
+    def share(self, copies: Sequence[str], root: Path, start_up: Path) -> None:
         """Bring in from the checkout what trials need and git does not hold. `copies` are globs, from `root`."""
         top = self._origin.top
-        if not self._linked:
-            self._link_installed()
+        (self.path / root.relative_to(top)).mkdir(parents=True, exist_ok=True)  # It may be newer than this tree.
+        if not self._lent:
+            self._lend(start_up)
+        if (self.path / ".gitmodules").exists():
+            self._fill_submodules()
         for pattern in copies:
             if not (names := glob.glob(pattern, root_dir=root, recursive=True, include_hidden=True)):  # noqa: PTH207
                 raise KaizenError(f"`gate.copy` names {pattern!r}, but nothing in {root} matches it.")
@@ -48,35 +63,38 @@ class Worktree:
         private = create_repository(self.path, self._origin.git("rev-parse", "--show-object-format"))
         # It borrows objects, so that nothing is stored again.
         (own / "objects/info/alternates").write_bytes(bytes(self._origin.common_dir / "objects"))
-        shutil.copy2(self._repo.git_dir / "index", own / "index")
+        for index in self._repo.git_dir.glob("*index*"):  # With `core.splitIndex`, it is in several files.
+            shutil.copy2(index, own)
         private.commit_all("Base")
 
-    def _link_installed(self) -> None:
-        top = self._origin.top
-        entries = [entry.split("\t", 1) for entry in self._repo.git("ls-files", "-z", "--stage").split("\0")[:-1]]
-        for mode, name in entries:
-            if mode.startswith("160000") and (top / name).is_dir():  # A submodule, which a worktree leaves empty.
-                shutil.copytree(top / name, self.path / name, True, shutil.ignore_patterns(".git"), dirs_exist_ok=True)
-        folders = {
-            parent
-            for folder in {name.rpartition("/")[0] for _, name in entries}
-            for parent in Path(folder, "x").parents
-        }
-        for path in (folder / name for folder in folders for name in _INSTALLED):
+    def _lend(self, start_up: Path) -> None:
+        """Installed packages, and the modules that a build writes among the project's own, such as `_version.py`."""
+        self._lent, top = True, self._origin.top
+        names = self._repo.git("ls-files", "-z").split("\0")
+        folders = {parent for name in {name.rpartition("/")[0] for name in names} for parent in Path(name, "x").parents}
+        for path in (folder / name for folder in folders for name in installed.NAMES):
             if (top / path).is_dir() and not (self.path / path).exists():
-                _link(top / path, self.path / path)
+                installed.lend(top / path, self.path / path, start_up)
+                self._linked.append(path)
+        packages = [Path(name).parent for name in names if name.endswith("/__init__.py")]
+        modules = (
+            file.relative_to(top) for each in packages for end in ("py", "so") for file in (top / each).glob(f"*.{end}")
+        )
+        for path in modules:
+            if self.is_withheld(self.path / path):
+                shutil.copy2(top / path, self.path / path)
                 self._linked.append(path)
 
-
-def _link(source: Path, target: Path) -> None:
-    """Packages are linked one by one, since a workspace's own are relative links that must stay in this tree."""
-    if source.name == "node_modules" or (source.name.startswith("@") and not source.is_symlink()):
-        target.mkdir()
-        for entry in source.iterdir():
-            if entry.name not in (".cache", ".vite"):
-                _link(entry, target / entry.name)
-    else:
-        target.symlink_to(source.readlink() if source.is_symlink() and source.name not in _INSTALLED else source)
+    def _fill_submodules(self) -> None:
+        """A worktree leaves them empty. Each gets the commit that this tree names, from the checkout's copy."""
+        for entry in self._repo.git("ls-files", "-z", "--stage").split("\0"):
+            header, _, name = entry.partition("\t")
+            if header.startswith("160000") and (self._origin.top / name / ".git").exists():
+                commit = header.split()[1]
+                if self._submodules.get(name) != commit or not any((self.path / name).iterdir()):
+                    shutil.rmtree(self.path / name)
+                    Repository(self._origin.top / name).export(commit, self.path / name)
+                    self._submodules[name] = commit
 
 
 def _copy(source: Path, target: Path) -> None:

@@ -64,6 +64,8 @@ def limits(evaluation: Evaluation) -> list[Block]:
         else "Every case ran on the candidate."
     )
     lines = [f"The claim is about the suite's cases only: {ran}. {rest}"]
+    if result.gained and result.failing and set(result.gained).isdisjoint(result.failing):
+        lines.append(f"The gain is elsewhere: {listed(result.failing)} did not improve.")
     doubts = {"Possibly harmed, neither proven nor cleared": result.suspects, "Not judged, for errors": result.untested}
     lines += [f"{doubt}: {listed(ids)}." for doubt, ids in doubts.items() if ids]
     return [Text(line) for line in lines + evaluation.notes]

@@ -79,10 +79,14 @@ class Runner:
         together, alone = lanes(jobs, self.suite)
         width = self.suite.settings.max_workers
         hooks = HookRunner(self.workspace, self.suite.hooks)
+        erred: set[tuple[str, int]] = set()
 
         def work(job: Job) -> None:
             if not go_on or go_on():
-                for trial in self._trials(job, hooks):
+                blocked = next((name for name in job.case.depends_on if (name, job.repeat) in erred), None)
+                for trial in self._trials(job, hooks, blocked):
+                    if trial.status == "error":
+                        erred.add((trial.case_id, trial.repeat))
                     self._hand_on([trial], sink)
 
         with hooks:
@@ -162,12 +166,14 @@ class Runner:
         each(rows(jobs, width), work, width)
         return [job for job in jobs if id(job) not in done]
 
-    def _trials(self, job: Job, hooks: HookRunner) -> Iterator[Trial]:
+    def _trials(self, job: Job, hooks: HookRunner, blocked_by: str | None) -> Iterator[Trial]:
         case = job.case
         with self._agent_slots:
             started = datetime.now(UTC)
             if case.skip:
                 trace = Trace(skipped="marked `skip`")
+            elif blocked_by:
+                trace = Trace(error=f"It depends on {blocked_by}, which ended in an error.")
             else:
                 timeout = case.timeout or self.suite.settings.timeout
                 trace = hooks.around(case.hooks, lambda: self._target(case).run(case, timeout))

@@ -1,11 +1,15 @@
 """The interpreter and environment that code under test gets."""
 
+import contextlib
 import json
 import os
 import sys
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Mapping
 from pathlib import Path
 
+from ..records.base import replace
+from ..records.errors import KaizenError
 from ..records.protocols import Workspace
 from ..records.suite import Suite
 from ..redact import FORGE_TOKENS, is_secret, learn
@@ -13,25 +17,50 @@ from ..targets.process import CHILD
 
 # Set inside a git hook, these would point a worktree's git commands at the user's checkout.
 _GIT_PLACES = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE", "GIT_PREFIX")
+_ENV_FILES = (".env", ".env.local", ".env.test")
+_EXAMPLES = (".env.example", ".env.sample", ".env.template")
+# Of this day, so that workers on other machines have it too.
+_SEED = str(int(time.time() // 86400))
 
 
 def load_env(suite: Suite, top: Path) -> dict[str, str]:
     """The real environment over the project's `.env` files, of which the nearest to the suite wins."""
     env: dict[str, str] = {}
-    for _, values in _env_files(suite, top):
-        learn(values)
-        env |= {name: os.fsdecode(value.encode()) for name, value in values.items()}  # As `os.environ` holds them.
+    for folder in _env_folders(suite, top):
+        # An agent may load the others itself, so their secrets are hidden too.
+        for file in sorted(set(folder.glob(".env.*")) - {folder / name for name in (*_ENV_FILES, *_EXAMPLES)}):
+            with contextlib.suppress(KaizenError):
+                learn(_read(file))
+        for name in _ENV_FILES:
+            learn(values := _read(folder / name))
+            env |= values
     learn(os.environ)
     return env | dict(os.environ)
 
 
-def write_env_files(suite: Suite, top: Path, tree: Path, env: Mapping[str, str]) -> None:
-    """For agents that read `.env` themselves: a copy with only what they would find in their environment."""
-    allowed = without_forge_tokens(env)
-    for file, values in _env_files(suite, top):
-        if file.is_relative_to(top) and (copy := tree / file.relative_to(top)).parent.is_dir() and not copy.exists():
-            lines = (f"{name}={json.dumps(allowed[name], ensure_ascii=False)}\n" for name in values if name in allowed)
+def tree_env(suite: Suite, top: Path, tree: Path, env: Mapping[str, str]) -> dict[str, str]:
+    """`env` as it is for a worktree: with the values of the tree's tracked `.env` files, and with paths moved there.
+
+    For agents that read `.env` themselves, each untracked one is written there, with only what `env` holds.
+    """
+    files = [folder / name for folder in _env_folders(suite, top) for name in _ENV_FILES if folder.is_relative_to(top)]
+    copies = {file: tree / file.relative_to(top) for file in files}
+    typed = {name: value for file in files for name, value in _read(file).items()}
+    held = {
+        name: value for file, copy in copies.items() for name, value in _read(copy if copy.exists() else file).items()
+    }
+    env = without_forge_tokens(
+        {name: held.get(name, value) if typed.get(name) == value else value for name, value in env.items()}
+    )
+    env = {
+        name: _moved(value, top, tree) if name not in ("PWD", "OLDPWD", "HOME") else value
+        for name, value in env.items()
+    }
+    for file, copy in copies.items():
+        if file.is_file() and copy.parent.is_dir() and not copy.exists():
+            lines = (f"{name}={json.dumps(env[name], ensure_ascii=False)}\n" for name in _read(file) if name in env)
             copy.write_bytes(os.fsencode("".join(lines)))
+    return env
 
 
 def without_forge_tokens(env: Mapping[str, str]) -> dict[str, str]:
@@ -61,24 +90,39 @@ def in_checkout(suite: Suite, top: Path, env: Mapping[str, str]) -> Workspace:
 
 def in_worktree(suite: Suite, top: Path, env: Mapping[str, str], tree: Path, *, fresh: bool) -> Workspace:
     """Like the checkout's workspace, but with the code of `tree`."""
-    checkout = in_checkout(suite, top, env)
+    workspace = in_checkout(replace(suite, root=tree / suite.root.relative_to(top)), tree, env)
     moved = {
         "KAIZEN_CHECKOUT": str(top),
         "KAIZEN_TREE": str(tree),
-        "UV_NO_SYNC": "1",  # Or `uv run` would point the user's own environment at the worktree.
+        "UV_NO_SYNC": "1",  # Or `uv run` would install everything again.
     }
-    env = {name: value for name, value in checkout.env.items() if name != "PYTHONPYCACHEPREFIX"} | moved
-    return Workspace(tree / suite.root.relative_to(top), tree, env, checkout.python, suite.model, fresh)
+    if (top / ".git").is_file():  # A linked worktree may share an environment that points at the main one.
+        moved["KAIZEN_MAIN"] = (top / ".git").read_text().removeprefix("gitdir: ").partition("/.git/worktrees/")[0]
+    # Forks share their parent's hash seed, so unless both arms have the same, one draw of it looks like a patch.
+    seed = {"PYTHONHASHSEED": _SEED} if fresh and env.get("PYTHONHASHSEED", "random") == "random" else {}
+    env = {name: value for name, value in workspace.env.items() if name != "PYTHONPYCACHEPREFIX"} | moved | seed
+    return replace(workspace, env=env, fresh=fresh)
+
+
+def _moved(value: str, top: Path, tree: Path) -> str:
+    if value != str(top) and not value.startswith(f"{top}/"):
+        return value
+    moved = f"{tree}{value[len(str(top)) :]}"
+    return moved if os.path.exists(moved) else value  # noqa: PTH110 - the value need not be a possible path.
 
 
 def _up_to(root: Path, top: Path) -> list[Path]:
     return [root, *(folder for folder in root.parents if folder.is_relative_to(top))]
 
 
-def _env_files(suite: Suite, top: Path) -> Iterator[tuple[Path, dict[str, str]]]:
-    folders = dict.fromkeys([*reversed(_up_to(suite.root, top)), suite.path.parent])
-    for file in (folder / name for folder in folders for name in (".env", ".env.local", ".env.test")):
-        if file.is_file():
-            from ..suite.dotenv import read_dotenv
+def _env_folders(suite: Suite, top: Path) -> list[Path]:
+    return list(dict.fromkeys([*reversed(_up_to(suite.root, top)), suite.path.parent]))
 
-            yield file, read_dotenv(file)
+
+def _read(file: Path) -> dict[str, str]:
+    if not file.is_file():
+        return {}
+    from ..suite.dotenv import read_dotenv
+
+    # As `os.environ` would hold them.
+    return {name: os.fsdecode(value.encode()) for name, value in read_dotenv(file).items()}

@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -52,7 +53,7 @@ class PythonAgent:
             return next(_answers(worker, [call], seconds))[0]
 
         try:
-            with self._worker(timeout) as worker:
+            with self._worker(timeout, inherits=bool(case.depends_on)) as worker:
                 return converse(case, timeout, ask, remembers=bool(self._agent.class_))
         except _NoWorker as problem:
             return problem.trace
@@ -87,9 +88,11 @@ class PythonAgent:
                 self._parent.stop()
 
     @contextlib.contextmanager
-    def _worker(self, timeout: float) -> Iterator[Worker]:
+    def _worker(self, timeout: float, *, inherits: bool = False) -> Iterator[Worker]:
+        """Only a case that `inherits` from earlier ones gets a worker that they have changed."""
         try:
-            worker = self._idle.pop()
+            while (worker := self._idle.pop()).spoilt and not inherits:
+                worker.stop()
         except IndexError:
             worker = self._start(max(timeout, IMPORT_SECONDS))
         try:
@@ -122,7 +125,11 @@ class PythonAgent:
 
     def _spawn(self, timeout: float) -> tuple[Worker, dict[str, Any]]:
         root, given = self._workspace.root, self._agent.python
-        python = self._workspace.python if not given else str(root / given) if "/" in given else given
+        python = given or self._workspace.python
+        if given and "/" in given:  # A worktree lacks an environment that git ignores, and borrows the checkout's.
+            checkout = Path(self._workspace.env.get("KAIZEN_CHECKOUT", self._workspace.top))
+            places = (root / given, checkout / root.relative_to(self._workspace.top) / given)
+            python = str(next((place for place in places if place.exists()), places[0]))
         worker = Worker()
         channel, log = worker.far_ends
         spec = msgspec.json.encode(self._agent).decode()
@@ -177,5 +184,6 @@ def _answers(worker: Worker, calls: list[dict[str, Any]], timeout: float) -> Ite
         traces = []
         for reply, call in zip(replies, waiting, strict=False):
             more, captured = reply.pop("more", False), reply.pop("captured", None)
+            worker.spoilt |= reply.pop("spoilt", False)
             traces.append(observe(Trace(**reply), captured, call["arguments"]))
         yield traces

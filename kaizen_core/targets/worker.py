@@ -35,6 +35,8 @@ class Worker:
         self._reap: Callable[[], int | None] | None = None
         self._pid = 0
         self.alive = True
+        self.spoilt = False
+        """A trial changed its folder, environment or streams."""
 
     def started(self, pid: int, reap: Callable[[], int | None]) -> None:
         """`reap` waits for the dead process, and gives its exit code."""

@@ -32,7 +32,8 @@ def evaluate_repair(project, file="calc.py", code=0):
 
 @pytest.mark.parametrize("style", ["path", "finder"])
 def test_an_editable_install_does_not_hide_either_arm(tmp_path, style):
-    command = "  - {id: command, command: [python, -c, \"import mylib; assert mylib.solve('9 - 4') == 5\"]}\n"
+    script = "import mylib, site; open(site.getsitepackages()[0] + '/new.pth', 'w'); assert mylib.solve('9 - 4') == 5"
+    command = f"  - {json.dumps({'id': 'command', 'command': ['env', 'PYTHONPATH=.', 'python', '-c', script]})}\n"
     files = {"calc.py": "from mylib import solve", "lib/mylib/__init__.py": CALCULATOR, ".gitignore": ".venv"}
     project = calculator(tmp_path, files | {"kaizen.yaml": textwrap.dedent(CALCULATOR_SUITE) + command})
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", project.path / ".venv"], check=True)
@@ -40,6 +41,7 @@ def test_an_editable_install_does_not_hide_either_arm(tmp_path, style):
     (packages / "finder.py").write_text(FINDER.format(folder=folder))
     (packages / "mylib.pth").write_text(folder if style == "path" else "import finder")
     assert evaluate_repair(project, "lib/mylib/__init__.py")["gained"] == ["subtract", "command"]
+    assert not (packages / "new.pth").exists()
 
 
 MEMOS = {
@@ -65,6 +67,61 @@ def test_one_lucky_draw_is_never_counted_twice(tmp_path, memo):
     project.kaizen("evaluate", code=0)
     outputs = [row["output"] for row in project.sql("SELECT output FROM trials WHERE arm IS NOT NULL")]
     assert len(outputs) == len(set(outputs)) > 8
+
+
+def test_an_answer_kept_on_disk_is_not_shared_by_a_rounds_pairs(tmp_path):
+    cases = [{"id": f"c{n}", "input": n, "expect": {"contains": "good"}} for n in range(3)]
+    suite = json.dumps({"agent": {"module": "bot", "method": "reply"}, "cases": cases, "settings": {"max_workers": 1}})
+    project = Project(
+        tmp_path, {"kaizen.yaml": suite, "bot.py": MEMOS["worktree"] + "\nreply = lambda _: f'bad {draw()}'"}
+    )
+    project.edit("bot.py", "bad", "good")
+    pairs = project.json("evaluate", code=0)["gain"]["pairs"]
+    (row,) = project.sql("SELECT count(DISTINCT output) AS draws FROM trials WHERE arm = 'base'")
+    assert row["draws"] >= len(pairs) > 4
+
+
+def test_both_arms_have_one_hash_seed(tmp_path):
+    project = calculator(tmp_path, {"calc.py": "solve = lambda _: hash('text')"})
+    project.write({"README.md": "An edit."})
+    project.kaizen("evaluate", code=1)
+    project.kaizen("evaluate", code=1)
+    rows = project.sql("SELECT DISTINCT arm, output FROM trials WHERE arm IS NOT NULL")
+    assert {row["arm"] for row in rows} == {"base", "candidate"} and len({row["output"] for row in rows}) == 1
+
+
+def test_a_stale_baseline_does_not_hide_harm(tmp_path):
+    project = calculator(tmp_path, {"calc.py": "import os\nos.environ['READY']" + textwrap.dedent(CALCULATOR)})
+    project.kaizen("baseline", code=0)
+    project.edit("calc.py", "left * right", "left")
+    project.env["READY"] = "1"
+    assert evaluate_repair(project, code=1)["regressed"] == ["multiply"]
+
+
+def test_a_path_in_the_environment_leads_to_the_arms_own_file(tmp_path):
+    agent = "import os\nexec(open(os.environ['RULES']).read())"
+    project = calculator(tmp_path, {"calc.py": agent, "rules.txt": CALCULATOR, ".gitignore": ".env"})
+    project.write({".env": f"RULES={project.path}/rules.txt", "credentials.json": '{"word": "open-sesame"}'})
+    assert evaluate_repair(project, "rules.txt")["gained"] == ["subtract"]
+    assert "open-sesame" not in json.dumps(project.sql("FROM evaluations"))
+
+
+def test_each_arm_has_its_own_commit_of_a_submodule(tmp_path):
+    library = calculator(tmp_path, name="library")
+    project = calculator(tmp_path, {"calc.py": "from lib.calc import solve"})
+    project.git("-c", "protocol.file.allow=always", "submodule", "add", library.path, "lib")
+    project.commit()
+    project.edit("lib/calc.py", BUG, REPAIR)
+    project.git("-C", "lib", "commit", "-qam", "Repair")
+    assert project.json("evaluate", code=0)["gained"] == ["subtract"]
+
+
+def test_an_ignored_file_that_is_missing_is_an_error_and_a_built_module_is_there(tmp_path):
+    agent = "from pkg import _version\ndef solve(question): return open('data.txt').read()"
+    project = calculator(tmp_path, {"calc.py": agent, "pkg/__init__.py": "", ".gitignore": "data.txt\n_version.py"})
+    project.write({"data.txt": "5", "pkg/_version.py": "", "README.md": "An edit."})
+    result = project.json("evaluate", code=3)
+    assert "git ignores data.txt" in " ".join(result["notes"])
 
 
 def test_stale_bytecode_and_ignored_files(tmp_path):

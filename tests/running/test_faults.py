@@ -153,6 +153,25 @@ def test_only_errors_are_retried(tmp_path):
     assert project.sql("SELECT passed, errors FROM runs") == [{"passed": 2, "errors": 0}]
 
 
+def test_a_case_is_not_failed_by_what_came_before_it(tmp_path):
+    agent = """
+        import os, sys
+        def reply(what):
+            was = os.path.exists("bot.py") and "MODE" not in os.environ and not sys.stdout.closed
+            exec(what)
+            return "ok" if was else "spoilt"
+    """
+    suite = json.loads(
+        suite_of(["os.chdir('/')", "os.environ['MODE'] = 'x'", "sys.stdout.close()", "1"], settings={"max_workers": 1})
+    )
+    suite["cases"] += [
+        {"id": "a", "command": ["no-such-program"]},
+        {"id": "b", "command": ["false"], "depends_on": "a"},
+    ]
+    project = Project(tmp_path, {"bot.py": agent, "kaizen.yaml": json.dumps(suite)})
+    assert list(project.statuses("run", code=3).values()) == ["pass"] * 4 + ["error"] * 2
+
+
 def test_hooks_run_in_order_after_a_crash_and_a_time_out(tmp_path):
     def say(word):
         return f"echo {word} >> {tmp_path}/log"

@@ -127,6 +127,8 @@ def _member(owner: Any, name: str) -> Any:
 
 
 def _import(module: str) -> Any:
+    if module in sys.modules and os.path.isfile(f"{module}.py"):
+        raise ImportError(f"{module}.py has the name of one of Python's own modules. Rename it")
     if not module.endswith(".py"):
         return importlib.import_module(module)
     # A file is imported as part of its package, so that its relative imports work.

@@ -16,7 +16,8 @@ _HERE = os.path.dirname(os.path.realpath(__file__))
 
 def install(checkout: str, tree: str) -> None:
     redirect = _Redirect(checkout, tree)
-    sys.path[:] = map(redirect.move, sys.path)
+    # A strict editable install is a folder of links, each of which is followed when its module is imported.
+    sys.path[:] = [folder if "__editable__" in folder else redirect.move(folder) for folder in sys.path]
     sys.meta_path.insert(0, redirect)
 
 
@@ -50,8 +51,8 @@ class _Redirect:
         if spec is None or (spec.origin or "").startswith(self.kept):
             return spec
         folders = spec.submodule_search_locations
-        moved = None if folders is None else [self.move(folder) for folder in folders]
         if not spec.has_location or not spec.origin:
+            moved = [self.move(folder) for folder in folders or ()]
             if folders is not None and moved != list(folders):
                 spec.submodule_search_locations = moved
             return spec
@@ -60,4 +61,5 @@ class _Redirect:
             return spec
         if not os.path.exists(origin):
             raise ModuleNotFoundError(f"No module named {name!r} in the commit under test", name=name)
-        return spec_from_file_location(name, origin, submodule_search_locations=moved)
+        inside = None if folders is None else [os.path.dirname(origin)]
+        return spec_from_file_location(name, origin, submodule_search_locations=inside)

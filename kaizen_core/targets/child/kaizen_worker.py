@@ -45,6 +45,7 @@ class Worker:
             refusal = kaizen_capture.refusal(problem)
             return self.send({"error": refusal} if refusal else {"fault": describe(problem)})
         self.flush()  # Or each fork would print the rest again.
+        self.surroundings = _surroundings()
         self.send(watch.finish())
         while True:
             request, fds = self.receive()
@@ -63,7 +64,8 @@ class Worker:
         for call in calls:
             reply = agent.answer(call)
             self.flush()
-            reply["more"] = call is not calls[-1] and time.monotonic() < until and not self.has_printed()
+            reply["spoilt"] = spoilt = _surroundings() != self.surroundings
+            reply["more"] = call is not calls[-1] and not spoilt and time.monotonic() < until and not self.has_printed()
             self.send(reply)
             if not reply["more"]:
                 break
@@ -109,6 +111,15 @@ class Worker:
 
     def send(self, reply: dict[str, Any]) -> None:
         self.channel.sendall(json.dumps(reply).encode() + b"\n")
+
+
+def _surroundings() -> object:
+    """What one trial may change for the whole process, and so for the next."""
+    try:
+        environment = os.environ._data.copy()  # type: ignore[attr-defined]  # Many times faster than `dict(os.environ)`.
+        return os.getcwd(), environment, sys.stdout, sys.stderr, sys.stdout.closed, sys.stderr.closed
+    except (OSError, AttributeError):
+        return object()
 
 
 if __name__ == "__main__":

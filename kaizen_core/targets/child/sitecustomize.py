@@ -20,7 +20,9 @@ _run_shadowed()
 if "KAIZEN_TREE" in os.environ:
     import kaizen_redirect
 
-    kaizen_redirect.install(os.environ["KAIZEN_CHECKOUT"], os.environ["KAIZEN_TREE"])
+    for name in ("KAIZEN_CHECKOUT", "KAIZEN_MAIN"):
+        if name in os.environ:
+            kaizen_redirect.install(os.environ[name], os.environ["KAIZEN_TREE"])
     if "KAIZEN_LINES" in os.environ:
         import kaizen_lines
 
