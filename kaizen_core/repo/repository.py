@@ -15,8 +15,9 @@ from ..records.errors import KaizenError
 from ..records.patch import Change, Patch
 from .state import BUILT, PRIVATE
 
-# The user's hooks and monitors are for their own checkout.
-_PLAIN = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false")
+# The user's hooks, monitors and warnings are for their own checkout.
+_SETTINGS = (f"core.hooksPath={os.devnull}", "core.fsmonitor=false", "core.safecrlf=false", "core.quotePath=false")
+_PLAIN = [word for setting in _SETTINGS for word in ("-c", setting)]
 _DIFF = ("diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv")
 
 
