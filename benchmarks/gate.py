@@ -119,6 +119,11 @@ def break_stable(world: World, among: Sequence[str], after: float = 0, count: in
         world.move(case_id, 1, after)
 
 
+def break_flaky(world: World) -> None:
+    fix_one(world)
+    world.move(world.others(IDS)[0], 0.85, 0)
+
+
 def zero_tenth(world: World) -> None:
     fix_one(world)
     world.candidate |= dict.fromkeys(world.others(IDS, len(IDS) // 10), 0)
@@ -158,6 +163,7 @@ ROWS = [
     Row("breaks one anywhere, with the sweep", lambda world: break_stable(world, IDS), TRADE, sweep=True),
     Row("the same, three attempts", lambda world: break_stable(world, IDS), TRADE, sweep=True, attempts=3),
     Row("breaks one anywhere, no sweep", lambda world: break_stable(world, IDS), TRADE),
+    Row("one anywhere 0.85 to 0, with the sweep", break_flaky, TRADE, sweep=True),
     Row("drops one with the same tag to 0.5", lambda world: break_stable(world, OWN_TAG, 0.5), HELD),
     Row("costs all others 10 points, with the sweep", cost_ten_points, HELD, sweep=True),
     Row("zeroes a tenth, failing or not", zero_tenth, TRADE),

@@ -98,6 +98,8 @@ def _aim_at_loss(plan: Plan, ledger: Ledger, near: list[str], gain: Search) -> A
         priors={case_id: prior for case_id, prior in priors.items() if case_id not in gained},
         owed=retest | unexplained | set(_unlucky(plan, ledger) if gain.proven else []),
         drift_bar=LOSS_BAR_SWEEP if plan.sweep else LOSS_BAR,
+        # Where trials are cheap enough to screen every case, one pass in the baseline outlasts one failure since.
+        lead=0 if len(ledger.tallies) == len(plan.cases) else 1,
     )
 
 
@@ -139,6 +141,8 @@ def _verdict(plan: Plan, ledger: Ledger, gain: Search, loss: Search, stop: Stop)
     shown = in_order([*(gained or gain.tried), *(regressed or (loss.tried if loss.proven else ()))])
     tables = {case_id: tabulate(ledger.tallies[case_id].pairs) for case_id in shown}
     net_change, net_interval = _net_change(ledger, tables)
+    unpaired = [tally for tally in ledger.tallies.values() if gain.proven and tally.fallen() and not tally.pairs]
+    suspects = {tally.id for tally in loss.leads() + unpaired if tally.candidate[1] and not tally.skipped}
     return Verdict(
         verdict="inconclusive" if stop else "rejected" if not gain.proven else "trade" if loss.proven else "fix",
         stopped_by=stop,
@@ -147,7 +151,7 @@ def _verdict(plan: Plan, ledger: Ledger, gain: Search, loss: Search, stop: Stop)
         loss=loss.evidence(),
         gained=in_order(gained),
         regressed=in_order(regressed),
-        suspects=in_order({tally.id for tally in loss.leads() if tally.candidate[1]}.difference(regressed)),
+        suspects=in_order(suspects.difference(regressed)),
         untested=in_order(tally.id for tally in ledger.tallies.values() if tally.stuck or not tally.answered),
         failing=plan.failing,
         control=plan.control,

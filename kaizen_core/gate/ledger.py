@@ -8,6 +8,7 @@ from ..records.trial import History
 from .plan import Plan, RunTrials
 
 TRIES = 3
+PATIENCE = 3  # A base that fails this many more pairs than it passes has outlived its history.
 
 Counts = tuple[int, int]
 """Passes and failures."""
@@ -44,6 +45,13 @@ class Tally:
     @property
     def stuck(self) -> bool:
         return self.spoilt >= TRIES
+
+    def fallen(self, lead: int = 1) -> bool:
+        """The candidate only ever fails, and the base's record has at least `lead` more passes than failures."""
+        passes, failures = self.past[0] + self.base[0], self.past[1] + self.base[1]
+        if self.deterministic or self.candidate[0] or not (passes and self.candidate[1]):
+            return False
+        return passes - failures >= lead and sum(-1 if base else 1 for base, _ in self.pairs) < PATIENCE
 
 
 class Ledger:

@@ -29,6 +29,8 @@ class Aim:
     """Cases that get a pair whatever their promise."""
     drift_bar: float
     """How far the screens must lean, in standard deviations, to suggest a small change to many cases."""
+    lead: int | None = None
+    """For loss: once paired, a case is pressed for as long as it has `fallen` from this lead."""
 
 
 class Search:
@@ -169,12 +171,16 @@ class Search:
     def _promising(self, tally: Tally) -> bool:
         # History spans commits, so a case that was repaired last week looks flaky. That must not excuse its loss.
         unexcused = self._clean(tally) and (not self._aim.gain or tally.id in self.tried)
-        return unexcused or self._promise(tally) >= 1
+        return unexcused or self._pressed(tally) or self._promise(tally) >= 1
+
+    def _pressed(self, tally: Tally) -> bool:
+        """A pair that fails on both arms is the base's bad luck, and says nothing for the candidate."""
+        return self._aim.lead is not None and bool(tally.pairs) and tally.fallen(self._aim.lead)
 
     def _likely(self, tally: Tally, *, steady: bool) -> bool:
         # Far from the patch, a lone pass is nearly always luck, unless nothing in this suite has flaked.
         worth_it = steady or tally.deterministic or tally.id in self._aim.priors
-        return self._odds[tally.id] >= LIKELY_ODDS or (self._clean(tally) and worth_it)
+        return self._odds[tally.id] >= LIKELY_ODDS or (self._clean(tally) and worth_it) or self._pressed(tally)
 
     def _sure(self, tally: Tally, flakiness: float) -> bool:
         if tally.skipped:

@@ -292,3 +292,44 @@ def test_attempts_share_alpha(attempts):
     assert shares == sorted(shares, reverse=True)
     with pytest.raises(ValueError, match="not one of"):
         attempt_alpha(0.05, 0, attempts)
+
+
+UNLUCKY = ["fail", "fail", "pass", "pass", "pass", "pass", "pass", "pass", "pass", "pass"]
+
+
+@pytest.mark.parametrize("victim", ["near", "far"])
+def test_bad_luck_on_the_base_does_not_clear_a_case_that_mostly_passed(victim):
+    known = plan(baseline={victim: "fail"}, history={victim: History(9, 10)})
+    verdict = judge(known, Agent({"a": FIXED, victim: (UNLUCKY, "fail")}))
+    assert outcome(verdict) == ("trade", ["a"], [victim])
+
+
+def test_nor_one_that_passed_once_where_every_case_is_screened():
+    verdict = judge(plan(sweep=True), Agent({"a": FIXED, "far": (UNLUCKY[1:], "fail")}))
+    assert outcome(verdict) == ("trade", ["a"], ["far"])
+
+
+def test_a_base_that_keeps_failing_outweighs_any_history():
+    agent = Agent({"a": FIXED, "far": ("fail", "fail")})
+    verdict = judge(plan(baseline={"far": "fail"}, history={"far": History(500, 501)}), agent)
+    assert (outcome(verdict), verdict.suspects, agent.counts["far", "base"]) == (("fix", ["a"], []), [], 3)
+
+
+def test_a_case_that_mostly_passed_is_a_suspect_when_the_trials_run_out():
+    known = plan(baseline={"far": "fail"}, history={"far": History(9, 10)}, max_trials=14)
+    verdict = judge(known, Agent({"a": FIXED, "far": (UNLUCKY, "fail")}))
+    assert (verdict.verdict, verdict.stopped_by, verdict.suspects) == ("inconclusive", "max_trials", ["far"])
+
+
+def test_cases_that_mostly_passed_and_are_too_many_to_pair_are_suspects():
+    ids = [f"c{n}" for n in range(150)]
+    known = Plan(
+        cases=[Case(id=case_id) for case_id in ["a", *ids]],
+        failing=["a"],
+        control=ids,
+        baseline=dict.fromkeys(["a", *ids], "fail"),
+        history=dict.fromkeys(ids, History(9, 10)),
+    )
+    verdict = judge(known, agent := Agent({"a": FIXED} | dict.fromkeys(ids, ("fail", "fail"))))
+    assert verdict.suspects
+    assert verdict.suspects == [case_id for case_id in ids if not agent.counts[case_id, "base"]]
