@@ -12,16 +12,25 @@ from ..records.trial import Trace
 from .conversation import Arguments, as_payload, converse, decode_answer
 from .observe import observe
 from .process import CUT, Processes
-from .reasons import TOO_LONG, cannot_start, ending, last_lines
+from .reasons import TOO_LONG, cannot_start, ending, last_lines, with_log
 
 TEMPORARY_FAILURE = 75
 """The exit code by which an agent says that its provider refused it: EX_TEMPFAIL of sysexits.h."""
+NOT_FOUND = 127
+"""The exit code of a shell, or of `env`, that cannot find a program."""
 
 # How a Python program's traceback ends when a model SDK's refusal goes uncaught.
 _REFUSAL = re.compile(
     r"^(anthropic|openai)\.(\w+\.)*"
     r"(RateLimit|Authentication|PermissionDenied|InternalServer|Overloaded|APIConnection|APITimeout)Error\b"
 )
+
+
+def missing_program(code: int | None, printed: str, *, expected: int = 0) -> str | None:
+    """The error for a command that started, but could not find a program that it runs."""
+    if code != NOT_FOUND or expected == NOT_FOUND:
+        return None
+    return with_log(f"A program was not found (exit code {NOT_FOUND}). Install it, or correct the command.", printed)
 
 
 class CommandCase:
@@ -37,6 +46,8 @@ class CommandCase:
             done = self._processes.run(case.command, self._root, timeout)
         except OSError as problem:
             return Trace(error=cannot_start(case.command, problem))
+        if missing := missing_program(done.code, done.stderr, expected=case.exit_code):
+            return Trace(output=done.stdout + done.stderr, error=missing, seconds=done.seconds)
         fault = ending(done, timeout, expected=case.exit_code)
         trace = Trace(output=done.stdout + done.stderr, fault=fault and f"The command {fault}.", seconds=done.seconds)
         if not fault and case.expect.not_contains is not None and (done.overflowed or done.stderr.startswith(CUT)):
@@ -69,6 +80,8 @@ class CommandAgent:
         except OSError as problem:
             return Trace(error=cannot_start(self._command, problem))
         trace = Trace(seconds=done.seconds, log=done.stderr)
+        if missing := missing_program(done.code, done.stderr):
+            return replace(trace, error=missing)
         if done.overflowed:
             return replace(trace, fault=TOO_LONG)
         trace = replace(trace, output=decode_answer(done.stdout))

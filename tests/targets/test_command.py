@@ -85,3 +85,27 @@ def test_output_that_was_cut_cannot_show_that_a_text_is_absent(bench):
     command = ["sh", "-c", "{ echo warning; yes | head -c 100000; } >&2"]
     assert bench.run(command=command).error is None
     assert "cannot tell" in bench.run(command=command, expect={"not_contains": "warning"}).error
+
+
+SHELL = ["sh", "-c", "no-such-program {report}"]
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        {"command": SHELL},
+        {"command": SHELL, "exit_code": 2},
+        {"agent": {"command": SHELL}, "input": ""},
+        *({"command": SHELL, "adapter": {"name": name}} for name in ("pytest", "junit", "dotnet")),
+    ],
+)
+def test_a_program_that_a_shell_cannot_find_is_an_error(bench, case):
+    trace = bench.run(**case)
+    assert trace.fault is None
+    assert "no-such-program" in trace.error
+
+
+@pytest.mark.parametrize("adapter", [None, {"name": "pytest"}])
+def test_a_case_may_expect_a_program_to_be_missing(bench, adapter):
+    trace = bench.run(command=SHELL, exit_code=127, adapter=adapter)
+    assert (trace.fault, trace.error) == (None, None)

@@ -1,3 +1,5 @@
+from support.model_server import Fail, ModelServer
+
 from kaizen_core.targets.runners import pytest as adapter
 
 MIXED = """
@@ -169,3 +171,63 @@ def test_another_command_is_one_case(bench):
         assert bench.run(command=["true"], adapter={"name": name}).tests is None
         failed = bench.run(command=["sh", "-c", "echo 'a.c:3:1: error: no'; exit 1"], adapter={"name": name})
         assert (failed.tests, failed.fault) == (None, "a.c:3: error: no")
+
+
+ASKING = """
+    from unittest import mock
+    import anthropic, pytest
+
+    client = anthropic.Anthropic(max_retries=0)
+
+    def ask(text):
+        return client.messages.create(model="m", max_tokens=9, messages=[{"role": "user", "content": text}])
+
+    def outage():
+        return mock.patch.object(client.messages, "create", side_effect=anthropic.APIConnectionError(request=None))
+
+    @pytest.mark.parametrize("status", ["401", "429", "529", "400"])
+    def test_asks(status): ask(status)
+
+    def test_wrapped():
+        try: ask("429")
+        except anthropic.APIError as problem: raise RuntimeError("no answer") from problem
+
+    def test_asserts():
+        try: ask("429")
+        except anthropic.APIError: assert False
+
+    def test_mocked_and_asserts():
+        with outage():
+            try: ask("")
+            except anthropic.APIError: pytest.fail("It should have retried.")
+
+    def test_mocked_and_uncaught():
+        with outage(): ask("")
+
+    def test_unprintable():
+        raise type("Odd", (Exception,), {"__str__": None})()
+"""
+
+
+def test_a_test_that_the_provider_refused_is_an_error(bench):
+    bench.write({"test_a.py": ASKING})
+    with ModelServer(lambda request: Fail(int(request.messages[0]["content"]))) as server:
+        bench.env |= server.env
+        trace, alone = run(bench), run(bench, "-k", "401")
+    errors = {name.partition("::")[2]: test.error for name, test in trace.tests.items() if not test.fault}
+    assert list(errors) == ["test_asks[401]", "test_asks[429]", "test_asks[529]", "test_wrapped"]
+    assert all("provider refused" in error for error in errors.values())
+    assert (len(trace.tests), trace.fault, alone.fault) == (9, None, None)
+
+
+def test_an_import_that_lacks_the_providers_key_is_an_error(bench):
+    bench.env.pop("OPENAI_API_KEY", None)
+    bench.write({"test_a.py": "import openai\nclient = openai.OpenAI()\n"})
+    trace = run(bench)
+    assert trace.fault is None
+    assert "no key is set" in trace.error
+
+
+def test_without_an_sdk_no_failure_is_put_down_to_a_provider(bench):
+    bench.write({"test_a.py": "def test_login(): raise ValueError('Missing credentials')\n"})
+    assert statuses(run(bench)) == {"test_login": "fail"}

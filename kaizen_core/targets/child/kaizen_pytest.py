@@ -6,17 +6,20 @@ Kaizen reads the file while pytest runs, so it knows which test hung or took the
 from __future__ import annotations
 
 import atexit
+import contextlib
 import faulthandler
 import gc
 import json
 import os
 import signal
+import sys
 import traceback
 from json import dumps
 from os import write  # Bound now, since a test may patch these modules.
 from pathlib import Path
 from typing import Any
 
+import kaizen_capture
 import pytest
 
 FOLDER = "KAIZEN_PYTEST"
@@ -45,10 +48,17 @@ class Reporter:
         self.distributes = False
         self.reason = self.log = self.skipped = ""
         self.seconds = 0.0
+        self.refusals: list[str | None] = []
+        """For each exception of the current test or import, how the provider caused it, if it did."""
 
     def emit(self, kind: str, node: str = "", **fields: Any) -> None:
         event = dumps({"kind": kind, "name": self.name(node), "pid": os.getpid(), **fields}, ensure_ascii=False)
         write(self.events, event.encode("utf-8", "replace") + b"\n")
+
+    def blame(self, fault: str) -> dict[str, str]:
+        """An error if the provider caused all that went wrong, and otherwise the fault."""
+        refused = all(self.refusals) and next(iter(self.refusals), None)
+        return {"error": _shorten(refused)} if refused else {"fault": _shorten(fault)}
 
     def name(self, node: str) -> str:
         """Parameters may hold absolute paths, which differ between worktrees."""
@@ -95,8 +105,8 @@ class Reporter:
 
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed and not self.distributes:
-            self.emit("broken", report.nodeid, fault=self.reason or f"{report.nodeid}: {_summary(report)}")
-        self.reason = ""
+            self.emit("broken", report.nodeid, **self.blame(self.reason or f"{report.nodeid}: {_summary(report)}"))
+        self.reason, self.refusals = "", []
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
@@ -112,11 +122,12 @@ class Reporter:
 
     def pytest_exception_interact(self, call: Any) -> None:
         self.reason = self.reason or _locate(call.excinfo.value, self.top)
+        self.refusals.append(_refusal(call.excinfo.value, self.top))
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         if not self.distributes:
             self.reason = self.log = self.skipped = ""
-            self.seconds = 0.0
+            self.seconds, self.refusals = 0.0, []
             self.emit("start", nodeid)
 
     def pytest_runtest_logreport(self, report: Any) -> None:
@@ -136,8 +147,8 @@ class Reporter:
         if self.distributes:
             return
         if self.log:
-            fault = self.reason or self.fallback
-            self.emit("end", nodeid, seconds=self.seconds, fault=_shorten(fault), log=_shorten(self.log))
+            blame = self.blame(self.reason or self.fallback)
+            self.emit("end", nodeid, seconds=self.seconds, log=_shorten(self.log), **blame)
         else:
             self.emit("end", nodeid, seconds=self.seconds, skipped=self.skipped.strip() or None)
 
@@ -150,9 +161,33 @@ def _locate(problem: BaseException, top: str) -> str:
         return f"{problem.filename}:{problem.lineno}: {type(problem).__name__}: {problem.msg}"
     places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(problem.__traceback__)]
     for file, line in reversed(places):
-        if file.startswith(top) and "site-packages" not in file:
+        if _is_own(file, top):
             return f"{file}:{line}: {''.join(traceback.format_exception_only(type(problem), problem)).strip()}"
     return ""
+
+
+def _refusal(problem: BaseException, top: str) -> str | None:
+    """How the agent's model provider caused an exception, if it did. A failed assertion is always the test's word."""
+    if isinstance(problem, (AssertionError, pytest.fail.Exception)) or sys.modules.keys().isdisjoint(
+        kaizen_capture._SDKS
+    ):
+        return None
+    with contextlib.suppress(Exception):  # An exception's own `__str__` may raise, which must not end the session.
+        if not any(_is_staged(link, top) for link in kaizen_capture._chain(problem)):
+            return kaizen_capture.refusal(problem)
+    return None
+
+
+def _is_staged(problem: BaseException, top: str) -> bool:
+    """Whether this is an SDK's exception that a mock or the project raised, and not the SDK."""
+    if type(problem).__module__.partition(".")[0] not in kaizen_capture._SDKS:
+        return False
+    files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(problem.__traceback__)]
+    return not files or _is_own(files[-1], top) or os.path.basename(files[-1]) == "mock.py"
+
+
+def _is_own(file: str, top: str) -> bool:
+    return file.startswith(top) and "site-packages" not in file
 
 
 def _summary(report: Any) -> str:

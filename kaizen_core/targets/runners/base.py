@@ -8,6 +8,7 @@ from ...records.base import replace
 from ...records.protocols import Workspace
 from ...records.suite import Case
 from ...records.trial import Trace
+from ..command import missing_program
 from ..process import Processes
 from ..reasons import ending
 from .errors import explain
@@ -53,6 +54,8 @@ class Runner:
             tests = self.read(scratch, output)
         except UnreadableReport as problem:
             return replace(trace, fault=explain(how, output) if how else str(problem))
+        if not tests and (missing := missing_program(done.code, done.stderr)):
+            return replace(trace, error=missing)
         if tests is None:
             where = f" at {case.adapter.report}" if case.adapter.report else ""
             return replace(trace, fault=explain(f"{how or 'exited with code 0'} and wrote no report{where}", output))
@@ -67,6 +70,8 @@ class Runner:
         assert case.command
         done = self.processes.run(case.command, self.workspace.root, timeout, env=self.env)
         output = done.stdout + done.stderr
+        if missing := missing_program(done.code, done.stderr, expected=case.exit_code):
+            return Trace(output=output, seconds=done.seconds, error=missing)
         how = ending(done, timeout, expected=case.exit_code)
         return Trace(output=output, seconds=done.seconds, fault=how and explain(how, output))
 
@@ -77,6 +82,6 @@ class Runner:
 
 def outside_fault(case: Case, tests: dict[str, Trace], how: str | None, output: str, *, stopped: bool) -> str | None:
     """What failed outside any test. `how` is the way that the command ended, if not with code 0."""
-    if how and (stopped or not any(test.fault for test in tests.values())):
+    if how and (stopped or not any(test.fault or test.error for test in tests.values())):
         return explain(how, output)
     return None if tests or case.tests else explain("ran no tests", output)

@@ -15,6 +15,7 @@ import msgspec
 from ...records.base import replace
 from ...records.suite import Case
 from ...records.trial import Trace
+from ..command import missing_program
 from ..process import MAX_OUTPUT, Tail, describe_exit
 from ..reasons import timed_out
 from .base import Runner, outside_fault
@@ -39,6 +40,7 @@ class Event(msgspec.Struct):
     pid: int
     seconds: float = 0
     fault: str | None = None
+    error: str | None = None
     skipped: str | None = None
     log: str = ""
     tests: list[str] = msgspec.field(default_factory=list)
@@ -49,7 +51,7 @@ class Progress:
 
     def __init__(self, events: BinaryIO) -> None:
         self.tests: dict[str, Trace] = {}
-        self.broken: dict[str, str] = {}
+        self.broken: dict[str, Event] = {}
         self.collected: dict[str, None] = {}
         self.busy: dict[int, tuple[Event, float]] = {}
         """The test or import that each process is in, and since when."""
@@ -69,7 +71,7 @@ class Progress:
                 self.busy.pop(event.pid, None)
                 self.collected.update(dict.fromkeys(event.tests))
             elif event.kind == "broken":
-                self.broken[event.name] = event.fault or event.name
+                self.broken[event.name] = event
             elif event.kind == "end":
                 self.busy = {pid: since for pid, since in self.busy.items() if since[0].name != event.name}
                 self.record(event)
@@ -78,12 +80,17 @@ class Progress:
         if event.name not in self.tests or not self.tests[event.name].fault:  # A test may be run twice.
             tags = [event.name.partition("::")[0]]
             self.tests[event.name] = Trace(
-                fault=event.fault, skipped=event.skipped, seconds=event.seconds, log=event.log, tags=tags
+                fault=event.fault,
+                error=event.error,
+                skipped=event.skipped,
+                seconds=event.seconds,
+                log=event.log,
+                tags=tags,
             )
 
     def blame(self, event: Event, how: str, stack: str, seconds: float) -> None:
         if event.kind == "import":
-            self.broken[event.name] = locate(f"Importing {event.name} {how}.", stack)
+            self.broken[event.name] = replace(event, fault=locate(f"Importing {event.name} {how}.", stack))
         else:
             self.record(replace(event, fault=locate(f"The test {how}.", stack), log=stack, seconds=seconds))
 
@@ -114,9 +121,10 @@ class Pytest(Runner):
         trace = Trace(output=printed, seconds=time.monotonic() - started, tests=progress.tests)
         how = timed_out(max(timeout, START_SECONDS)) if code is None else describe_exit(code) if code else None
         if not progress.heard:
-            return _never_started(case, trace, how)
-        if progress.broken:
-            return replace(trace, fault="\n".join(dict.fromkeys(progress.broken.values())))
+            return _never_started(case, trace, how, code)
+        if broken := progress.broken.values():
+            faults = dict.fromkeys(event.fault for event in broken if event.fault)
+            return replace(trace, fault="\n".join(faults)) if faults else replace(trace, error=next(iter(broken)).error)
         if unfinished:
             return replace(trace, fault=explain(f"{how or 'ended'} before it had run every test", trace.output))
         how = None if code == _NO_TESTS else how
@@ -181,10 +189,12 @@ def _stacks(child: subprocess.Popen[bytes], scratch: Path, hung: list[Event]) ->
     return [file.read_text("utf-8", "replace") if file.exists() else "" for file in files]
 
 
-def _never_started(case: Case, trace: Trace, how: str | None) -> Trace:
+def _never_started(case: Case, trace: Trace, how: str | None, code: int | None) -> Trace:
     tail = trace.output[-8000:]
     if how and (missing := _MISSING.search(tail)):
         return Trace(error=f"pytest is not installed for this project ({missing[0]}). Install it there.")
+    if absent := missing_program(code, tail):
+        return Trace(error=absent)
     if how and (conftest := _CONFTEST.search(tail)):
         return replace(trace, fault=f"{conftest['place']}: {conftest['message']}")
     if case.tests or any("pytest" in arg for arg in case.command or []):
