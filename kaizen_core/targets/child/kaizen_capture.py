@@ -26,7 +26,7 @@ ANSWERED = "The agent's model provider answered again."
 
 _CLIENTS = ("httpx", "httpx2")
 _PATHS = ("/messages", "/chat/completions", "/responses", ":rawPredict", ":streamRawPredict", "/invoke")
-_SDKS = ("anthropic", "openai", "litellm", "pydantic_ai", "google")
+SDKS = ("anthropic", "openai", "litellm", "pydantic_ai", "google")
 _NO_KEY = r"Could not resolve authentication method|Missing credentials|[A-Z]_API_KEY\b.{0,60}environment variable"
 _NO_SERVICE = r"credit balance|API key not valid|valid API key"
 _BROKEN_STREAM = (
@@ -154,7 +154,7 @@ def report(name: str, arguments: Any, result: Any) -> None:
 def refusal(exception: BaseException | None) -> str | None:
     """Why the agent's own provider failed it in the latest trial, if it did. The agent may have swallowed that."""
     why = _trial and (_trial.refused or _broken_stream(_trial))
-    why = why or next(filter(None, map(_refused_by_sdk, _chain(exception))), None)
+    why = why or next(filter(None, map(_refused_by_sdk, causes(exception))), None)
     return REFUSED + why if why else None
 
 
@@ -168,7 +168,7 @@ def _broken_stream(trial: _Trial) -> str | None:
     return f"its stream ended in {found[1].decode()}" if found else None
 
 
-def _chain(exception: BaseException | None) -> list[BaseException]:
+def causes(exception: BaseException | None) -> list[BaseException]:
     chain = [exception] if exception is not None else []
     for link in chain:
         group = link.exceptions if type(link).__name__.endswith("ExceptionGroup") else ()  # type: ignore[attr-defined]
@@ -180,7 +180,7 @@ def _chain(exception: BaseException | None) -> list[BaseException]:
 def _refused_by_sdk(exception: BaseException) -> str | None:
     kind, said = type(exception), str(exception)
     status = getattr(exception, "status_code", None) or getattr(exception, "code", None)
-    from_sdk = any(base.__module__.partition(".")[0] in _SDKS for base in kind.__mro__)
+    from_sdk = any(base.__module__.partition(".")[0] in SDKS for base in kind.__mro__)
     unreachable = kind.__name__ in ("APIConnectionError", "APITimeoutError")
     if from_sdk and (unreachable or (isinstance(status, int) and _is_refusal(status, said))):
         return f"{kind.__name__}: {said}"

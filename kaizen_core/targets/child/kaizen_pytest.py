@@ -169,18 +169,18 @@ def _locate(problem: BaseException, top: str) -> str:
 def _refusal(problem: BaseException, top: str) -> str | None:
     """How the agent's model provider caused an exception, if it did. A failed assertion is always the test's word."""
     if isinstance(problem, (AssertionError, pytest.fail.Exception)) or sys.modules.keys().isdisjoint(
-        kaizen_capture._SDKS
+        kaizen_capture.SDKS
     ):
         return None
     with contextlib.suppress(Exception):  # An exception's own `__str__` may raise, which must not end the session.
-        if not any(_is_staged(link, top) for link in kaizen_capture._chain(problem)):
+        if not any(_is_staged(link, top) for link in kaizen_capture.causes(problem)):
             return kaizen_capture.refusal(problem)
     return None
 
 
 def _is_staged(problem: BaseException, top: str) -> bool:
     """Whether this is an SDK's exception that a mock or the project raised, and not the SDK."""
-    if type(problem).__module__.partition(".")[0] not in kaizen_capture._SDKS:
+    if type(problem).__module__.partition(".")[0] not in kaizen_capture.SDKS:
         return False
     files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(problem.__traceback__)]
     return not files or _is_own(files[-1], top) or os.path.basename(files[-1]) == "mock.py"
