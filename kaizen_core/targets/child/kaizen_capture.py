@@ -172,8 +172,8 @@ def causes(exception: BaseException | None) -> list[BaseException]:
     chain = [exception] if exception is not None else []
     for link in chain:
         group = link.exceptions if type(link).__name__.endswith("ExceptionGroup") else ()  # type: ignore[attr-defined]
-        causes = (link.__cause__, link.__context__, *group)
-        chain += [cause for cause in causes if cause is not None and all(cause is not seen for seen in chain)]
+        behind = (link.__cause__, link.__context__, *group)
+        chain += [cause for cause in behind if cause is not None and all(cause is not seen for seen in chain)]
     return chain
 
 
