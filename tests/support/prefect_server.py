@@ -41,10 +41,19 @@ class Api:
         self.url = f"http://127.0.0.1:{port}/api"
 
     def get(self, path):
-        return httpx2.get(f"{self.url}/{path}", timeout=60, trust_env=False).raise_for_status().json()
+        return self._request("GET", path)
 
     def post(self, path, **body):
-        return httpx2.post(f"{self.url}/{path}", json=body, timeout=60, trust_env=False).raise_for_status().json()
+        return self._request("POST", path, json=body)
+
+    def _request(self, method, path, **options):
+        """The server answers 503 while its SQLite file is locked, and its own client tries again too."""
+        for _ in range(20):
+            reply = httpx2.request(method, f"{self.url}/{path}", timeout=60, trust_env=False, **options)
+            if reply.status_code != 503:
+                break
+            time.sleep(0.5)
+        return reply.raise_for_status().json()
 
     def state(self, flow_run):
         return self.get(f"flow_runs/{flow_run}")["state"]
