@@ -13,7 +13,7 @@ from ..records.errors import KaizenError
 from ..records.protocols import Workspace
 from ..records.suite import Suite
 from ..redact import FORGE_TOKENS, is_secret, learn
-from ..targets.process import CHILD
+from ..targets.process import CHILD, moved_path
 
 # Set inside a git hook, these would point a worktree's git commands at the user's checkout.
 _GIT_PLACES = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE", "GIT_PREFIX")
@@ -53,7 +53,7 @@ def tree_env(suite: Suite, top: Path, tree: Path, env: Mapping[str, str]) -> dic
         {name: held.get(name, value) if typed.get(name) == value else value for name, value in env.items()}
     )
     env = {
-        name: _moved(value, top, tree) if name not in ("PWD", "OLDPWD", "HOME") else value
+        name: moved_path(value, str(top), str(tree)) if name not in ("PWD", "OLDPWD", "HOME") else value
         for name, value in env.items()
     }
     for file, copy in copies.items():
@@ -102,13 +102,6 @@ def in_worktree(suite: Suite, top: Path, env: Mapping[str, str], tree: Path, *, 
     seed = {"PYTHONHASHSEED": _SEED} if fresh and env.get("PYTHONHASHSEED", "random") == "random" else {}
     env = {name: value for name, value in workspace.env.items() if name != "PYTHONPYCACHEPREFIX"} | moved | seed
     return replace(workspace, env=env, fresh=fresh)
-
-
-def _moved(value: str, top: Path, tree: Path) -> str:
-    if value != str(top) and not value.startswith(f"{top}/"):
-        return value
-    moved = f"{tree}{value[len(str(top)) :]}"
-    return moved if os.path.exists(moved) else value  # noqa: PTH110 - the value need not be a possible path.
 
 
 def _up_to(root: Path, top: Path) -> list[Path]:

@@ -124,10 +124,9 @@ class Processes:
     def _in_tree(self, word: str) -> str:
         """In a worktree, a command that names a file of the checkout by its full path must get the worktree's."""
         checkout = self.env.get("KAIZEN_CHECKOUT")
-        if not checkout or not word.startswith(f"{checkout}/") or word.startswith(str(CHILD)):
+        if not checkout or word.startswith(str(CHILD)):
             return word
-        moved = self.env["KAIZEN_TREE"] + word[len(checkout) :]
-        return moved if Path(moved).exists() else word
+        return moved_path(word, checkout, self.env["KAIZEN_TREE"])
 
 
 class Tail:
@@ -151,6 +150,14 @@ class Tail:
         text = self.data.decode("utf-8", "backslashreplace")
         # The first word may be the end of a secret, which could no longer be recognised.
         return CUT + "".join(text.split(None, 1)[1:] or text[200:]) if self.cut else text
+
+
+def moved_path(value: str, checkout: str, tree: str) -> str:
+    """A full path into the checkout, as the same path in a worktree if it is there. Any other text is left alone."""
+    if value != checkout and not value.startswith(f"{checkout}/"):
+        return value
+    moved = tree + value[len(checkout) :]
+    return moved if os.path.exists(moved) else value  # noqa: PTH110 - the value need not be a possible path.
 
 
 def kill_group(pid: int) -> None:

@@ -106,6 +106,15 @@ def test_a_path_in_the_environment_leads_to_the_arms_own_file(tmp_path):
     assert "open-sesame" not in json.dumps(project.sql("FROM evaluations"))
 
 
+def test_an_argument_that_names_the_checkout_leads_to_the_arms_own_tree(tmp_path):
+    project = Project(tmp_path, {"answer.txt": "bad"})
+    command = ["sh", "-c", 'grep -q good "$0/answer.txt"', str(project.path)]
+    project.write({"kaizen.yaml": json.dumps({"cases": [{"id": "a", "command": command}]})})
+    project.commit()
+    project.write({"answer.txt": "good"})
+    assert project.json("evaluate", code=0)["gained"] == ["a"]
+
+
 def test_each_arm_has_its_own_commit_of_a_submodule(tmp_path):
     library = calculator(tmp_path, name="library")
     project = calculator(tmp_path, {"calc.py": "from lib.calc import solve"})
