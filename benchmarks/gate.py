@@ -2,7 +2,7 @@
 
     python benchmarks/gate.py [--repetitions 2000] [--seed 0] [--suite NAME] [--row WORD]
 
-The gate is the product's own `judge`. It sees what a store would hold, and never the true pass probabilities.
+The gate is the product's own `decide`. It sees what a store would hold, and never the true pass probabilities.
 """
 
 import argparse
@@ -14,7 +14,7 @@ from statistics import fmean
 
 import duckdb
 
-from kaizen_core.gate import Plan, attempt_alpha, judge, treatment
+from kaizen_core.gate import Plan, attempt_alpha, decide, treatment
 from kaizen_core.gate.stats import mcnemar_exact, tabulate
 from kaizen_core.records.base import Arm, Status, replace
 from kaizen_core.records.suite import Case, Gate
@@ -179,7 +179,7 @@ def gate(world: World, row: Row, seed: str) -> list[Verdict]:
     for attempt in range(1, row.attempts + 1):
         retest = [case_id for verdict in verdicts for case_id in verdict.regressed + verdict.suspects]
         alpha = attempt_alpha(GATE.alpha, attempt, row.attempts)
-        verdicts.append(judge(replace(plan, alpha=alpha, retest=retest), world.run))
+        verdicts.append(decide(replace(plan, alpha=alpha, retest=retest), world.run))
         if verdicts[-1].verdict == "fix":
             break
     return verdicts

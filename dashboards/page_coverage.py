@@ -1,6 +1,6 @@
 """What has the gate not looked at lately?"""
 
-from kaizen_core.report.document import count
+from kaizen_core.records.text import count
 from kaizen_core.store import Store, insights
 from kaizen_core.store.session import Session
 

@@ -3,9 +3,10 @@
 import streamlit as st
 
 from kaizen_core.records.patch import Fix
+from kaizen_core.records.report import Text
+from kaizen_core.records.text import count, listed, p_value
 from kaizen_core.records.verdict import Evaluation, Evidence
 from kaizen_core.report.comparison import comparison_report
-from kaizen_core.report.document import Text, count, listed, p_value
 from kaizen_core.report.verdict import limits, sentence, two_by_two
 from kaizen_core.store import Store, insights, lookup, verdicts
 from kaizen_core.store.session import Session

@@ -3,7 +3,8 @@
 import streamlit as st
 
 from kaizen_core.records.patch import Event, Fix
-from kaizen_core.report.document import count, listed, shorten
+from kaizen_core.records.text import count, listed
+from kaizen_core.redact import shorten
 from kaizen_core.store import Store, verdicts
 from kaizen_core.store.session import Session
 

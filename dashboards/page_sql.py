@@ -5,7 +5,8 @@ import io
 import streamlit as st
 
 from kaizen_core.records.base import as_text
-from kaizen_core.report.document import count, shorten
+from kaizen_core.records.text import count
+from kaizen_core.redact import shorten
 from kaizen_core.store import Store, box, manual
 from kaizen_core.store.export import write_csv
 from kaizen_core.store.session import Session

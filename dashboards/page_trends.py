@@ -5,7 +5,7 @@ import functools
 import streamlit as st
 
 from kaizen_core.gate.stats import wilson
-from kaizen_core.report.document import count
+from kaizen_core.records.text import count
 from kaizen_core.store import Store, insights
 from kaizen_core.store.insights import Cell, Point
 from kaizen_core.store.session import Session

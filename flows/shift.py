@@ -19,9 +19,9 @@ from prefect.utilities.timeout import timeout
 from kaizen_core.loop.session import Session, open_session
 from kaizen_core.loop.shards import without_prefect
 from kaizen_core.records.errors import KaizenError, Outage
+from kaizen_core.records.report import Report
 from kaizen_core.records.watcher import Watcher
-from kaizen_core.redact import learn
-from kaizen_core.report.document import Report, printable
+from kaizen_core.redact import learn, printable
 from kaizen_core.report.markdown import escape, markdown
 
 T = TypeVar("T")

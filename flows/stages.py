@@ -14,12 +14,13 @@ from kaizen_core.loop.session import Session
 from kaizen_core.records.base import replace
 from kaizen_core.records.errors import KaizenError, Outage
 from kaizen_core.records.patch import Fix
+from kaizen_core.records.report import Grid, Report
 from kaizen_core.records.results import FixResult, RunResult
+from kaizen_core.records.text import count, listed
 from kaizen_core.records.verdict import Evaluation
-from kaizen_core.redact import redacted
+from kaizen_core.redact import redacted, shorten
 from kaizen_core.repo.repository import Repository
 from kaizen_core.repo.state import State
-from kaizen_core.report.document import Grid, Report, count, listed, shorten
 from kaizen_core.report.fix import fix_report
 from kaizen_core.report.run import run_report
 from kaizen_core.report.verdict import evaluation_report

@@ -65,6 +65,9 @@ _IDENTIFIERS = {
     "failing",
 }
 
+# Control codes, and the marks that reorder text on screen.
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
+
 _values: list[str] = []
 
 
@@ -103,6 +106,17 @@ def redacted(value: T) -> T:
     """A record or plain data, with every text in it redacted."""
     encoded = msgspec.json.encode(value).decode()
     return value if redact(encoded) == encoded else cast(T, _walk(value))
+
+
+def printable(text: str) -> str:
+    """Without secrets, and with control codes spelt out."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], redact(text).replace("\r\n", "\n"))
+
+
+def shorten(text: str, limit: int) -> str:
+    """On one line."""
+    text = " ".join(redact(text)[: limit * 4].split())
+    return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
 def _walk(value: Any) -> Any:

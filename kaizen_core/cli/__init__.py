@@ -13,7 +13,7 @@ _MODULES = {
     "loop": ("baseline", "run", "rescore", "evaluate", "fix"),
     "history": ("show", "compare", "runs", "sql", "prune", "dashboard"),
     "schedule": ("serve",),
-    "predecessors": ("test-all", "test", "augment", "analyze-logs", "setup", "import"),
+    "compat": ("test-all", "test", "augment", "analyze-logs", "setup", "import"),
     "forge": ("test-github-access", "diagnose-github-access"),
 }
 _COMMANDS = {name: module for module, names in _MODULES.items() for name in names}

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from ..report.document import Report
+    from ..records.report import Report
 
 Command = Callable[..., Any]
 
@@ -61,7 +61,7 @@ def reports(command: Callable[..., "Report | None"]) -> Command:
 
 def print_report(report: "Report", output: str | None = None) -> None:
     if output == "json":
-        from ..report.document import as_json
+        from ..report.json_output import as_json
 
         click.echo(as_json(report).encode())
     elif output == "markdown":
@@ -111,7 +111,7 @@ def handling_errors(as_json: bool = False) -> Any:
 def _fail(message: str, code: int, as_json: bool) -> None:
     import json
 
-    from ..report.document import printable
+    from ..redact import printable
 
     click.echo(printable(message), err=True)
     if as_json:

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from .. import api
 from ..records.errors import KaizenError
+from ..records.report import Block, Code, Heading, Report, Text
 from ..records.watcher import Watcher
 from ..repo.repository import Repository, create_repository
-from ..report.document import Block, Code, Heading, Report, Text
 from ..report.fix import fix_report
 from ..report.run import run_report
 from ..suite.yamlfile import read_yaml

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from ..report.document import Grid, Report
+from ..records.report import Grid, Report
 from .common import Command, reports
 
 
@@ -31,8 +31,8 @@ def diagnose_access(repo: str | None, base_branch: str | None) -> Report:
 
 
 def _access(repo: str | None, base_branch: str | None, *, every_check: bool) -> Report:
+    from ..compat.setup import surroundings
     from ..forge import diagnose
-    from ..loop.environment import surroundings
 
     top, env = surroundings(Path.cwd())
     findings = diagnose(top, env, repo, base_branch)

@@ -10,7 +10,9 @@ import click
 
 from .. import api
 from ..records.base import as_text
-from ..report.document import Grid, Report, Text, count, shorten
+from ..records.report import Grid, Report, Text
+from ..records.text import count
+from ..redact import shorten
 from .common import config_option, handling_errors, print_report, reports, to_job_summary
 from .watching import watching
 

@@ -7,7 +7,7 @@ import click
 
 from .. import api
 from ..fixer import NAMES as FIXERS
-from ..report.document import Report
+from ..records.report import Report
 from .common import Command, config_option, cost_option, filter_options, names, repeats_option, reports, to_job_summary
 from .watching import watching
 

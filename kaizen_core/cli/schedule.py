@@ -11,7 +11,8 @@ import click
 from .. import api
 from ..fixer import NAMES as FIXERS
 from ..records.errors import KaizenError
-from ..report.document import Block, Code, Grid, Report, Text, printable
+from ..records.report import Block, Code, Grid, Report, Text
+from ..redact import printable
 from .common import config_option, handling_errors, print_report
 
 if TYPE_CHECKING:

@@ -6,7 +6,8 @@ from pathlib import Path
 import click
 
 from .. import api
-from ..report.document import Report, Text, count, listed
+from ..records.report import Report, Text
+from ..records.text import count, listed
 from .common import config_option, reports
 from .watching import watching
 

@@ -9,7 +9,7 @@ import click
 
 from ..records.trial import Trial
 from ..records.watcher import Watcher
-from ..report.document import printable
+from ..redact import printable
 
 
 @contextlib.contextmanager

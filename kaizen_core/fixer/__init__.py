@@ -22,26 +22,26 @@ def choose(name: str | None, suite: Suite, env: Mapping[str, str]) -> "Fixer":
     match name or suite.fixer.backend or ("command" if suite.fixer.command else "model"):
         case "model":
             from ..models import connect
-            from .builtin import ModelFixer
+            from .backends.builtin import ModelFixer
 
             try:
                 return ModelFixer(connect("fixer", suite.model, env, suite.root))
             except KaizenError as problem:
                 raise KaizenError(f"{problem}\n{_WITHOUT_A_MODEL}") from problem
         case "command":
-            from .external import CommandFixer
+            from .backends.external import CommandFixer
 
             if not suite.fixer.command:
                 raise KaizenError("The suite names no fixer command. Add `fixer: {command: [your-coding-agent]}`.")
             return CommandFixer(suite.fixer.command)
         case "copilot":
-            from .external import CopilotFixer
+            from .backends.external import CopilotFixer
 
             # `provider:model` is meant for the built-in fixer, and means nothing to Copilot.
             model = suite.model.fixer_model
             return CopilotFixer(model if model and ":" not in model else None)
         case "mutate":
-            from .mutate import MutateFixer
+            from .backends.mutate import MutateFixer
 
             return MutateFixer()
         case unknown:

@@ -4,13 +4,13 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
+from ..policy.policy import Policy
 from ..records.base import as_text
 from ..records.patch import Fix
 from ..records.suite import Case, Suite
 from ..records.text import fenced
 from ..records.trial import Trial
 from ..redact import redact
-from .policy import Policy
 from .special_cases import texts
 
 HIDDEN = "[a hidden case]"

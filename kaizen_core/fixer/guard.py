@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+from ..policy.policy import Policy
 from ..records.patch import Change, Patch, Tier
 from ..records.suite import Case
 from ..redact import MARK, redact
-from .policy import Policy
 from .special_cases import special_casing
 
 MAX_FILES = 100

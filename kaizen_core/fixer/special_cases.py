@@ -12,12 +12,12 @@ from typing import Any
 
 import msgspec
 
+from ..policy.graders import scripts
+from ..policy.patterns import CODE_SUFFIXES
+from ..policy.policy import Policy
 from ..records.base import Record
 from ..records.patch import Change, Patch
 from ..records.suite import Case
-from .graders import scripts
-from .patterns import CODE_SUFFIXES
-from .policy import Policy
 
 _LITERAL = re.compile(
     r"""("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|(?<![\w.])-?\d+(?:\.\d+)?\b|\b(?:[Tt]rue|[Ff]alse)\b)"""

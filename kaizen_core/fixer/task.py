@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from ..policy.policy import Policy
 from ..records.patch import Proposal
 from ..records.suite import FixerSettings
 from ..records.trial import Trial
-from .policy import Policy
 
 
 class Rerun(Protocol):

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from ..records.base import Status
 from ..records.verdict import Evidence, Pair
-from . import hunch
-from .bets import Bets
-from .ledger import Counts, Ledger, Tally
+from . import priority
+from .evidence import Bets
 from .stats import mcnemar_exact, tabulate
+from .tally import Counts, Ledger, Tally
 
 SMALLEST_ROUND = 8  # In pairs.
 FOCUS = 0.1  # One gain is enough, so a round leaves out the cases with less than this share of the best one's promise.
@@ -43,7 +43,7 @@ class Search:
         # Most cases of a large suite show nothing, and need not be looked over in every round.
         self._watched = {tally.id: tally for tally in self._cases if self._stirs(tally)}
         self._bets = Bets({tally.id: self._promise(tally) for tally in self._cases})
-        self._lean = hunch.lean((self._before(tally), self._score(tally.candidate)) for tally in self._cases)
+        self._lean = priority.lean((self._before(tally), self._score(tally.candidate)) for tally in self._cases)
         self._peak = 1.0
         self._pairs: list[Pair] = []
         self._last_win = 0
@@ -73,7 +73,7 @@ class Search:
 
     def drifting(self) -> bool:
         """Whether a small change to many cases is still worth looking for."""
-        odds = hunch.drift(self._lean - self._aim.drift_bar, self._bets.wins, self._bets.losses)
+        odds = priority.drift(self._lean - self._aim.drift_bar, self._bets.wins, self._bets.losses)
         return odds > 0 and len(self._pairs) - self._last_win < DRY_SPELL and bool(self._noisy())
 
     def changed(self) -> list[str]:
@@ -197,10 +197,10 @@ class Search:
     def _weigh(self, tally: Tally) -> float:
         # Where a deterministic case's history differs from its baseline, it is the history of other code.
         past = (0, 0) if tally.declared_deterministic else self._score(tally.past)
-        return hunch.changed(past, self._score(tally.base), self._score(tally.candidate))
+        return priority.changed(past, self._score(tally.base), self._score(tally.candidate))
 
-    def _before(self, tally: Tally) -> hunch.Score:
+    def _before(self, tally: Tally) -> priority.Score:
         return self._score((tally.past[0] + tally.base[0], tally.past[1] + tally.base[1]))
 
-    def _score(self, counts: Counts) -> hunch.Score:
+    def _score(self, counts: Counts) -> priority.Score:
         return counts if self._aim.gain else (counts[1], counts[0])

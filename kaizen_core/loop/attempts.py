@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from ..fixer import guard
 from ..fixer.groups import fingerprint, hide
-from ..fixer.policy import Policy
 from ..fixer.task import Fixer
 from ..gate import Plan, attempt_alpha
+from ..policy.policy import Policy
 from ..records.base import Arm, Status, replace
 from ..records.errors import OverBudget
 from ..records.patch import Fix

@@ -9,8 +9,8 @@ from ..records.base import Status
 from ..records.errors import OverBudget
 from ..records.results import worst
 from ..records.suite import Case
+from ..records.text import listed
 from ..records.trial import Outcome
-from ..report.document import listed
 from ..suite.select import with_prerequisites
 from .arms import Side
 from .lab import Lab

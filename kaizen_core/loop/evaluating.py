@@ -3,15 +3,15 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 
-from ..fixer.policy import Policy
+from ..policy.policy import Policy
 from ..records.agent import Agent
 from ..records.base import Record, Status, replace
 from ..records.errors import KaizenError, suggest
 from ..records.suite import Case
+from ..records.text import listed
 from ..records.trial import Outcome, Trial
 from ..records.verdict import Evaluation
 from ..repo.repository import Entry, Repository
-from ..report.document import listed
 from ..runner import Job
 from .arms import Side
 from .baselines import Baseline, baseline_of, ensure_baseline, recheck

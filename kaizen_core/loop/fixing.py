@@ -11,8 +11,8 @@ from ..records.errors import Outage, OverBudget
 from ..records.patch import Fix
 from ..records.results import FixResult
 from ..records.suite import Suite
+from ..records.text import listed
 from ..records.trial import Trial
-from ..report.document import listed
 from ..report.pull_request import commit_message
 from ..runner.workspace import without_secrets
 from ..suite import select

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from ..fixer.policy import Policy
-from ..gate import Plan, judge, treatment
+from ..gate import Plan, decide, treatment
+from ..policy.policy import Policy
 from ..records.base import replace
 from ..records.errors import KaizenError
 from ..records.suite import Case, Suite
 from ..records.trial import Trial
 from ..records.verdict import Evaluation
-from ..report.document import shorten
+from ..redact import shorten
 from ..store.journal import Split
 from .arms import Arms, Side
 from .baselines import Baseline
@@ -75,7 +75,7 @@ def run_gate(
     arms = Arms(
         base, candidate, sink, should_pass=should_pass, failing=plan.failing, original=next(iter(original), None)
     )
-    verdict = replace(judge(plan, arms), trials=len(ran))
+    verdict = replace(decide(plan, arms), trials=len(ran))
     _record_coverage(lab, recorder, plan, set(ran))
     tree = candidate.bench.tree
     is_secret = Policy(lab.session.suite, lab.repo.top).secret

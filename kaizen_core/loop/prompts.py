@@ -5,7 +5,7 @@ import hashlib
 import os
 from pathlib import Path
 
-from ..fixer.patterns import SAFE_PATTERNS
+from ..policy.patterns import SAFE_PATTERNS
 from ..records.suite import Suite
 from ..repo.state import tracked
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal
 
-from ..fixer.patterns import CODE_SUFFIXES
+from ..policy.patterns import CODE_SUFFIXES
 from ..records.base import Record, Status, digest, replace
 from ..records.errors import KaizenError
 from ..records.results import RunResult

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 from ..gate import Plan
 from ..records.base import replace
+from ..records.text import count
 from ..records.verdict import Evaluation, Verdict
 from ..repo import hunks
-from ..report.document import count
 from .lab import Lab
 
 MAX_HUNKS = 30

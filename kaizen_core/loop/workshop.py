@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 
 from ..fixer import guard
 from ..fixer.brief import brief
-from ..fixer.policy import Policy
 from ..fixer.task import Fixer, Task
 from ..gate import treatment
+from ..policy.policy import Policy
 from ..records.base import replace
 from ..records.errors import KaizenError, suggest
 from ..records.patch import Event, Fix, Patch

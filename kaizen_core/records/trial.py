@@ -63,6 +63,8 @@ class Score(Record, frozen=True):
     reason: str = ""
     weight: float | None = None
     """None for an exact check, whose failure is never outweighed."""
+    value: float | None = None
+    """From 0 to 1: the number that a function or a `Check` gave, else 1 for a pass and 0 for a failure."""
 
 
 class Trial(Record, frozen=True, omit_defaults=True):

@@ -4,8 +4,9 @@ from collections import Counter
 
 from msgspec.structs import asdict
 
+from ..records.report import Block, Grid, Report, Text
+from ..records.text import count, listed, p_value
 from ..records.verdict import Comparison
-from .document import Block, Grid, Report, Text, count, listed, p_value
 from .verdict import two_by_two
 
 _LEFT_OUT = {"error": "had errors", "skip": "were skipped", "absent": "are in one run only", "changed": "were edited"}

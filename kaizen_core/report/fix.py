@@ -6,8 +6,9 @@ from typing import Any
 from msgspec.structs import asdict
 
 from ..records.patch import Fix
+from ..records.report import Block, Code, Heading, Report, Text
 from ..records.results import FixResult
-from .document import Block, Code, Heading, Report, Text, count, listed
+from ..records.text import count, listed
 from .run import spending
 from .verdict import evidence, limits, sentence
 

@@ -4,7 +4,7 @@ from collections import Counter
 from xml.etree import ElementTree
 
 from ..records.results import RunResult
-from .document import printable
+from ..redact import printable
 
 _ELEMENTS = {"fail": "failure", "error": "error", "skip": "skipped"}
 

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterable
 
+from ..records.report import Block, Code, Grid, Heading, Report, Text
 from ..records.text import fenced
-from .document import Block, Code, Grid, Heading, Report, Text, printable
+from ..redact import printable
 
 _MARKUP = re.compile(r"[\\`*_\[\]|~$]|^[-+=]|(?<=^\d)[.)](?= )")
 # GitHub links mentions, issue numbers and addresses even when they are escaped; a zero-width space stops it.

@@ -6,10 +6,10 @@ import textwrap
 from collections.abc import Sequence
 
 from ..records.patch import CAUSE_TRAILER, TREE_TRAILER, Fix
-from ..records.text import clipped
+from ..records.report import Block, Code, Heading, Text
+from ..records.text import clipped, count, listed
 from ..records.trial import Usage
-from ..redact import redact
-from .document import Block, Code, Heading, Text, count, listed, printable, shorten
+from ..redact import printable, redact, shorten
 from .markdown import escape, render
 from .verdict import evidence, limits, sentence
 

@@ -7,9 +7,11 @@ from statistics import fmean
 from typing import Any
 
 from ..gate.stats import pass_at_k, pass_hat_k, wilson
+from ..records.report import Block, Grid, Report, Text
 from ..records.results import CaseResult, RunResult
+from ..records.text import count
 from ..records.trial import Usage
-from .document import Block, Grid, Report, Text, count, shorten
+from ..redact import shorten
 
 _ALL_UP_TO = 30
 _MOST_ROWS = 100

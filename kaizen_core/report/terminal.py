@@ -9,7 +9,8 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text as Styled
 
-from .document import Block, Code, Grid, Heading, Report, Text, printable
+from ..records.report import Block, Code, Grid, Heading, Report, Text
+from ..redact import printable
 
 _WORDS = {
     **dict.fromkeys(("pass", "fix", "gained"), "green"),

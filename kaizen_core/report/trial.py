@@ -3,8 +3,8 @@
 import msgspec
 
 from ..records.base import as_text
+from ..records.report import Block, Code, Grid, Heading, Report, Text
 from ..records.trial import Trace, Trial
-from .document import Block, Code, Grid, Heading, Report, Text
 from .run import spending
 
 

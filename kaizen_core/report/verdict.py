@@ -2,8 +2,9 @@
 
 from msgspec.structs import asdict
 
+from ..records.report import Block, Grid, Heading, Report, Text
+from ..records.text import count, listed, p_value
 from ..records.verdict import Evaluation, Evidence, Table, Verdict
-from .document import Block, Grid, Heading, Report, Text, count, listed, p_value
 
 _EXIT_CODES = {"fix": 0, "trade": 1, "rejected": 1, "inconclusive": 3}
 

@@ -28,7 +28,7 @@ COLUMNS = {
     "output_is_json": "BOOLEAN",
     "log": "VARCHAR",
     "score": "DOUBLE",
-    "checks": "STRUCT(name VARCHAR, status VARCHAR, reason VARCHAR, weight DOUBLE)[]",
+    "checks": "STRUCT(name VARCHAR, status VARCHAR, reason VARCHAR, weight DOUBLE, value DOUBLE)[]",
     "tool_calls": "STRUCT(name VARCHAR, arguments JSON, loop INTEGER, result VARCHAR)[]",
     "detail": "VARCHAR",
     "usage": "STRUCT(role VARCHAR, model VARCHAR, input_tokens BIGINT, output_tokens BIGINT, cost DOUBLE)[]",

@@ -10,7 +10,7 @@ from ..records.base import replace
 from ..records.errors import suggest
 from ..records.suite import Case, SuiteFile
 from .convert import convert
-from .kaizen_ai import translate_case
+from .dialects.kaizen_ai import translate_case
 from .source import Source
 
 MAX_CASES = 1_000_000

@@ -10,8 +10,9 @@ from ..records.base import as_list
 from ..records.errors import KaizenError
 from ..records.expect import Expect
 from ..records.suite import Suite, SuiteFile
-from . import cases, kaizen_agent, kaizen_ai
+from . import cases
 from .convert import convert
+from .dialects import kaizen_agent, kaizen_ai
 from .source import Source
 from .tables import read_csv, read_jsonl
 from .yamlfile import read_yaml

@@ -9,8 +9,8 @@ from ..records.base import replace
 from ..records.protocols import Workspace
 from ..records.suite import Case
 from ..records.trial import Trace
+from .capture.observe import observe
 from .conversation import Arguments, as_payload, converse, decode_answer
-from .observe import observe
 from .process import CUT, Processes
 from .reasons import TOO_LONG, cannot_start, ending, last_lines, with_log
 

@@ -12,9 +12,9 @@ from ..records.base import replace
 from ..records.protocols import Workspace
 from ..records.suite import Case
 from ..records.trial import Trace
+from .capture.observe import observe
 from .conversation import Arguments, as_payload, converse, decode_answer
 from .endpoint import NOT_THE_AGENT, Endpoint, expand_headers, has_fixed_port, turn
-from .observe import observe
 from .process import MAX_OUTPUT, Processes
 from .reasons import TOO_LONG, last_lines, timed_out, with_log
 from .service import Services

@@ -14,8 +14,8 @@ from ..records.base import replace
 from ..records.protocols import Workspace
 from ..records.suite import Case
 from ..records.trial import Trace
+from .capture.observe import observe
 from .conversation import Arguments, converse
-from .observe import observe
 from .process import CHILD, MAX_OUTPUT, Processes
 from .reasons import timed_out, with_log
 from .service import Service, Services, StartFailure

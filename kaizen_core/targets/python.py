@@ -14,8 +14,8 @@ from ..records.agent import Agent
 from ..records.protocols import Workspace
 from ..records.suite import Case
 from ..records.trial import Trace
+from .capture.observe import observe
 from .conversation import Arguments, arguments_of, converse
-from .observe import observe
 from .process import CHILD, Processes
 from .reasons import cannot_start
 from .worker import Lost, Worker

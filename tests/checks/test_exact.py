@@ -139,7 +139,7 @@ def test_empty():
 def test_exact_checks_import_nothing_heavy():
     program = """
 import pathlib, sys
-import kaizen_core.targets.observe
+import kaizen_core.targets.capture.observe
 from kaizen_core.checks import Grader
 from kaizen_core.records.suite import Case, Expect, Models
 from kaizen_core.records.trial import Trace

@@ -2,7 +2,7 @@
 
 import yaml
 
-from kaizen_core.fixer.policy import Policy
+from kaizen_core.policy.policy import Policy
 from kaizen_core.suite import load
 
 AGENT = {"module": "agent", "method": "run"}

@@ -10,12 +10,12 @@ from ...records.errors import KaizenError
 from ...records.protocols import Workspace, load_extension
 from ...records.suite import Case
 from ...records.trial import Trace
+from ..adapters.base import Runner
+from ..adapters.dotnet import Dotnet
+from ..adapters.junit import JUnit
+from ..adapters.pytest import Pytest
 from ..process import Processes
 from ..reasons import cannot_start
-from .base import Runner
-from .dotnet import Dotnet
-from .junit import JUnit
-from .pytest import Pytest
 
 __all__ = ["Runner", "RunnerCase"]
 

@@ -1,0 +1,1 @@
+"""Which files a patch may change, and which of them grade the agent."""

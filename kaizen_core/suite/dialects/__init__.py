@@ -1,0 +1,1 @@
+"""Translates the predecessors' suite files into Kaizen's own keys."""

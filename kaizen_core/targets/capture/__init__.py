@@ -1,0 +1,1 @@
+"""Reads an agent's model traffic: its messages, tool calls and usage."""

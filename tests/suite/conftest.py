@@ -1,0 +1,1 @@
+from support.targets import bench_fixture  # noqa: F401
