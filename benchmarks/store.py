@@ -26,7 +26,7 @@ from kaizen_core.records.patch import Event, Fix
 from kaizen_core.records.suite import Case, Gate
 from kaizen_core.records.trial import Run, Score, ToolCall, Trial, Usage
 from kaizen_core.records.verdict import Evaluation, Evidence, Pair, Table, Verdict
-from kaizen_core.store import Store, control, insights
+from kaizen_core.store import Store, control, queries
 
 PLAIN_TREND = """
     SELECT run_id, count(*) FILTER (status = 'pass'), count(*) FILTER (status = 'fail'),
@@ -99,8 +99,8 @@ def report(name: str, taken: float, limit: float, beside: str = "") -> None:
 
 def time_queries(store: Store, cases: list[Case], scratch: Path) -> None:
     one_file = scratch / "trials.parquet"
-    with store.session() as session:
-        session.rows("COPY (FROM trials ORDER BY seq) TO ? (FORMAT parquet, COMPRESSION zstd)", [str(one_file)])
+    with store.reader() as reader:
+        reader.rows("COPY (FROM trials ORDER BY seq) TO ? (FORMAT parquet, COMPRESSION zstd)", [str(one_file)])
 
     def plain() -> duckdb.DuckDBPyConnection:
         con = duckdb.connect()
@@ -108,8 +108,8 @@ def time_queries(store: Store, cases: list[Case], scratch: Path) -> None:
         return con
 
     def trend() -> None:
-        with store.session() as session:
-            insights.trend(session, "benchmark")
+        with store.reader() as reader:
+            queries.trend(reader, "benchmark")
 
     pairs: dict[str, tuple[Callable[[], object], Callable[[], object]]] = {
         "trend query": (trend, lambda: plain().execute(PLAIN_TREND).fetchall()),

@@ -8,9 +8,9 @@ import altair as alt
 import pandas as pd
 import streamlit as st
 
-from kaizen_core.gate.stats import wilson
+from kaizen_core.api import wilson
+from kaizen_core.records.trends import Point
 from kaizen_core.records.verdict import Evidence
-from kaizen_core.store.insights import Point
 
 BLUE, GREEN, RED, AMBER, PURPLE, GREY = "#4c7ef0", "#2aa36b", "#e2504f", "#e0a020", "#a06be0", "#8b93a1"
 _CHANGES = alt.Scale(domain=["commit", "prompt", "tools"], range=[GREY, PURPLE, GREEN])

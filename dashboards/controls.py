@@ -4,8 +4,7 @@ from collections.abc import Mapping
 
 import streamlit as st
 
-from kaizen_core.store import insights
-from kaizen_core.store.session import Session
+from kaizen_core.api import queries
 
 from .markup import notice, put
 
@@ -30,6 +29,6 @@ def choose(label: str, param: str, options: Mapping[str, str], *, placeholder: s
     return chosen
 
 
-def choose_suite(session: Session) -> str:
-    names = insights.suites(session)
+def choose_suite(reader: queries.Reader) -> str:
+    names = queries.suites(reader)
     return choose("Suite", "suite", {name: name for name in names}) or "" if len(names) > 1 else names[0]

@@ -6,14 +6,13 @@ from pathlib import Path
 
 import streamlit as st
 
+from kaizen_core.api import Store, queries
 from kaizen_core.records.errors import KaizenError
-from kaizen_core.store import Store, insights
-from kaizen_core.store.session import Session
 
 from . import page_cases, page_coverage, page_evaluations, page_fixes, page_sql, page_trends
 from .markup import empty, notice, put
 
-Page = Callable[[Store, Session], None]
+Page = Callable[[Store, queries.Reader], None]
 
 _HERE = Path(__file__).parent
 _PAGES: dict[str, tuple[str, Page]] = {
@@ -45,16 +44,16 @@ def show(folder: str) -> None:
 def _render(store: Store, page: Page) -> None:
     warnings = st.container()
     try:
-        with store.session() as session:
+        with store.reader() as reader:
             # The Fixes page watches for a first run by itself.
-            if page is page_fixes.show or insights.suites(session):
-                page(store, session)
+            if page is page_fixes.show or queries.suites(reader):
+                page(store, reader)
             else:
                 put(
                     empty(f"No runs yet in {store.folder}", "Run the suite, and its results appear here.", "kaizen run")
                 )
         with warnings:
-            for path in session.damaged:
+            for path in reader.damaged:
                 put(notice(f"{path} is damaged, and its runs are left out.", "error"))
     except KaizenError as problem:
         put(notice(str(problem), "fail"))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from kaizen_core.store.insights import Cell
+from kaizen_core.records.trends import Cell
 
 from .markup import Html, tag
 

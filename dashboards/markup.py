@@ -10,8 +10,8 @@ from urllib.parse import urlencode
 
 import streamlit as st
 
+from kaizen_core.api import printable
 from kaizen_core.records.report import Grid
-from kaizen_core.redact import printable
 
 MAX_TEXT = 20_000
 

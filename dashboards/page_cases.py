@@ -4,9 +4,8 @@ import functools
 
 import streamlit as st
 
-from kaizen_core.store import Store, insights
-from kaizen_core.store.insights import CaseGrid
-from kaizen_core.store.session import Session
+from kaizen_core.api import Store, queries
+from kaizen_core.records.trends import CaseGrid
 
 from .controls import choose_suite
 from .grid import legend, strip
@@ -16,16 +15,16 @@ from .trial import whole_trial
 _RUNS, _CASES = 30, 100
 
 
-def show(store: Store, session: Session) -> None:
+def show(store: Store, reader: queries.Reader) -> None:
     left, right = st.columns([3, 2], vertical_alignment="bottom")
     with left:
         title("Cases", "What broke, and when?")
     with right, st.container(horizontal=True):
-        suite = choose_suite(session)
+        suite = choose_suite(reader)
         search = st.text_input("Find", key="find", bind="query-params", placeholder="Part of an id, or a tag")
-    grid = insights.case_grid(session, suite, _RUNS, _CASES, search.strip())
+    grid = queries.case_grid(reader, suite, _RUNS, _CASES, search.strip())
     case_id = st.query_params.get("case") or (grid.rows[0].case_id if grid.rows else None)
-    shown = insights.telling_trial(session, case_id, st.query_params.get("run")) if case_id else None
+    shown = queries.trial_to_show(reader, case_id, st.query_params.get("run")) if case_id else None
     put(_grid(grid, suite, search, (case_id, shown.run_id if shown else None)))
     if not case_id:
         return
@@ -36,7 +35,7 @@ def show(store: Store, session: Session) -> None:
     if shown.trial.status == "pass":
         put(whole_trial("This trial", shown))
         return
-    passed = insights.last_pass(session, case_id, shown.run_id)
+    passed = queries.last_pass(reader, case_id, shown.run_id)
     left, right = st.columns(2, gap="medium")
     with left:
         put(whole_trial("This trial", shown))

@@ -1,8 +1,7 @@
 """What has the gate not looked at lately?"""
 
+from kaizen_core.api import Store, queries
 from kaizen_core.records.text import count
-from kaizen_core.store import Store, insights
-from kaizen_core.store.session import Session
 
 from . import charts
 from .grid import legend
@@ -11,9 +10,9 @@ from .markup import empty, figures, heading, link, put, table, tag, title, when
 _TAGS, _CASES, _RUNS = 40, 20, 20
 
 
-def show(store: Store, session: Session) -> None:
+def show(store: Store, reader: queries.Reader) -> None:
     title("Coverage", "Each evaluation checks a rotating sample of the cases that its patch was not aimed at.")
-    totals = insights.rotation_totals(session)
+    totals = queries.rotation_totals(reader)
     if not totals["cases"]:
         put(empty("No control sample yet", "The first evaluation draws one.", "kaizen evaluate"))
         return
@@ -25,7 +24,7 @@ def show(store: Store, session: Session) -> None:
         ),
         heading("Rotation by tag", "Cases, by how many evaluations ago they were last covered."),
     )
-    charts.rotation(insights.rotation_by_tag(session, _TAGS))
+    charts.rotation(queries.rotation_by_tag(reader, _TAGS))
     rows = (
         [
             link(row["case_id"], "cases", case=row["case_id"]),
@@ -34,7 +33,7 @@ def show(store: Store, session: Session) -> None:
             when(row["last_covered_at"]),
             tag("div", *(tag("i", css=split, title=split or "") for split in row["splits"]), css="strip"),
         ]
-        for row in insights.longest_waiting(session, _CASES, _RUNS)
+        for row in queries.longest_waiting(reader, _CASES, _RUNS)
     )
     header = [
         "Case",

@@ -2,14 +2,12 @@
 
 import streamlit as st
 
+from kaizen_core import api
+from kaizen_core.api import Store, queries, reports
 from kaizen_core.records.patch import Fix
 from kaizen_core.records.report import Text
 from kaizen_core.records.text import count, listed, p_value
 from kaizen_core.records.verdict import Evaluation, Evidence
-from kaizen_core.report.comparison import comparison_report
-from kaizen_core.report.verdict import limits, sentence, two_by_two
-from kaizen_core.store import Store, insights, lookup, verdicts
-from kaizen_core.store.session import Session
 
 from . import charts
 from .controls import choose
@@ -34,7 +32,7 @@ from .markup import (
 _LISTED = 500
 
 
-def show(store: Store, session: Session) -> None:
+def show(store: Store, reader: queries.Reader) -> None:
     left, right = st.columns([3, 2], vertical_alignment="bottom")
     with left:
         title("Evaluations", "Should I merge this patch?")
@@ -49,23 +47,26 @@ def show(store: Store, session: Session) -> None:
             bind="query-params",
             label_visibility="collapsed",
         )
-    (_verdicts if view == views[0] else _comparison)(session)
+    if view == views[0]:
+        _verdicts(reader)
+    else:
+        _comparison(store, reader)
 
 
-def _verdicts(session: Session) -> None:
+def _verdicts(reader: queries.Reader) -> None:
     options = {
         row["evaluation_id"]: f"{row['verdict']} · {listed(row['failing'], 2)} · {when(row['evaluated_at'])}"
         f" · {row['evaluation_id']}"
-        for row in verdicts.evaluation_list(session, _LISTED, st.query_params.get("id"))
+        for row in queries.evaluation_list(reader, _LISTED, st.query_params.get("id"))
     }
     if not options:
         put(empty("No evaluations yet", "Edit the agent, then ask whether the edit helps.", "kaizen evaluate"))
         return
-    evaluation, fix = verdicts.evaluation(session, choose("Evaluation", "id", options) or "")
+    evaluation, fix = queries.evaluation(reader, choose("Evaluation", "id", options) or "")
     result = evaluation.result
     low, high = result.net_interval
     put(
-        notice(sentence(result), result.verdict),
+        notice(reports.sentence(result), result.verdict),
         figures(
             ("Gained", f"{len(result.gained):,}", f"of {count(len(result.failing), 'failing case')}"),
             ("Regressed", f"{len(result.regressed):,}", f"{len(result.suspects):,} more unresolved"),
@@ -89,7 +90,7 @@ def _test(name: str, test: Evidence) -> None:
         return
     decider = "a case marked deterministic" if test.deterministic else f"sequential p {p_value(test.sequential_p)}"
     about = f"{count(len(test.pairs), 'fresh pair')}; {decider} decides. Classic McNemar p {p_value(test.classic_p)}."
-    put(heading(state, about), square(two_by_two(test.table)))
+    put(heading(state, about), square(reports.two_by_two(test.table)))
     charts.evidence(test, name)
 
 
@@ -108,27 +109,25 @@ def _patch(evaluation: Evaluation, fix: Fix | None) -> None:
                 pull_request=fix and fix.pr_url and pull_request(fix.pr_url),
             ),
             heading("What was not checked"),
-            *(tag("p", block.text) for block in limits(evaluation) if isinstance(block, Text)),
+            *(tag("p", block.text) for block in reports.limits(evaluation) if isinstance(block, Text)),
         )
     with right:
         put(heading("The patch", fix.summary if fix else None), diff(evaluation.diff))
 
 
-def _comparison(session: Session) -> None:
-    runs = insights.run_labels(session)
+def _comparison(store: Store, reader: queries.Reader) -> None:
+    runs = queries.run_labels(reader)
     with st.container(horizontal=True):
         first = choose("Run A", "a", runs, placeholder="The earlier run")
         second = choose("Run B", "b", runs, placeholder="The later run")
     if not first or not second:
         put(quiet("Choose two runs to see which cases changed, and whether by more than luck."))
         return
-    from kaizen_core.gate.compare import compare  # SciPy and statsmodels take seconds to load.
-
-    found = compare(lookup.outcomes(session, first), lookup.outcomes(session, second))
+    found = api.compare_runs(store, first, second)
     low, high = found.interval
     tone = "fail" if found.significant_loss else "pass" if found.p_value <= found.alpha else "inconclusive"
     put(
-        notice(comparison_report(found, "A", "B").summary, tone),
+        notice(reports.comparison_report(found, "A", "B").summary, tone),
         figures(
             (
                 "Pass rate, from A to B",
@@ -142,7 +141,7 @@ def _comparison(session: Session) -> None:
     left, right = st.columns(2, gap="large")
     with left:
         changes = facts(gained=case_links(found.gained, second), regressed=case_links(found.regressed, second))
-        put(heading("Cases"), square(two_by_two(found.table, "A", "B")), changes)
+        put(heading("Cases"), square(reports.two_by_two(found.table, "A", "B")), changes)
     with right:
         rows = (
             [t.tag, t.contrast.table.candidate_only, t.contrast.table.base_only, p_value(t.holm_p)]

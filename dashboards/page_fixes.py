@@ -2,11 +2,9 @@
 
 import streamlit as st
 
+from kaizen_core.api import Store, queries, shorten
 from kaizen_core.records.patch import Event, Fix
 from kaizen_core.records.text import count, listed
-from kaizen_core.redact import shorten
-from kaizen_core.store import Store, verdicts
-from kaizen_core.store.session import Session
 
 from .controls import choose
 from .markup import (
@@ -31,7 +29,7 @@ from .markup import (
 _STEPS = 300
 
 
-def show(store: Store, session: Session) -> None:
+def show(store: Store, reader: queries.Reader) -> None:
     title("Fixes", "Each attempt to repair a group of failures, step by step.")
     _watch(store)
 
@@ -39,10 +37,10 @@ def show(store: Store, session: Session) -> None:
 @st.fragment(run_every=2)
 def _watch(store: Store) -> None:
     live = store.live_runs()
-    with store.session() as session:
-        for request in verdicts.waiting_steps(session, live):
+    with store.reader() as reader:
+        for request in queries.waiting_approvals(reader, live):
             _ask(store, request)
-        attempts = {attempt.key: attempt for attempt in verdicts.attempts(session)}
+        attempts = {attempt.key: attempt for attempt in queries.attempts(reader)}
         if not attempts:
             put(empty("No fixes yet", "A fixer's steps appear here as it works.", "kaizen fix"))
             return
@@ -52,7 +50,7 @@ def _watch(store: Store) -> None:
             for key, a in attempts.items()
         }
         chosen = choose("Attempt", "attempt", labels) or ""
-        events, fix = verdicts.work_of(session, attempts[chosen])
+        events, fix = queries.attempt_detail(reader, attempts[chosen])
     left, right = st.columns(2, gap="large")
     with left:
         put(heading("Outcome"), _outcome(fix) if fix else facts(state=badge(states[chosen])))

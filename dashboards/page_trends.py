@@ -4,11 +4,9 @@ import functools
 
 import streamlit as st
 
-from kaizen_core.gate.stats import wilson
+from kaizen_core.api import Store, queries, wilson
 from kaizen_core.records.text import count
-from kaizen_core.store import Store, insights
-from kaizen_core.store.insights import Cell, Point
-from kaizen_core.store.session import Session
+from kaizen_core.records.trends import Cell, Point
 
 from . import charts
 from .controls import choose, choose_suite
@@ -19,16 +17,16 @@ _WINDOWS = {"60": "Last 60 runs", "20": "Last 20 runs", "500": "Last 500 runs", 
 _TAGS, _TAG_RUNS = 30, 30
 
 
-def show(store: Store, session: Session) -> None:
+def show(store: Store, reader: queries.Reader) -> None:
     left, right = st.columns([2, 3], vertical_alignment="bottom")
     with left:
         title("Trends", "Is the agent getting better?")
     with right, st.container(horizontal=True):
-        suite = choose_suite(session)
-        tags = insights.by_tag(session, suite, _TAG_RUNS)
+        suite = choose_suite(reader)
+        tags = queries.by_tag(reader, suite, _TAG_RUNS)
         tag = choose("Tag", "tag", {name: name for name in sorted(tags)}, placeholder="All cases")
         window = int(choose("Period", "runs", _WINDOWS) or 0)
-    if not (points := insights.trend(session, suite, window, tag)):
+    if not (points := queries.trend(reader, suite, window, tag)):
         put(empty("No runs to plot", "A trend is drawn from finished runs of the whole suite.", "kaizen run"))
         return
     put(

@@ -3,8 +3,7 @@
 import itertools
 
 from kaizen_core.records.base import as_text
-from kaizen_core.records.trial import ToolCall, Trial
-from kaizen_core.store.lookup import StoredTrial
+from kaizen_core.records.trial import StoredTrial, ToolCall, Trial
 
 from .markup import Html, badge, folded, quiet, table, tag, text_block, when
 

@@ -1,8 +1,9 @@
 """Kaizen unattended, on Prefect. Installed as `kaizen_flows`.
 
 flows      the five flows, and their parameters
-stages     the loop's steps as tasks, and which of their results are outages
-shift      one flow run: its session, deadline, credentials, retries and report
+tasks      the API's functions as tasks, with their retries and timeouts
+flow_run   one flow run: its session, deadline, credentials and report
+events     the event that announces a regression
 cluster    shards on Dask's workers
 schedules  the deployments, for `prefect.yaml` and `kaizen serve` alike
 serving    `kaizen serve`

@@ -13,7 +13,7 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect_dask.task_runners import DaskTaskRunner
 
-from kaizen_core.loop import shard_worker, shards
+from kaizen_core import api
 from kaizen_core.records.errors import KaizenError, Outage
 
 WORKER_WAIT = 120
@@ -22,21 +22,16 @@ _PACKAGE = "kaizen-evals"
 
 
 @task(name="shard", cache_policy=NO_CACHE, persist_result=False, retries=0)
-def run_shard(shard: shards.Shard) -> shards.Done | None:
+def run_shard(shard: api.Shard) -> api.ShardResult | None:
     worker = distributed.get_worker()
     state = worker.state.tasks[worker.get_current_task()]
     # Dask cannot interrupt a task, but marks it once nobody waits for it, even if the flow's process was killed.
-    return shard_worker.work(shard, lambda: state.state != "cancelled")
+    return api.run_shard(shard, lambda: state.state != "cancelled")
 
 
-@contextlib.contextmanager
-def connect(address: str) -> Iterator[shards.Sender]:
-    """Call this in a flow. The scheduler is first reached by a stage, which can wait out its absence."""
-    with contextlib.closing(_Cluster(address)) as cluster:
-        yield shards.Sender(cluster.send, cluster.slots)
+class DaskCluster:
+    """Create it in a flow. The scheduler is first reached by a task, which can wait out its absence."""
 
-
-class _Cluster:
     def __init__(self, address: str) -> None:
         self._address = address
         # Shards are sent from threads that have no Prefect context. The flow's holds nothing of the session.
@@ -55,7 +50,7 @@ class _Cluster:
                 self._checked = True
             return max(1, sum(client.nthreads().values()))
 
-    def send(self, shard: shards.Shard) -> shards.Done | None:
+    def send(self, shard: api.Shard) -> api.ShardResult | None:
         """If a worker is lost, Dask gives its shard to another."""
         try:
             with self._outages():
@@ -65,14 +60,14 @@ class _Cluster:
                 while not _finishes(handle):
                     runner.client.wait_for_workers(1, timeout=WORKER_WAIT)
                 lost = handle.exception()
-                done: shards.Done | BaseException | None = lost or future.result(raise_on_failure=False)
+                done: api.ShardResult | BaseException | None = lost or future.result(raise_on_failure=False)
             if isinstance(done, BaseException):
                 raise Outage(
                     f"A worker could not run its shard: {done!r:.500}. Workers need a route to the Prefect server."
                 )
             return done
         except KaizenError as problem:
-            return shards.Done([], problem)
+            return api.ShardResult([], problem)
 
     def close(self) -> None:
         self._closed = True

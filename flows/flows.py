@@ -5,16 +5,26 @@ from typing import Annotated, Any, Literal
 from prefect import State, flow
 from pydantic import Field
 
-from kaizen_core.loop.running import RunOptions
+from kaizen_core import api
+from kaizen_core.records.base import replace
+from kaizen_core.records.results import FixResult, RunResult
+from kaizen_core.records.variant import Tip
 
-from . import stages
+from . import tasks
+from .events import announce
+from .flow_run import UNFINISHED, FlowOptions, FlowRun
 from .schedules import MAX_COST, MAX_OPEN_PRS
-from .shift import Shift, Terms, work_shift
+from .tasks import RETRY_DELAYS, TRIALS_TIMEOUT, Context
 
 Config = Annotated[str, Field(description="The suite file.")]
 Branch = Annotated[str | None, Field(description="By default gate.base_branch, else the checked-out branch.")]
 MaxCost = Annotated[float | None, Field(gt=0, description="US dollars for this flow run, with its retries.")]
 Timeout = Annotated[float, Field(gt=0, le=30 * 86400, description="Seconds for this flow run, with its retries.")]
+TaskTimeouts = Annotated[
+    dict[Literal["fetch", "baseline", "run", "confirm", "evaluate", "fix", "publish"], Annotated[float, Field(gt=0)]]
+    | None,
+    Field(description="Seconds for one try of a task, by the task's name."),
+]
 RetryDelays = Annotated[
     list[Annotated[float, Field(ge=0)]],
     Field(max_length=50, description="Seconds to wait before each retry after an outage."),
@@ -32,8 +42,6 @@ OpenPr = Annotated[bool, Field(description="Push each branch and open its pull r
 MaxOpenPrs = Annotated[int, Field(ge=0, description="Open no new pull request while this many of Kaizen's are open.")]
 
 _CONFIG = "kaizen.yaml"
-_TIMEOUT = 3 * 3600
-_DELAYS = [60.0, 300.0, 900.0]
 
 
 @flow(name="kaizen-baseline", persist_result=False)
@@ -42,17 +50,21 @@ def baseline(
     branch: Branch = None,
     repeats: Repeats = None,
     max_cost: MaxCost = MAX_COST,
-    timeout: Timeout = _TIMEOUT,
-    retry_delays: RetryDelays = _DELAYS,
+    timeout: Timeout = TRIALS_TIMEOUT,
+    retry_delays: RetryDelays = RETRY_DELAYS,
     secrets: Secrets = None,
     dask: Dask = None,
+    task_timeouts: TaskTimeouts = None,
 ) -> State[Any]:
     """Record how every case does on the branch's newest commit."""
 
-    def body(shift: Shift) -> None:
-        stages.run(shift, "baseline", stages.fetch(shift, branch), RunOptions(repeats=repeats))
+    flow_run = FlowRun("baseline", FlowOptions(config, max_cost, timeout, task_timeouts, retry_delays, secrets, dask))
 
-    return work_shift("baseline", Terms(config, max_cost, timeout, retry_delays, secrets, dask), body)
+    def body(context: Context) -> None:
+        tip = flow_run.task(tasks.fetch)(context, branch)
+        _report_run(flow_run, context, flow_run.task(tasks.baseline)(context, tip, repeats))
+
+    return flow_run.execute(body)
 
 
 @flow(name="kaizen-run", persist_result=False)
@@ -63,17 +75,21 @@ def run(
     tags: Annotated[list[str] | None, Field(description="Only cases with one of these tags.")] = None,
     repeats: Repeats = None,
     max_cost: MaxCost = MAX_COST,
-    timeout: Timeout = _TIMEOUT,
-    retry_delays: RetryDelays = _DELAYS,
+    timeout: Timeout = TRIALS_TIMEOUT,
+    retry_delays: RetryDelays = RETRY_DELAYS,
     secrets: Secrets = None,
     dask: Dask = None,
+    task_timeouts: TaskTimeouts = None,
 ) -> State[Any]:
     """Run the suite on the branch's newest commit, and announce stable cases that now fail."""
 
-    def body(shift: Shift) -> None:
-        stages.run(shift, "run", stages.fetch(shift, branch), RunOptions(ids or (), tags or (), repeats))
+    flow_run = FlowRun("run", FlowOptions(config, max_cost, timeout, task_timeouts, retry_delays, secrets, dask))
 
-    return work_shift("run", Terms(config, max_cost, timeout, retry_delays, secrets, dask), body)
+    def body(context: Context) -> None:
+        tip = flow_run.task(tasks.fetch)(context, branch)
+        _report_run(flow_run, context, flow_run.task(tasks.run)(context, tip, ids or (), tags or (), repeats))
+
+    return flow_run.execute(body)
 
 
 @flow(name="kaizen-evaluate", persist_result=False)
@@ -84,17 +100,23 @@ def evaluate(
     failing: Annotated[list[str] | None, Field(description="The cases to repair. By default all that fail.")] = None,
     full: Annotated[bool, Field(description="Run every case, not only the control sample.")] = False,
     max_cost: MaxCost = MAX_COST,
-    timeout: Timeout = _TIMEOUT,
-    retry_delays: RetryDelays = _DELAYS,
+    timeout: Timeout = TRIALS_TIMEOUT,
+    retry_delays: RetryDelays = RETRY_DELAYS,
     secrets: Secrets = None,
     dask: Dask = None,
+    task_timeouts: TaskTimeouts = None,
 ) -> State[Any]:
     """Judge a change against its base, with fresh pairs of trials."""
 
-    def body(shift: Shift) -> None:
-        stages.evaluate(shift, branch, base, failing or (), full)
+    flow_run = FlowRun("evaluate", FlowOptions(config, max_cost, timeout, task_timeouts, retry_delays, secrets, dask))
 
-    return work_shift("evaluate", Terms(config, max_cost, timeout, retry_delays, secrets, dask), body)
+    def body(context: Context) -> None:
+        tip = flow_run.task(tasks.fetch)(context, branch) if branch else None
+        chosen_base = base or _merge_base(flow_run, context, tip)
+        evaluation = flow_run.task(tasks.evaluate)(context, tip, chosen_base, failing or (), full)
+        flow_run.report(api.reports.evaluation_report(evaluation))
+
+    return flow_run.execute(body)
 
 
 @flow(name="kaizen-fix", persist_result=False)
@@ -105,16 +127,20 @@ def fix(
     open_pr: OpenPr = False,
     max_open_prs: MaxOpenPrs = MAX_OPEN_PRS,
     max_cost: MaxCost = MAX_COST,
-    timeout: Timeout = _TIMEOUT,
-    retry_delays: RetryDelays = _DELAYS,
+    timeout: Timeout = TRIALS_TIMEOUT,
+    retry_delays: RetryDelays = RETRY_DELAYS,
     secrets: Secrets = None,
+    task_timeouts: TaskTimeouts = None,
 ) -> State[Any]:
     """Propose and prove a patch for each cause of failure on the branch's newest commit."""
 
-    def body(shift: Shift) -> None:
-        stages.fix(shift, stages.fetch(shift, branch), fixer, open_pr, max_open_prs)
+    flow_run = FlowRun("fix", FlowOptions(config, max_cost, timeout, task_timeouts, retry_delays, secrets))
 
-    return work_shift("fix", Terms(config, max_cost, timeout, retry_delays, secrets), body)
+    def body(context: Context) -> None:
+        tip = flow_run.task(tasks.fetch)(context, branch)
+        _report_fix(flow_run, context, flow_run.task(tasks.fix)(context, tip, fixer), open_pr, max_open_prs)
+
+    return flow_run.execute(body)
 
 
 @flow(name="kaizen-cycle", persist_result=False)
@@ -125,16 +151,53 @@ def cycle(
     open_pr: OpenPr = False,
     max_open_prs: MaxOpenPrs = MAX_OPEN_PRS,
     max_cost: MaxCost = MAX_COST,
-    timeout: Timeout = _TIMEOUT,
-    retry_delays: RetryDelays = _DELAYS,
+    timeout: Timeout = TRIALS_TIMEOUT,
+    retry_delays: RetryDelays = RETRY_DELAYS,
     secrets: Secrets = None,
     dask: Dask = None,
+    task_timeouts: TaskTimeouts = None,
 ) -> State[Any]:
     """Run the suite on the branch's newest commit, fix what fails, and open pull requests."""
 
-    def body(shift: Shift) -> None:
-        tip = stages.fetch(shift, branch)
-        if stages.has_failures(stages.run(shift, "run", tip, RunOptions())):
-            stages.fix(shift, tip, fixer, open_pr, max_open_prs)
+    flow_run = FlowRun("cycle", FlowOptions(config, max_cost, timeout, task_timeouts, retry_delays, secrets, dask))
 
-    return work_shift("cycle", Terms(config, max_cost, timeout, retry_delays, secrets, dask), body)
+    def body(context: Context) -> None:
+        tip = flow_run.task(tasks.fetch)(context, branch)
+        result = flow_run.task(tasks.run)(context, tip, (), (), None)
+        _report_run(flow_run, context, result)
+        if _has_failures(result):
+            _report_fix(flow_run, context, flow_run.task(tasks.fix)(context, tip, fixer), open_pr, max_open_prs)
+
+    return flow_run.execute(body)
+
+
+def _has_failures(result: RunResult) -> bool:
+    """Whether there are failures to act on. After the spending cap there are none."""
+    return not result.stopped and any(case.status == "fail" for case in result.cases)
+
+
+def _report_run(flow_run: FlowRun, context: Context, result: RunResult) -> None:
+    """Report a run, then confirm and announce its regressions."""
+    report = api.reports.run_report(result)
+    flow_run.report(replace(report, exit_code=UNFINISHED) if result.stopped else report)
+    if _has_failures(result) and (regressions := flow_run.task(tasks.confirm)(context, result)):
+        flow_run.report(announce(result.run, regressions))
+
+
+def _report_fix(flow_run: FlowRun, context: Context, result: FixResult, open_pr: bool, max_open: int) -> None:
+    """Publish the branches if that is wanted, then report them."""
+    if open_pr and any(each.branch for each in result.fixes):
+        result = flow_run.task(tasks.publish)(context, result, max_open)
+    for each in result.fixes:
+        if note := each.pr_url or each.next_step:
+            context.session.watcher.note(note)
+    pull_requests = {each.branch: each.pr_url for each in result.fixes if each.branch and each.pr_url}
+    flow_run.report(api.reports.fix_report(result), pull_requests)
+
+
+def _merge_base(flow_run: FlowRun, context: Context, tip: Tip | None) -> str | None:
+    """Where a branch left the newest commit of the base branch."""
+    if not (tip and tip.commit):
+        return None
+    main = flow_run.task(tasks.fetch)(context, None).commit
+    return api.merge_base(context.session, main, tip.commit) if main and main != tip.commit else None

@@ -31,7 +31,7 @@ _HEADER = (
 )
 
 
-class Plan(NamedTuple):
+class ScheduleOptions(NamedTuple):
     """What is particular to a project."""
 
     suite: str
@@ -57,22 +57,22 @@ class Deployment(NamedTuple):
         return f"kaizen-{self.flow}/{self.name}"
 
 
-def deployments(plan: Plan) -> list[Deployment]:
+def deployments(options: ScheduleOptions) -> list[Deployment]:
     # Named for the suite, so that projects can share a server.
-    suite = re.sub(r"\W+", "-", plan.suite).strip("-").lower() or "suite"
-    long = {"config": plan.config, "max_cost": plan.max_cost, "timeout": 3 * 3600}
-    fixing = long | {"fixer": plan.fixer, "open_pr": plan.open_pr, "max_open_prs": MAX_OPEN_PRS}
+    suite = re.sub(r"\W+", "-", options.suite).strip("-").lower() or "suite"
+    long = {"config": options.config, "max_cost": options.max_cost, "timeout": 3 * 3600}
+    fixing = long | {"fixer": options.fixer, "open_pr": options.open_pr, "max_open_prs": MAX_OPEN_PRS}
     short = long | {"timeout": 50 * 60}
     return [
         Deployment("baseline", f"{suite}-nightly", "Record how every case does.", "0 2 * * *", True, long),
         Deployment(
             "cycle", f"{suite}-daily", "Run, fix what fails, and open pull requests.", "0 5 * * *", True, fixing
         ),
-        Deployment("run", f"{suite}-hourly", "Run, and announce regressions.", "30 * * * *", plan.hourly, short),
+        Deployment("run", f"{suite}-hourly", "Run, and announce regressions.", "30 * * * *", options.hourly, short),
     ]
 
 
-def prefect_yaml(plan: Plan) -> str:
+def prefect_yaml(options: ScheduleOptions) -> str:
     pool = {"name": WORK_POOL, "job_variables": {"env": NO_TELEMETRY}}
     entries = [
         {
@@ -84,7 +84,7 @@ def prefect_yaml(plan: Plan) -> str:
             "parameters": each.parameters,
             "work_pool": pool,
         }
-        for each in deployments(plan)
+        for each in deployments(options)
     ]
     text = yaml.safe_dump({"deployments": entries}, sort_keys=False, allow_unicode=True)
     return "".join(f"# {line}\n" for line in _HEADER) + re.sub(r"(?m)(?<=^  work_pool: [&*])id\d+", "pool", text)

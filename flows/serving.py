@@ -20,24 +20,23 @@ from prefect.schedules import Cron
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 from prefect.types.entrypoint import EntrypointType
 
+from kaizen_core.api import Processes, Store
 from kaizen_core.records.errors import KaizenError, Outage
-from kaizen_core.store import Store
-from kaizen_core.targets.process import MARKER, Processes
 
 from . import flows
-from .schedules import Plan, deployments
+from .schedules import ScheduleOptions, deployments
 
 _HOST = "127.0.0.1"
 _START_SECONDS = 180
 _STOP_SECONDS = 10
 
 
-def serve(plan: Plan, store: Store, port: int, now: bool, ready: Callable[[str], None]) -> None:
+def serve(options: ScheduleOptions, store: Store, port: int, now: bool, ready: Callable[[str], None]) -> None:
     """Until a signal, which cancels the runs under way and pauses the schedules. `ready` is given the UI's address."""
     with contextlib.ExitStack() as stack:
         processes = stack.enter_context(contextlib.closing(Processes(os.environ)))
         processes.watch()
-        os.environ[MARKER] = processes.env[MARKER]  # So that no flow run outlives us either.
+        os.environ.update(processes.env)  # With its marker, so that no flow run outlives us either.
         if not get_current_settings().api.url:
             ui = stack.enter_context(_local_server(processes, store, port))
         elif problem := _unreachable():
@@ -47,7 +46,7 @@ def serve(plan: Plan, store: Store, port: int, now: bool, ready: Callable[[str],
             )
         else:
             ui = get_current_settings().ui_url or ""
-        runner = _runner(plan, now)
+        runner = _runner(options, now)
         ready(ui)
         for name in (signal.SIGINT, signal.SIGHUP):  # The runner takes SIGTERM itself.
             if signal.getsignal(name) is not signal.SIG_IGN:
@@ -55,9 +54,9 @@ def serve(plan: Plan, store: Store, port: int, now: bool, ready: Callable[[str],
         asyncio.run(runner.start())
 
 
-def _runner(plan: Plan, now: bool) -> Runner:
+def _runner(options: ScheduleOptions, now: bool) -> Runner:
     runner = Runner(name="kaizen")
-    for each in deployments(plan):
+    for each in deployments(options):
         deployment = getattr(flows, each.flow).to_deployment(
             each.name,
             description=each.description,

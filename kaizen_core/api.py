@@ -1,56 +1,124 @@
-"""Kaizen's public Python API. Each function does what the command of the same name does, and returns a record.
+"""Kaizen's Python API, and the one door for its command line, flows and dashboard.
 
-They raise `KaizenError` for a bad suite or bad usage, and its subclass `Outage` where trying again may help. A failing
-case or a rejected patch is a result. All are safe to call inside a running event loop, which they block.
+Each function does what the command of the same name does, and returns a record. They raise `KaizenError` for a bad
+suite or bad usage, and its subclass `Outage` where a retry may help. A failing case or a rejected patch is a result.
+All are safe to call inside a running event loop, which they block.
 """
 
-from collections.abc import Sequence
+import dataclasses
+import functools
+import importlib
+import os
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from .fixer import NAMES as FIXERS
 from .records.base import Arm
 from .records.errors import KaizenError, Outage, OverBudget
 from .records.watcher import Watcher
+from .redact import learn, printable, redacted, shorten
 
 # Each function imports its own step, so that none waits for the libraries of another.
 if TYPE_CHECKING:
     import pandas
     import pyarrow
 
-    from .loop.session import Session
-    from .records.results import FixResult, RunResult
+    from . import compat
+    from . import report as reports
+    from .experiment.remote import Cluster, Shard, ShardResult
+    from .experiment.session import Session
+    from .experiment.worker import run_shard
+    from .gate.stats import wilson
+    from .records.patch import Fix
+    from .records.report import Report
+    from .records.results import FixResult, Regression, RunResult
     from .records.suite import Suite
-    from .records.trial import Run
+    from .records.trial import Run, StoredTrial
+    from .records.variant import Tip
     from .records.verdict import Comparison, Evaluation
-    from .store import Store
-    from .store.lookup import StoredTrial
+    from .store import Store, queries
+    from .suite.load import unmatched_paths
+    from .suite.schema import json_schema
+    from .targets.process import Processes
+
+# For the command line, flows and dashboard. Each is imported when it is first used.
+_LAZY = {
+    "compat": ".compat",
+    "queries": ".store.queries",
+    "reports": ".report",
+    "Processes": ".targets.process:Processes",
+    "Session": ".experiment.session:Session",
+    "Shard": ".experiment.remote:Shard",
+    "ShardResult": ".experiment.remote:ShardResult",
+    "Store": ".store:Store",
+    "json_schema": ".suite.schema:json_schema",
+    "run_shard": ".experiment.worker:run_shard",
+    "unmatched_paths": ".suite.load:unmatched_paths",
+    "wilson": ".gate.stats:wilson",
+}
 
 __all__ = [
+    "FIXERS",
     "KaizenError",
     "Outage",
     "OverBudget",
+    "Processes",
+    "Session",
+    "Shard",
+    "ShardResult",
+    "Store",
     "Watcher",
     "arrow",
     "baseline",
     "check",
+    "check_fixer",
     "compare",
+    "compare_runs",
+    "compat",
     "dataframe",
+    "demo",
     "evaluate",
+    "fetch",
     "fix",
     "init",
+    "json_schema",
+    "merge_base",
+    "open_session",
+    "printable",
     "prune",
+    "publish",
+    "queries",
+    "redacted",
+    "regressions",
+    "reports",
     "rescore",
     "run",
+    "run_shard",
     "runs",
+    "shorten",
     "show",
     "sql",
     "store",
+    "unmatched_paths",
+    "wilson",
 ]
 
 CONFIG = "kaizen.yaml"
 Config = str | Path
 Names = str | Sequence[str]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module, _, attribute = _LAZY[name].partition(":")
+    found = importlib.import_module(module, __package__)
+    return getattr(found, attribute) if attribute else found
+
+
+# The commands
 
 
 def check(config: Config = CONFIG) -> "Suite":
@@ -76,7 +144,7 @@ def init(folder: Config = ".", adapter: str | None = None) -> Path:
 
 
 def run(
-    config: Config = CONFIG,
+    config: "Config | Session" = CONFIG,
     *,
     ids: Names = (),
     tags: Names = (),
@@ -85,57 +153,61 @@ def run(
     retry_errors: bool = False,
     max_cost: float | None = None,
     watcher: Watcher | None = None,
+    at: "Tip | None" = None,
 ) -> "RunResult":
-    """Run the suite on the working tree, and store every trial."""
-    from .loop import running
+    """Run the suite on the working tree, or `at` a commit, and store every trial."""
+    from .steps import run as step
 
     _positive(repeats=repeats)
-    options = running.RunOptions(_names(ids), _names(tags), repeats, resume=resume, retry_errors=retry_errors)
-    return running.run(_session(config, watcher, max_cost), options)
+    options = step.RunOptions(_names(ids), _names(tags), repeats, resume, retry_errors, at)
+    return step.run(_session(config, watcher, max_cost), options)
 
 
 def baseline(
-    config: Config = CONFIG,
+    config: "Config | Session" = CONFIG,
     *,
     repeats: int | None = None,
     max_cost: float | None = None,
     watcher: Watcher | None = None,
+    at: "Tip | None" = None,
 ) -> "RunResult":
-    """Record how every case does on the checked-out commit."""
-    from .loop import running
+    """Record how every case does on the checked-out commit, or `at` another."""
+    from .steps import run as step
 
     _positive(repeats=repeats)
-    return running.baseline(_session(config, watcher, max_cost), running.RunOptions(repeats=repeats))
+    return step.baseline(_session(config, watcher, max_cost), step.RunOptions(repeats=repeats, at=at))
 
 
 def rescore(
     config: Config = CONFIG, run: str = "latest", *, max_cost: float | None = None, watcher: Watcher | None = None
 ) -> "RunResult":
     """Apply today's checks to a run's stored outputs, without calling the agent."""
-    from .loop import looking, rescoring
+    from .steps import rescore as step
+    from .steps.show import named_run
 
     session = _session(config, watcher, max_cost)
-    return rescoring.rescore(session, looking.named_run(session.store, run))
+    return step.rescore(session, named_run(session.store, run, session.suite.name))
 
 
 def evaluate(
-    config: Config = CONFIG,
+    config: "Config | Session" = CONFIG,
     *,
     failing: Names = (),
     base: str | None = None,
     full: bool = False,
     max_cost: float | None = None,
     watcher: Watcher | None = None,
+    at: "Tip | None" = None,
 ) -> "Evaluation":
-    """Judge the working tree, uncommitted edits included, against `base`. The verdict is in `.result`."""
-    from .loop import evaluating
+    """Gate the working tree with its uncommitted edits, or the commit `at`. The verdict is in `.result`."""
+    from .steps import evaluate as step
 
-    options = evaluating.EvaluateOptions(_names(failing), base, full)
-    return evaluating.evaluate(_session(config, watcher, max_cost), options)
+    options = step.EvaluateOptions(_names(failing), base, full, at)
+    return step.evaluate(_session(config, watcher, max_cost), options)
 
 
 def fix(
-    config: Config = CONFIG,
+    config: "Config | Session" = CONFIG,
     *,
     fixer: str | None = None,
     ids: Names = (),
@@ -146,25 +218,24 @@ def fix(
     repo: str | None = None,
     max_cost: float | None = None,
     watcher: Watcher | None = None,
+    at: "Tip | None" = None,
+    settled: "Sequence[Fix]" = (),
 ) -> "FixResult":
     """Propose and prove a patch for each cause of failure, and leave a branch for each that is accepted."""
-    from .loop import fixing
+    from .steps import fix as step
 
     _positive(max_retries=max_retries)
     session = _session(config, watcher, max_cost)
-    result = fixing.fix(session, fixing.FixOptions(fixer, _names(ids), _names(tags), max_retries, base_branch))
-    if not open_pr:
-        return result
-    from .loop import publishing
-
-    return publishing.publish(session, result, repo)
+    options = step.FixOptions(fixer, _names(ids), _names(tags), max_retries, base_branch, at, settled)
+    result = step.fix(session, options)
+    return publish(session, result, repo=repo) if open_pr else result
 
 
 def compare(a: str, b: str, config: Config = CONFIG, *, watcher: Watcher | None = None) -> "Comparison":
     """Compare two runs, each named by its id, `latest`, `previous`, `baseline` or a git ref."""
-    from .loop import comparing
+    from .steps import compare as step
 
-    return comparing.compare(_session(config, watcher, None), a, b)
+    return step.compare(_session(config, watcher, None), a, b)
 
 
 def show(
@@ -176,9 +247,9 @@ def show(
     arm: Arm | None = None,
 ) -> "StoredTrial":
     """One trial in full: by default the case's latest, or with no case the latest run's first failure."""
-    from .loop import looking
+    from .steps.show import find_trial
 
-    return looking.find_trial(store(config), case, run, repeat, arm)
+    return find_trial(store(config), case, run, repeat, arm)
 
 
 def runs(config: Config = CONFIG, limit: int | None = None) -> "list[Run]":
@@ -200,15 +271,15 @@ def dataframe(query: str, config: Config = CONFIG, params: Sequence[Any] = ()) -
 
 
 def prune(config: Config = CONFIG, *, before: datetime | None = None, keep: int | None = None) -> int:
-    """Remove runs that started before `before` and are not among the newest `keep`. Gives their number."""
+    """Remove runs that started before `before` and are not among the newest `keep`. Returns their number."""
     return store(config).prune(before, keep)
 
 
 def store(config: Config = CONFIG) -> "Store":
     """The store beside a suite file. The suite itself is not read."""
-    from .loop.looking import store_of
+    from .store import Store
 
-    found = store_of(Path(config))
+    found = Store.beside(Path(config))
     if not (Path(config).is_file() or found.folder.is_dir()):
         from .suite.load import missing
 
@@ -216,11 +287,86 @@ def store(config: Config = CONFIG) -> "Store":
     return found
 
 
-def _session(config: Config, watcher: Watcher | None, max_cost: float | None) -> "Session":
-    from .loop.session import open_session
+def demo(folder: Path | None, fixer: str, *, history: bool = False, watcher: Watcher | None = None) -> "Report":
+    """Play the whole loop on a bundled example, in a new git repository."""
+    from .steps.demo import play, play_history
+
+    return (play_history if history else play)(folder, fixer, watcher or Watcher())
+
+
+# For flows, whose steps share one session, and for the dashboard
+
+
+def open_session(
+    config: Config,
+    watcher: Watcher | None = None,
+    max_cost: float | None = None,
+    *,
+    flow_run_id: str | None = None,
+    secrets: Mapping[str, str] | None = None,
+    cluster: "Cluster | None" = None,
+) -> "Session":
+    """A suite with its budget and environment, to pass as `config`. With a `cluster`, its workers run the trials."""
+    from .runner.workspace import without_prefect
+    from .steps import start
 
     _positive(max_cost=max_cost)
-    return open_session(Path(config), watcher, max_cost)
+    session = start.open_session(Path(config), watcher, max_cost)
+    for value in (secrets or {}).values():
+        learn({"SECRET": value})  # Whatever its variable is called.
+    env = without_prefect(session.env) if flow_run_id else session.env
+    session = dataclasses.replace(session, env={**env, **(secrets or {})}, flow_run_id=flow_run_id)
+    if cluster:
+        from .experiment.remote import RemoteExecutor
+
+        make_executor = functools.partial(RemoteExecutor, cluster=cluster, delivered=set())
+        session = dataclasses.replace(session, make_executor=make_executor)
+    return session
+
+
+def fetch(session: "Session", branch: str | None = None) -> "Tip":
+    """The newest commit of `branch`, by default the base branch: origin's if it has one, else the local one."""
+    from .steps import fetch as step
+
+    return step.fetch(session, branch)
+
+
+def merge_base(session: "Session", one: str, other: str) -> str | None:
+    return session.repo.merge_base(one, other)
+
+
+def regressions(session: "Session", result: "RunResult") -> "list[Regression]":
+    """Run a result's new failures again, and return those that keep failing and have not been reported."""
+    from .steps.regressions import confirm
+
+    return confirm(session, result)
+
+
+def publish(
+    session: "Session", result: "FixResult", *, repo: str | None = None, max_open: int | None = None
+) -> "FixResult":
+    """Push each branch that `fix` left, and open its pull request."""
+    from .steps import publish as step
+
+    return step.publish(session, result, repo, max_open)
+
+
+def compare_runs(store: "Store", a: str, b: str) -> "Comparison":
+    """Compare two stored runs by id, with the settings of the later one's suite file if that still loads."""
+    from .steps import compare as step
+
+    return step.compare_runs(store, a, b)
+
+
+def check_fixer(session: "Session", name: str | None = None) -> None:
+    """Raise KaizenError if `fix` could not use this fixer, such as for want of a key."""
+    from .fixer import choose
+
+    choose(name, session.suite, session.env)
+
+
+def _session(config: "Config | Session", watcher: Watcher | None, max_cost: float | None) -> "Session":
+    return open_session(config, watcher, max_cost) if isinstance(config, str | os.PathLike) else config
 
 
 def _positive(**values: float | None) -> None:

@@ -10,11 +10,19 @@ import click
 # By module, so that one command does not wait for the imports of all.
 _MODULES = {
     "start": ("demo", "init", "check", "schema"),
-    "loop": ("baseline", "run", "rescore", "evaluate", "fix"),
+    "running": ("baseline", "run", "rescore", "evaluate", "fix"),
     "history": ("show", "compare", "runs", "sql", "prune", "dashboard"),
     "schedule": ("serve",),
-    "compat": ("test-all", "test", "augment", "analyze-logs", "setup", "import"),
-    "forge": ("test-github-access", "diagnose-github-access"),
+    "compat": (
+        "test-all",
+        "test",
+        "augment",
+        "analyze-logs",
+        "setup",
+        "import",
+        "test-github-access",
+        "diagnose-github-access",
+    ),
 }
 _COMMANDS = {name: module for module, names in _MODULES.items() for name in names}
 

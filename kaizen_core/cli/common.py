@@ -2,16 +2,18 @@
 
 import contextlib
 import functools
+import json
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import click
 
-if TYPE_CHECKING:
-    from ..records.report import Report
+from .. import api
+from ..records.errors import KaizenError, Outage, OverBudget
+from ..records.report import Report
 
 Command = Callable[..., Any]
 
@@ -28,21 +30,18 @@ cost_option = click.option(
 repeats_option = click.option("--repeats", type=click.IntRange(1, 10_000), metavar="N", help="Trials of each case.")
 
 
+fixer_option = click.option(
+    "--fixer", type=click.Choice(api.FIXERS), help="[default: the suite's fixer.command, else model]"
+)
+
+
 def filter_options(command: Command) -> Command:
     ids = click.option("--id", "--case", "ids", multiple=True, metavar="ID", help="Only these cases: ids or globs.")
     tags = click.option("--tag", "tags", multiple=True, metavar="TAG", help="Only cases with one of these tags.")
     return ids(tags(command))
 
 
-def names(values: Iterable[str]) -> list[str]:
-    """An option may be repeated, or hold several names between commas. Those in a test's brackets belong to it."""
-    import re
-
-    found = (name.strip() for value in values for name in re.findall(r"(?:\\,|\[[^\]]*\]|[^,])+", value))
-    return [name.replace("\\,", ",") for name in found if name]
-
-
-def reports(command: Callable[..., "Report | None"]) -> Command:
+def prints_report(command: Callable[..., Report | None]) -> Command:
     """For a command that returns a `Report`. Adds `--json` and `--markdown`."""
 
     @click.option("--json", "output", flag_value="json", help="Print one JSON document, and nothing else.")
@@ -59,35 +58,25 @@ def reports(command: Callable[..., "Report | None"]) -> Command:
     return run
 
 
-def print_report(report: "Report", output: str | None = None) -> None:
+def print_report(report: Report, output: str | None = None) -> None:
     if output == "json":
-        from ..report.json_output import as_json
-
-        click.echo(as_json(report).encode())
+        click.echo(api.reports.as_json(report).encode())
     elif output == "markdown":
-        from ..report.markdown import markdown
-
-        click.echo(markdown(report).encode())
+        click.echo(api.reports.as_markdown(report).encode())
     else:
-        from ..report.terminal import show
-
-        show(report)
+        api.reports.print_to_terminal(report)
 
 
-def to_job_summary(report: "Report") -> "Report":
+def to_job_summary(report: Report) -> Report:
     """Inside GitHub Actions, the report also goes on the job's page."""
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
-        from ..report.markdown import markdown
-
         with open(path, "a", encoding="utf-8") as page:  # noqa: PTH123
-            page.write(markdown(report) + "\n")
+            page.write(api.reports.as_markdown(report) + "\n")
     return report
 
 
 @contextlib.contextmanager
 def handling_errors(as_json: bool = False) -> Any:
-    from ..records.errors import KaizenError, Outage, OverBudget
-
     for name in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(name) is signal.SIG_DFL:
             signal.signal(name, signal.default_int_handler)
@@ -109,11 +98,7 @@ def handling_errors(as_json: bool = False) -> Any:
 
 
 def _fail(message: str, code: int, as_json: bool) -> None:
-    import json
-
-    from ..redact import printable
-
-    click.echo(printable(message), err=True)
+    click.echo(api.printable(message), err=True)
     if as_json:
-        click.echo(json.dumps({"error": printable(message.removeprefix("Error: "))}))
+        click.echo(json.dumps({"error": api.printable(message.removeprefix("Error: "))}))
     sys.exit(code)

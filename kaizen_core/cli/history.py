@@ -12,8 +12,7 @@ from .. import api
 from ..records.base import as_text
 from ..records.report import Grid, Report, Text
 from ..records.text import count
-from ..redact import shorten
-from .common import config_option, handling_errors, print_report, reports, to_job_summary
+from .common import config_option, handling_errors, print_report, prints_report, to_job_summary
 from .watching import watching
 
 _TABLE_ROWS = 1000
@@ -27,38 +26,34 @@ _TABLE_ROWS = 1000
     "--repeat", type=click.IntRange(0), metavar="N", help="Counted from 0.  [default: the one that did worst]"
 )
 @click.option("--arm", type=click.Choice(["base", "candidate"]), help="One of the gate's trials.")
-@reports
+@prints_report
 def show(**options: Any) -> Report:
     """Show one trial in full; by default, the latest failure."""
-    from ..report.trial import trial_report
-
-    return trial_report(*api.show(**options))
+    return api.reports.trial_report(*api.show(**options))
 
 
 @click.command()
 @click.argument("a", metavar="RUN_A")
 @click.argument("b", metavar="RUN_B")
 @config_option
-@reports
+@prints_report
 def compare(a: str, b: str, config: str) -> Report:
     """Compare two runs with McNemar's test.
 
     Each is a run id, `latest`, `previous`, `baseline` or a git ref.
     """
-    from ..report.comparison import comparison_report
-
     with watching() as watcher:
         comparison = api.compare(a, b, config, watcher=watcher)
-    return to_job_summary(comparison_report(comparison, a, b))
+    return to_job_summary(api.reports.comparison_report(comparison, a, b))
 
 
 @click.command()
 @config_option
 @click.option("--limit", "-n", type=click.IntRange(1), default=20, show_default=True, metavar="N")
-@reports
+@prints_report
 def runs(config: str, limit: int) -> Report:
     """List the stored runs, newest first."""
-    rows = api.sql("FROM runs ORDER BY started_at DESC LIMIT ?", config, [limit])
+    rows = api.sql("FROM runs ORDER BY position DESC LIMIT ?", config, [limit])
     grid = [
         [
             row["run_id"],
@@ -69,7 +64,12 @@ def runs(config: str, limit: int) -> Report:
         for row in rows
     ]
     header = ["run", "kind", "commit", "pass", "fail", "error", "gate"]
-    summary = f"The latest {count(len(rows), 'run')}(*: with edits)." if rows else "No run yet. Try `kaizen run`."
+    if len({row["config"] for row in rows} - {None}) > 1:
+        header, grid = (
+            [*header, "suite file"],
+            [[*cells, row["config"] or ""] for cells, row in zip(grid, rows, strict=True)],
+        )
+    summary = f"The latest {count(len(rows), 'run')} (*: with edits)." if rows else "No run yet. Try `kaizen run`."
     return Report(summary, [Grid(header, grid)] if rows else [], {"runs": rows}, neutral=True)
 
 
@@ -97,7 +97,8 @@ def sql(query: str, config: str, as_json: bool, form: str | None, output: Path |
             return api.store(config).export(query, output or sys.stdout.buffer, form)
         rows = api.sql(query, config)
     cells = [
-        ["" if value is None else shorten(as_text(value), 300) for value in row.values()] for row in rows[:_TABLE_ROWS]
+        ["" if value is None else api.shorten(as_text(value), 300) for value in row.values()]
+        for row in rows[:_TABLE_ROWS]
     ]
     more = f", of which {_TABLE_ROWS:,} are shown: --format csv gives all" if len(rows) > _TABLE_ROWS else ""
     grid = [Grid(list(rows[0]), cells)] if rows else []
@@ -108,7 +109,7 @@ def sql(query: str, config: str, as_json: bool, form: str | None, output: Path |
 @config_option
 @click.option("--before", type=click.DateTime(), metavar="DATE", help="Remove runs that started before this.")
 @click.option("--keep", type=click.IntRange(0), metavar="N", help="Keep at least this many of the newest.")
-@reports
+@prints_report
 def prune(config: str, before: datetime | None, keep: int | None) -> Report:
     """Remove old runs. Nothing else ever does."""
     removed = api.prune(config, before=before, keep=keep)

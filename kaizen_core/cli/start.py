@@ -1,5 +1,6 @@
 """The commands of the first five minutes."""
 
+import json
 import shlex
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import click
 from .. import api
 from ..records.report import Report, Text
 from ..records.text import count, listed
-from .common import config_option, reports
+from .common import config_option, prints_report
 from .watching import watching
 
 
@@ -18,20 +19,18 @@ from .watching import watching
 @click.option(
     "--dir", "folder", type=click.Path(file_okay=False, path_type=Path), help="[default: a new temporary folder]"
 )
-@reports
+@prints_report
 def demo(fixer: str, history: bool, folder: Path | None) -> Report:
     """Watch the whole loop on a bundled example. Needs no key."""
-    from .demo import play, play_history
-
     with watching() as watcher:
-        return play_history(folder, fixer, watcher) if history else play(folder, fixer, watcher)
+        return api.demo(folder, fixer, history=history, watcher=watcher)
 
 
 @click.command()
 @click.argument("folder", default=".", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--adapter", type=click.Choice(["pytest", "dotnet", "npm"]), help="[default: what the project uses]")
 @click.option("--prefect", is_flag=True, help="Write a prefect.yaml that schedules the suite, instead.")
-@reports
+@prints_report
 def init(folder: Path, adapter: str | None, prefect: bool) -> Report:
     """Write a short suite for a project. Never overwrites."""
     if prefect:
@@ -45,25 +44,19 @@ def init(folder: Path, adapter: str | None, prefect: bool) -> Report:
 
 @click.command()
 @config_option
-@reports
+@prints_report
 def check(config: str) -> Report:
     """Validate the suite, without running or importing the agent."""
-    from ..suite.load import unmatched_paths
-
     suite = api.check(config)
     tags = sorted({tag for case in suite.cases for tag in case.tags})
     data = {"name": suite.name, "cases": [{"id": case.id, "tags": case.tags} for case in suite.cases], "tags": tags}
     summary = f"{suite.name} is valid: {count(len(suite.cases), 'case')} in {count(len(suite.files), 'file')}."
-    warnings = unmatched_paths(suite)
-    lines = [f"Tags: {listed(tags, 20)}."] * bool(tags) + warnings
+    warnings = api.unmatched_paths(suite)
+    lines = [f"Tags: {listed(tags, 20)}.", *warnings] if tags else warnings
     return Report(summary, [Text(line) for line in lines], data | {"warnings": warnings})
 
 
 @click.command()
 def schema() -> None:
     """Print the suite file's JSON Schema, for editors."""
-    import json
-
-    from ..suite.schema import json_schema
-
-    click.echo(json.dumps(json_schema(), indent=2))
+    click.echo(json.dumps(api.json_schema(), indent=2))

@@ -7,27 +7,27 @@ from collections.abc import Iterator
 
 import click
 
+from .. import api
 from ..records.trial import Trial
 from ..records.watcher import Watcher
-from ..redact import printable
 
 
 @contextlib.contextmanager
 def watching(*, yes: bool = True) -> Iterator[Watcher]:
     if not sys.stderr.isatty():
-        yield _Log()
+        yield _PlainLog()
         return
-    bar = _Bar(asks=not yes and sys.stdin.isatty())
+    bar = _ProgressBar(asks=not yes and sys.stdin.isatty())
     with bar.progress:
         yield bar
 
 
-class _Log(Watcher):
+class _PlainLog(Watcher):
     def note(self, text: str) -> None:
-        click.echo(printable(text), err=True)
+        click.echo(api.printable(text), err=True)
 
 
-class _Bar(Watcher):
+class _ProgressBar(Watcher):
     def __init__(self, asks: bool) -> None:
         from rich.console import Console
         from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
@@ -47,12 +47,12 @@ class _Bar(Watcher):
         self._counts: Counter[str] = Counter()
 
     def note(self, text: str) -> None:
-        self.progress.console.print(printable(text), markup=False, highlight=False, emoji=False, style="dim")
+        self.progress.console.print(api.printable(text), markup=False, highlight=False, emoji=False, style="dim")
 
     def stage(self, name: str, total: int | None = None) -> None:
         self.progress.remove_task(self._task)
         self._counts = Counter()
-        self._task = self.progress.add_task(printable(name), total=total, tally=self)
+        self._task = self.progress.add_task(api.printable(name), total=total, tally=self)
 
     def trial(self, trial: Trial) -> None:
         self._counts[trial.status] += 1
@@ -68,10 +68,10 @@ class _Bar(Watcher):
         if not self._asks:
             return True
         self.progress.stop()
-        click.echo(printable(diff), err=True)
+        click.echo(api.printable(diff), err=True)
         try:
             return click.confirm(
-                printable(f"Let the fixer try this edit to {path}? Your checkout is not changed"), err=True
+                api.printable(f"Let the fixer try this edit to {path}? Your checkout is not changed"), err=True
             )
         finally:
             self.progress.start()

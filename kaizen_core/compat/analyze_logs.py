@@ -42,7 +42,7 @@ class _Results(msgspec.Struct):
     test_cases_detailed: list[_Case] = []
 
 
-class _Log(msgspec.Struct):
+class _DetailedLog(msgspec.Struct):
     unified_test_results: _Results | None = None
     auto_fix_attempts: list[dict[str, Any]] | None = None
     detailed_logs_file: str | None = None
@@ -70,10 +70,10 @@ def analysis(path: Path) -> Report:
     return Report(f"{counts['passed']:,} of {count(len(cases), 'case')} passed{others}.", blocks, data, neutral=True)
 
 
-def _read(path: Path) -> _Log:
+def _read(path: Path) -> _DetailedLog:
     try:
         # Python's own reader, since Kaizen Agent may write NaN.
-        return msgspec.convert(json.loads(path.read_bytes()), _Log)
+        return msgspec.convert(json.loads(path.read_bytes()), _DetailedLog)
     except FileNotFoundError:
         raise KaizenError(f"There is no log at {path}. `kaizen test-all --save-logs` writes one.") from None
     except (ValueError, RecursionError) as problem:

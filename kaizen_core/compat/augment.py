@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import shlex
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,17 +10,21 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from ..loop.session import Session
+from ..experiment.session import Session
 from ..models import connect
 from ..policy.graders import agent_files
 from ..records.base import as_text, digest
 from ..records.errors import KaizenError, Outage
 from ..records.protocols import Message, Model
+from ..records.report import Code, Report, Text
 from ..records.suite import Case, Suite
+from ..records.text import count, listed
 from ..records.trial import Usage
 from ..redact import redact
+from ..report.run import spending
 from ..suite import load
 from ..suite.yamlfile import read_yaml
+from .setup import with_stronger_model
 
 MAX_NEW = 500
 BATCH = 20
@@ -78,6 +83,18 @@ class _Draft(NamedTuple):
         return self._replace(added=self.added + "".join(f"{' ' * self.indent}{line}{ending}" for line in lines))
 
 
+def augment_report(session: Session, path: Path, total: int, *, better_ai: bool, verbose: bool) -> Report:
+    """`path` is the suite file, as the user typed it."""
+    done = augment(with_stronger_model(session, "fixer") if better_ai else session, total)
+    data = {"path": done.path and str(done.path), "added": done.added, "usage": done.usage}
+    if not done.path:
+        return Report(f"{path} already has {count(len(session.suite.cases), 'case')}. Nothing was written.", [], data)
+    written = path.with_name(done.path.name)
+    step = f"A model wrote them, so read them first. Then: `kaizen run --config {shlex.quote(str(written))}`."
+    blocks = [Code(done.text, "yaml") if verbose else Text(f"{listed(done.added)}."), *spending(done.usage), Text(step)]
+    return Report(f"Wrote {written}, with {count(len(done.added), 'new case')}.", blocks, data)
+
+
 def augment(session: Session, total: int) -> Augmented:
     """Writes `<stem>.augmented.yaml` beside the suite, with `total` cases, or else nothing."""
     suite, cases = session.suite, session.suite.cases
@@ -90,7 +107,7 @@ def augment(session: Session, total: int) -> Augmented:
         raise KaizenError(f"{target} is already there, and is never overwritten. Move it away to start again.")
     draft = _cut(suite)
     with contextlib.closing(connect("fixer", suite.model, session.env, suite.root)) as model:
-        writer = _Writer(model, suite)
+        writer = _CaseWriter(model, suite)
         while len(cases) < total:
             session.watcher.stage(f"Writing cases: {len(cases)} of {total}")
             draft, cases = writer.more(draft, cases, min(BATCH, total - len(cases)))
@@ -124,7 +141,7 @@ def _cut(suite: Suite) -> _Draft:
     return _Draft(head if head.endswith("\n") else f"{head}\n", text[len(head) :], key, len(dash[0]))
 
 
-class _Writer:
+class _CaseWriter:
     def __init__(self, model: Model, suite: Suite) -> None:
         self.usage: list[Usage] = []
         self._model, self._suite = model, suite

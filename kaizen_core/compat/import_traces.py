@@ -8,9 +8,11 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
-from ..loop.session import Session
+from ..experiment.session import Session
 from ..records.base import as_text, digest
 from ..records.errors import KaizenError
+from ..records.report import Report, Text
+from ..records.text import count, listed
 from ..records.trial import Run, Trial
 from ..suite.dialects.kaizen_ai import trace_store
 
@@ -63,6 +65,15 @@ class Imported(NamedTuple):
     """Traces that were in the store already."""
     unreadable: list[int]
     """Line numbers."""
+
+
+def import_report(session: Session, path: Path | None) -> Report:
+    done = import_traces(session, path)
+    blocks = [Text(f"{count(done.known, 'trace')} had been imported before.")] if done.known else []
+    if done.unreadable:
+        blocks.append(Text(f"Left out, as torn or not traces: line {listed([str(n) for n in done.unreadable])}.", True))
+    summary = f"Imported {count(done.imported, 'trace')} in {count(done.runs, 'run')} from {done.path}."
+    return Report(summary, list(blocks), done._asdict() | {"path": str(done.path)})
 
 
 def import_traces(session: Session, path: Path | None = None) -> Imported:
@@ -119,7 +130,8 @@ def _unstored(
         if new := [trace for trace in traces if trace.key not in stored]:
             first = traces[0]
             name = f"{first.at:%Y%m%d-%H%M%S}-{digest(first.key)[:6]}"
-            yield Run(name, "import", first.project_name or session.suite.name, first.at, traces[-1].at)
+            suite = first.project_name or session.suite.name
+            yield Run(name, "import", suite, first.at, traces[-1].at, config=session.store.config)
             yield from (_trial(trace, tags.get(trace.case_id, [])) for trace in new)
 
 
@@ -131,7 +143,10 @@ def _store(session: Session, records: Iterator[Run | Trial]) -> tuple[int, int]:
     with session.store.journal(first) as journal:
         for record in itertools.chain([first], records):
             journal.add(record)
-            trials, runs = (trials + 1, runs) if isinstance(record, Trial) else (trials, runs + 1)
+            if isinstance(record, Trial):
+                trials += 1
+            else:
+                runs += 1
     return trials, runs
 
 
@@ -150,4 +165,5 @@ def _trial(trace: _Trace, tags: list[str]) -> Trial:
         started_at=trace.at,
         prompt_hash=trace.prompt_version,
         tools_hash=trace.tool_schema_version,
+        purpose="import",
     )

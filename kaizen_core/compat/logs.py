@@ -14,7 +14,7 @@ from ..records.suite import Suite
 from ..records.trial import Trial
 from ..redact import redacted
 from ..report.markdown import markdown
-from .autofix_report import autofix_report
+from .run_and_fix_report import run_and_fix_report
 
 FOLDER = "test-logs"
 LATEST = "latest_test.json"
@@ -37,7 +37,7 @@ def save(folder: Path, suite: Suite, ran: RunResult, trials: Iterable[Trial], fi
     for file in (path, folder / LATEST):
         _write(file, detailed)
     _write(folder / f"{stem}_summary.json", _summary(detailed, path))
-    report.write_text(markdown(autofix_report(ran, fixed, None, None)), encoding="utf-8")
+    report.write_text(markdown(run_and_fix_report(ran, fixed, None, None)), encoding="utf-8")
     return path
 
 

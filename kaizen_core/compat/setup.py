@@ -1,15 +1,16 @@
-"""The keys and models that a folder's environment provides."""
+"""Kaizen Agent's `setup` commands and `--better-ai`: the keys and models that an environment provides."""
 
 import dataclasses
 from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from ..loop.session import Session
+from ..experiment.session import Session
 from ..models.providers import PROVIDERS, Role, choose
+from ..records.report import Grid, Report, Text
 from ..records.suite import Suite
 from ..redact import FORGE_TOKENS
-from ..repo.state import look
+from ..repo.checkout import read_checkout
 from ..runner.workspace import load_env
 
 _STRONGER = {"anthropic": "claude-opus-5-6", "openai": "gpt-6.3-astra", "google": "gemini-3.1-pro-preview"}
@@ -35,15 +36,39 @@ class Need(NamedTuple):
     met_by: str | None
 
 
-def surroundings(folder: Path) -> tuple[Path, dict[str, str]]:
+def environment_report(folder: Path, features: Collection[str], exit_code: int) -> Report:
+    """Which keys are set. The report has `exit_code` if a required one is not."""
+    found = _needs(folder, features)
+    missing = [need for need in found if need.required and not need.met_by]
+    remedies = "; ".join(f"for {need.purpose}, set {' or '.join(need.variables)}" for need in missing)
+    rows = [[need.feature, need.purpose, f"{need.met_by} is set" if need.met_by else "not set"] for need in found]
+    return Report(
+        f"Missing from the environment and from .env: {remedies}." if missing else "Nothing required is missing.",
+        [Grid(["feature", "for", "status"], rows)],
+        {"ok": not missing, "needs": [need._asdict() for need in found]},
+        exit_code if missing else 0,
+        neutral=bool(missing) and not exit_code,
+    )
+
+
+def example_report(folder: Path) -> Report:
+    """Write `.env.example`, unless there is one."""
+    path = folder / ".env.example"
+    written = _write_example(path)
+    summary = f"Wrote {path}." if written else f"{path} is already there, and was left as it is."
+    step = Text("Copy it to .env, fill that in, and keep it out of git.")
+    return Report(summary, [step], {"path": str(path), "written": written})
+
+
+def folder_environment(folder: Path) -> tuple[Path, dict[str, str]]:
     """The top of the folder's repository, and the environment that a suite in that folder would get."""
     folder = folder.resolve()
-    top = look(folder).top
+    top = read_checkout(folder).top
     return top, load_env(Suite(folder.name, folder / "kaizen.yaml", folder, []), top)
 
 
-def needs(folder: Path, features: Collection[str]) -> list[Need]:
-    _, env = surroundings(folder)
+def _needs(folder: Path, features: Collection[str]) -> list[Need]:
+    _, env = folder_environment(folder)
     keys = {name: provider.keys for name, provider in PROVIDERS.items()}
     wanted = [
         ("core", "a model", tuple(key for name in keys if PROVIDERS[name].small for key in keys[name])),
@@ -57,7 +82,7 @@ def needs(folder: Path, features: Collection[str]) -> list[Need]:
     ]
 
 
-def write_example(path: Path) -> bool:
+def _write_example(path: Path) -> bool:
     """False if the file was there already."""
     try:
         with path.open("x", encoding="utf-8") as file:

@@ -1,13 +1,13 @@
 """The git side of publishing."""
 
 import base64
-import subprocess
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from ..records.errors import KaizenError
 from ..records.patch import CAUSE_TRAILER, TREE_TRAILER
-from ..redact import FORGE_TOKENS, learn, redact
+from ..redact import FORGE_TOKENS, learn
+from ..repo.git import GitError, run_git
 from .site import locate
 
 TIMEOUT = 120
@@ -35,7 +35,7 @@ class Remote:
         where, ref = where or self.name, f"refs/heads/{branch}"
         listed = [line.split("\t") for line in self._git("ls-remote", where, ref).splitlines()]
         commit = next((commit for commit, name in listed if name == ref), None)
-        if commit and self._run("cat-file", "-e", commit).returncode:
+        if commit and not self._succeeds("cat-file", "-e", commit):
             quietly = "--no-tags --no-write-fetch-head --no-auto-maintenance --no-recurse-submodules --refmap="
             self._git("fetch", *quietly.split(), where, ref)
         return commit
@@ -44,7 +44,7 @@ class Remote:
         return self._git("rev-parse", "--verify", f"refs/heads/{branch}")
 
     def contains(self, commit: str, ancestor: str) -> bool:
-        return not self._run("merge-base", "--is-ancestor", ancestor, commit).returncode
+        return self._succeeds("merge-base", "--is-ancestor", ancestor, commit)
 
     def same_change(self, one: str, other: str) -> bool:
         return self._show(one, "%T %P") == self._show(other, "%T %P")
@@ -62,7 +62,7 @@ class Remote:
         self._git("push", "--no-follow-tags", "--no-recurse-submodules", lease, self.name, f"{ref}:{ref}")
 
     def _authorise(self) -> None:
-        """In the environment, so in neither argv nor a file; and git sends it only to addresses under the forge's."""
+        """Pass the token in the environment, so that it is in no argument or file. Git sends it only to the forge."""
         basic = base64.b64encode(f"x-access-token:{self.site.token}".encode()).decode()
         learn({"TOKEN": basic})
         count = int(self._env.get("GIT_CONFIG_COUNT") or 0)
@@ -74,28 +74,14 @@ class Remote:
     def _show(self, commit: str, fields: str) -> str:
         return self._git("log", "-1", "--no-show-signature", f"--format={fields}", commit, "--")
 
-    def _git(self, *args: str) -> str:
-        done = self._run(*args)
-        if done.returncode:
-            raise KaizenError(f"git {args[0]} failed: {' '.join(redact(done.stderr).split())[-500:].rstrip('.')}.")
-        return done.stdout.strip()
-
-    def _run(self, *args: str) -> subprocess.CompletedProcess[str]:
+    def _succeeds(self, *words: str) -> bool:
         try:
-            # With no terminal of its own, ssh fails rather than waits for a passphrase.
-            return subprocess.run(
-                ["git", *args],
-                cwd=self._top,
-                env=self._env,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-                timeout=TIMEOUT,
-                start_new_session=True,
-                check=False,
-            )
-        except subprocess.TimeoutExpired as problem:
-            raise KaizenError(f"git {args[0]} did not finish in {TIMEOUT} s.") from problem
-        except OSError as problem:
-            raise KaizenError(f"Cannot run git: {problem.strerror}.") from problem
+            self._git(*words)
+        except GitError:
+            return False
+        return True
+
+    def _git(self, *words: str) -> str:
+        """Git gets this object's environment, and nothing else of the process's."""
+        env = dict.fromkeys(os.environ) | self._env
+        return run_git(self._top, words, env=env, timeout=TIMEOUT).decode(errors="replace").strip()

@@ -2,13 +2,13 @@
 
 import contextlib
 import hashlib
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import replace as replace
 
 Status = Literal["pass", "fail", "error", "skip"]
-"""`fail` is the agent's doing. `error` means that we could not tell, and is never a pass."""
+"""`fail` is the agent's fault. `error` means that the trial has no result, and is never a pass."""
 
 Arm = Literal["base", "candidate"]
 
@@ -20,6 +20,19 @@ Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Unknown keys are errors, since a mistyped check would otherwise pass silently."""
+
+
+class CaseKey(NamedTuple):
+    """A case's identity. An id is only its label, and is never parsed: any case's id may contain `::`."""
+
+    parent: str
+    """The id of a case in the suite file."""
+    test: str | None = None
+    """For a test runner's command, one of its tests."""
+
+    @property
+    def id(self) -> str:
+        return self.parent if self.test is None else f"{self.parent}::{self.test}"
 
 
 def digest(value: Any) -> str:

@@ -1,14 +1,14 @@
-"""Faults that stop a command. What goes wrong in one trial is data, in its `Trace`, and is never raised."""
+"""Errors that stop a command. What goes wrong in one trial is data, in its `Trace`, and is never raised."""
 
 from collections.abc import Iterable
 
 
 class KaizenError(Exception):
-    """A usage, suite or set-up fault. The message names the cause and what to do next. Exit 2."""
+    """A usage, suite or set-up error. The message names the cause and what to do next. Exit 2."""
 
 
 class Outage(KaizenError):
-    """A service or the machine failed us, so trying again later may work. Exit 3."""
+    """A service or the machine failed, so a retry may work. Exit 3."""
 
 
 class OverBudget(KaizenError):

@@ -34,7 +34,7 @@ class Target(Protocol):
     """Runs cases against one agent. Built as `Target(agent, workspace)`, and called from many threads."""
 
     def run(self, case: Case, timeout: float) -> Trace:
-        """Return within about `timeout`. What goes wrong is told in the trace, and is not raised."""
+        """Return within about `timeout`. Failures go in the trace, and are not raised."""
 
     def close(self) -> None:
         """Stop every process, at once. It may be called while trials run."""
@@ -76,7 +76,7 @@ class Reply(Record, frozen=True):
 
 
 class Model(Protocol):
-    """Called from many threads. Raises `Outage` once waiting is used up, and `KaizenError` for a bad key or name."""
+    """Called from many threads. Raises `Outage` when retries run out, and `KaizenError` for a bad key or name."""
 
     name: str
 

@@ -5,7 +5,8 @@ from typing import Literal
 
 from .base import Record, Status
 from .patch import Fix
-from .trial import Label, Run, Usage
+from .standing import Label
+from .trial import Run, Usage
 
 
 class CaseResult(Record, frozen=True):
@@ -26,7 +27,7 @@ class RunResult(Record, frozen=True):
     run: Run
     cases: list[CaseResult]
     status: Literal["pass", "fail", "error"]
-    """Of the whole run. `error` means that we could not tell."""
+    """Of the whole run. `error` means that errors left it undecided."""
     usage: list[Usage] = []
     stopped: str | None = None
     """Why it ended early."""
@@ -42,11 +43,20 @@ class FixResult(Record, frozen=True):
     flaky: list[str] = []
     """Cases that failed, then passed when run again, and were left alone."""
     errors: list[str] = []
-    """Cases that could not be told. They are never handed to a fixer."""
+    """Cases that ended in `error`. They are never handed to a fixer."""
     usage: list[Usage] = []
     stopped: str | None = None
     outage: bool = False
-    """It was stopped by something that may pass."""
+    """It was stopped by an outage, so a retry may finish it."""
+
+
+class Regression(Record, frozen=True):
+    """A case that used to pass, and now fails every time."""
+
+    case_id: str
+    last_passed: str
+    """A commit. It is the run's own if the cause lies outside the repository."""
+    reason: str
 
 
 def worst(statuses: Iterable[Status]) -> Status:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import UNSET, Meta
 
 from .agent import Adapter, Agent, McpCall
-from .base import Argv, Count, Record, Seconds, Share, digest, replace
+from .base import Argv, CaseKey, Count, Record, Seconds, Share, digest, replace
 from .expect import Expect
 
 
@@ -55,12 +55,16 @@ class Case(Record, frozen=True, omit_defaults=True):
 
     @property
     def hash(self) -> str:
-        """Changes when the question or its grading does, and not when a label does."""
-        return digest(replace(self, name="", description="", tags=[], deterministic=False))
+        """Changes with the question or its grading. Labels and the agent are left out, so variants share cases."""
+        return digest(replace(self, name="", description="", tags=[], deterministic=False, agent=None))
+
+    @property
+    def key(self) -> CaseKey:
+        return CaseKey(self.id)
 
     @property
     def given(self) -> Any:
-        """What the case puts to the agent, for a reader or a judge."""
+        """The case's input in whichever form it has, for a reader or a judge."""
         turns = [turn.input for turn in self.turns]
         asked = (turns or None, self.args, self.messages, self.command, self.task_prompt, self.mcp_tool_call)
         return self.input if self.input is not UNSET else next((part for part in asked if part is not None), None)
@@ -73,15 +77,37 @@ class Case(Record, frozen=True, omit_defaults=True):
     @property
     def variables(self) -> list[str]:
         """The attributes of the agent that its checks may read."""
-        return [aim.name for expect in self.expects for aim in expect.evaluation_targets if aim.source == "variable"]
+        criteria = (criterion for expect in self.expects for criterion in expect.evaluation_targets)
+        return [criterion.name for criterion in criteria if criterion.source == "variable"]
+
+    def for_test(self, name: str, tags: list[str]) -> "RunnerTest":
+        """One test of this case's command, as a case of its own."""
+        key = CaseKey(self.key.parent, name)
+        test = replace(self, id=key.id, name="", tags=tags, tests=[name], expect=Expect())
+        return RunnerTest(**_case_fields(test), parent=key.parent)
+
+
+class RunnerTest(Case, frozen=True, omit_defaults=True):
+    """One test that a test runner reported. Suite files do not list these: see `Case.for_test`."""
+
+    parent: str = ""
+    """The id of the case whose command runs it."""
 
     @property
-    def parent(self) -> str:
-        """For one test of a runner's command, the id of that command's case; else the case's own."""
-        return self.id.removesuffix(f"::{self.tests[0]}") if self.tests else self.id
+    def hash(self) -> str:
+        return digest(replace(self, description="", tags=[], deterministic=False, parent=""))
 
-    def for_test(self, name: str, tags: list[str]) -> "Case":
-        return replace(self, id=f"{self.parent}::{name}", name="", tags=tags, tests=[name], expect=Expect())
+    @property
+    def key(self) -> CaseKey:
+        return CaseKey(self.parent, self.tests[0])
+
+    def with_siblings(self, tests: list[str]) -> Case:
+        """Its command's case, limited to `tests`."""
+        return replace(Case(**_case_fields(self)), id=self.parent, tests=tests)
+
+
+def _case_fields(case: Case) -> dict[str, Any]:
+    return {name: getattr(case, name) for name in Case.__struct_fields__}
 
 
 class Settings(Record, frozen=True):
@@ -183,4 +209,5 @@ class Suite(Record, frozen=True):
 
     @property
     def cases_hash(self) -> str:
-        return digest([case.hash for case in self.cases])
+        """Changes with any case, and with any case's agent."""
+        return digest([(case.hash, case.agent) for case in self.cases])

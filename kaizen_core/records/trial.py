@@ -1,15 +1,18 @@
 """What running a case leaves behind."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from msgspec import json
 
-from .base import Arm, Record, Status, replace
-
-Label = Literal["new", "stable", "flaky", "failing"]
+from .base import Arm, CaseKey, Record, Status, replace
 
 RunKind = Literal["run", "baseline", "evaluate", "fix", "rescore", "import"]
+
+Purpose = Literal["run", "rescore", "import", "screen", "pair", "probe", "confirm", "search", "shrink", "gate"]
+"""Why a trial was run. docs/traces.md describes each."""
+
+DEFAULT_VARIANT = "default"
 
 
 class ToolCall(Record, frozen=True):
@@ -34,9 +37,9 @@ class Trace(Record, frozen=True, omit_defaults=True):
 
     output: Any = None
     fault: str | None = None
-    """The agent's doing: an exception, a crash, a time-out, a wrong exit code. The trial fails."""
+    """The agent's own failure: an exception, a crash, a time-out, a wrong exit code. The trial fails."""
     error: str | None = None
-    """Why we could not tell: a refusal by the agent's provider, a missing program."""
+    """Why there is no result: an outage at the agent's provider, a missing program."""
     skipped: str | None = None
     seconds: float = 0
     log: str = ""
@@ -97,6 +100,17 @@ class Trial(Record, frozen=True, omit_defaults=True):
     case_hash: str = ""
     prompt_hash: str | None = None
     tools_hash: str | None = None
+    test: str | None = None
+    """The test's own name, if the case is one test of a runner's command."""
+    variant: str = DEFAULT_VARIANT
+    purpose: Purpose = "run"
+    evaluation_id: str | None = None
+    baseline_key: str | None = None
+    """A hash of the conditions that it ran under. Only a trial that has one can serve as a baseline."""
+
+    @property
+    def key(self) -> CaseKey:
+        return _key(self.case_id, self.test)
 
     @property
     def trace(self) -> Trace:
@@ -113,8 +127,21 @@ class Trial(Record, frozen=True, omit_defaults=True):
     @property
     def outcome(self) -> "Outcome":
         return Outcome(
-            self.case_id, self.status, self.reason[:500], self.repeat, self.tags, self.seconds, self.case_hash
+            self.case_id,
+            self.status,
+            self.reason[:500],
+            self.repeat,
+            self.tags,
+            self.seconds,
+            self.case_hash,
+            self.test,
+            self.baseline_key,
         )
+
+
+class StoredTrial(NamedTuple):
+    run_id: str
+    trial: Trial
 
 
 class Outcome(Record, frozen=True):
@@ -127,6 +154,12 @@ class Outcome(Record, frozen=True):
     tags: list[str]
     seconds: float
     case_hash: str
+    test: str | None = None
+    baseline_key: str | None = None
+
+    @property
+    def key(self) -> CaseKey:
+        return _key(self.case_id, self.test)
 
 
 class Run(Record, frozen=True):
@@ -148,16 +181,16 @@ class Run(Record, frozen=True):
     """The filters that chose its cases, so that it can be resumed."""
     resume_key: str | None = None
     """A hash of the code under test: a run is only resumed on the same code."""
+    config: str | None = None
+    """The suite file's name. Suites in one folder share a store, and may share a name."""
 
 
 class History(Record, frozen=True):
-    """How a case, as it is defined now, has done outside any candidate."""
+    """A case's recent results under its current definition, on committed code."""
 
     passes: int = 0
     trials: int = 0
 
-    @property
-    def label(self) -> Label:
-        if not self.trials:
-            return "new"
-        return "failing" if not self.passes else "stable" if self.passes == self.trials else "flaky"
+
+def _key(case_id: str, test: str | None) -> CaseKey:
+    return CaseKey(case_id) if test is None else CaseKey(case_id.removesuffix(CaseKey("", test).id), test)

@@ -4,7 +4,7 @@ from .trial import Trial
 
 
 class Watcher:
-    """Is told what happens while a step runs. This one is silent; subclass it to show progress."""
+    """Receives a command's progress. This one is silent; subclass it to show progress."""
 
     def note(self, text: str) -> None:
         """Something that the user should know."""
@@ -13,7 +13,7 @@ class Watcher:
         """A new stage, of so many trials if that is known."""
 
     def trial(self, trial: Trial) -> None:
-        """Called from the thread that finished it."""
+        """A trial has been stored."""
 
     def approve(self, path: str, diff: str) -> bool:
         """Whether a fixer may make this edit to code. Unattended, the pull request is the review."""

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .repository import Difference, Entry, Repository
+from ..records.variant import Blob
+from .repository import Difference, Repository
 
 _HEADER = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 
@@ -28,19 +29,19 @@ def split(repo: Repository, base: str, tree: str) -> list[Hunk]:
 
 def join(repo: Repository, base: str, hunks: Sequence[Hunk]) -> str:
     """The tree of `base` with these hunks applied."""
-    files: dict[str, Entry | None] = {}
+    files: dict[str, Blob | None] = {}
     for file in dict.fromkeys(hunk.file for hunk in hunks):
         files[file.path] = file.new
         spans = [hunk.lines for hunk in hunks if hunk.file == file and hunk.lines]
         if spans and file.old and file.new:
-            old, new = (re.findall(rb"[^\n]*\n|[^\n]+", repo.read(each.blob) or b"") for each in (file.old, file.new))
+            old, new = (re.findall(rb"[^\n]*\n|[^\n]+", repo.read(each.sha) or b"") for each in (file.old, file.new))
             for replaced, replacement in reversed(spans):
                 old[replaced] = new[replacement]
-            files[file.path] = Entry(file.new.mode, repo.write_blob(b"".join(old)))
+            files[file.path] = Blob(file.new.mode, repo.write_blob(b"".join(old)))
     return repo.write_tree(base, files)
 
 
 def _span(start: str, length: str | None) -> slice:
     """A range of no lines is named by the line before it."""
-    first = int(start) - (length != "0")
+    first = int(start) if length == "0" else int(start) - 1
     return slice(first, first + int(length or 1))

@@ -3,35 +3,28 @@
 import contextlib
 import os
 import shutil
-import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
-
-import git
+from typing import Literal, NamedTuple
 
 from ..records.errors import KaizenError
 from ..records.patch import Change, Patch
-from .state import BUILT, PRIVATE
+from ..records.variant import Blob, Variant
+from .checkout import BUILT, PRIVATE
+from .git import GitError, find_git_dirs, run_git
 
 # The user's hooks, monitors and warnings are for their own checkout.
 _SETTINGS = (f"core.hooksPath={os.devnull}", "core.fsmonitor=false", "core.safecrlf=false", "core.quotePath=false")
-_PLAIN = [word for setting in _SETTINGS for word in ("-c", setting)]
 _DIFF = ("diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv")
-
-
-class Entry(NamedTuple):
-    """A file in a tree."""
-
-    mode: str
-    blob: str
+_FETCH_SECONDS = 3600
+_SYMLINK = "120000"
 
 
 class Difference(NamedTuple):
     path: str
-    old: Entry | None
-    new: Entry | None
+    old: Blob | None
+    new: Blob | None
 
 
 class Repository:
@@ -39,49 +32,61 @@ class Repository:
 
     def __init__(self, top: Path) -> None:
         self.top = top
-        self._git = git.Git(top)
-        try:
-            with git.Repo(top, expand_vars=False) as found:
-                self.git_dir, self.common_dir = Path(found.git_dir).resolve(), Path(found.common_dir).resolve()
-        except git.GitError:
-            raise KaizenError(f"{top} is not a git repository that can be read.") from None
+        self.git_dir, self.common_dir = find_git_dirs(top)
         self._env = _places(top, self.git_dir)
 
     def git(self, *words: str, stdin: bytes | None = None, **env: str) -> str:
         return os.fsdecode(self.git_bytes(*words, stdin=stdin, **env)).removesuffix("\n")
 
     def git_bytes(self, *words: str, stdin: bytes | None = None, **env: str) -> bytes:
-        argv = ["git", "--no-optional-locks", *_PLAIN, *words]
-        process: Any = self._git.execute(argv, as_process=True, istream=subprocess.PIPE, env=self._env | env)
-        out, err = process.proc.communicate(stdin)
-        if process.proc.returncode:
-            raise KaizenError(f"`git {words[0]}` failed in {self.top}: {os.fsdecode(err).strip()}")
-        return bytes(out)
+        return run_git(self.top, words, config=_SETTINGS, stdin=stdin, env=self._env | env)
 
-    def ask(self, *words: str) -> str | None:
-        """None where git fails, or says nothing."""
-        with contextlib.suppress(KaizenError):
+    def try_git(self, *words: str) -> str | None:
+        """Git's output, or None if it fails or prints nothing."""
+        with contextlib.suppress(GitError):
             return self.git(*words) or None
         return None
 
     def commit(self, ref: str) -> str | None:
-        return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+        return self.try_git("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+
+    def resolve(self, ref: str) -> str:
+        """Like `commit`, but raises KaizenError for an unknown ref."""
+        if commit := self.commit(ref):
+            return commit
+        message = f"There is no commit or branch {ref!r} in {self.top}."
+        if (self.common_dir / "shallow").exists():
+            message += " This clone is shallow: `git fetch --unshallow` may bring it."
+        raise KaizenError(message)
+
+    def merge_base(self, *refs: str) -> str | None:
+        return self.try_git("merge-base", *refs)
 
     def tree(self, commit: str) -> str:
         return self.git("rev-parse", f"{commit}^{{tree}}")
 
+    def tree_of(self, variant: Variant) -> str:
+        """The git tree that holds a variant's files."""
+        tree = self.tree(variant.tree) if variant.tree else self.snapshot()
+        return self.write_tree(tree, variant.files) if variant.files else tree
+
     def main_branch(self, preferred: str | None) -> str | None:
-        default = (self.ask("symbolic-ref", "--short", "refs/remotes/origin/HEAD") or "").removeprefix("origin/")
+        default = (self.try_git("symbolic-ref", "--short", "refs/remotes/origin/HEAD") or "").removeprefix("origin/")
         names = filter(None, (preferred, default, "main", "master"))
         return next((ref for name in names for ref in (name, f"origin/{name}") if self.commit(ref)), None)
 
     def fetch(self, branch: str) -> str | None:
-        """The newest commit of origin's branch, kept under a ref of our own. None if there is no origin."""
-        if not self.ask("remote", "get-url", "origin"):
+        """The newest commit of origin's branch, kept under a ref of our own. None if origin has no such branch."""
+
+        def contact_origin(*words: str) -> bytes:
+            env = self._env | {"GIT_TERMINAL_PROMPT": "0"}
+            return run_git(self.top, words, config=_SETTINGS, env=env, timeout=_FETCH_SECONDS)
+
+        if not contact_origin("ls-remote", "origin", f"refs/heads/{branch}"):
             return None
         ref = f"refs/kaizen/fetched/{branch}"
         options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--refmap=")
-        self.git("fetch", *options, "origin", f"+refs/heads/{branch}:{ref}", GIT_TERMINAL_PROMPT="0")
+        contact_origin("fetch", *options, "origin", f"+refs/heads/{branch}:{ref}")
         return self.commit(ref)
 
     def snapshot(self, leave_out: Sequence[str] = BUILT + PRIVATE) -> str:
@@ -100,10 +105,10 @@ class Repository:
         found = []
         for header, path in zip(words[:-1:2], words[1::2], strict=True):
             old_mode, new_mode, old_blob, new_blob, _ = header[1:].split()
-            entries = (
-                Entry(*entry) if int(entry[0]) else None for entry in ((old_mode, old_blob), (new_mode, new_blob))
-            )
-            found.append(Difference(path, *entries))
+            # A file that one side lacks has the mode 000000 there.
+            before = Blob(old_mode, old_blob) if int(old_mode) else None
+            after = Blob(new_mode, new_blob) if int(new_mode) else None
+            found.append(Difference(path, before, after))
         return found
 
     def diff(self, old: str, new: str, leave_out: Iterable[str] = ()) -> str:
@@ -130,29 +135,36 @@ class Repository:
 
     def read(self, name: str) -> bytes | None:
         """A blob, by its id or as `tree:path`."""
-        with contextlib.suppress(KaizenError):
+        with contextlib.suppress(GitError):
             return self.git_bytes("cat-file", "blob", name)
         return None
 
     def write_blob(self, content: bytes) -> str:
         return self.git("hash-object", "-w", "--no-filters", "--stdin", stdin=content)
 
-    def write_tree(self, base: str, files: Mapping[str, Entry | None]) -> str:
+    def write_tree(self, base: str, files: Mapping[str, Blob | None]) -> str:
         """`base` with these files put in, or taken out."""
-        gone = Entry("0", "0" * len(base))
+        gone = Blob("0", "0" * len(base))
         lines = "".join(f"{' '.join(entry or gone)}\t{path}\0" for path, entry in files.items())
         with self._spare_index() as index:
             self.git("read-tree", base, GIT_INDEX_FILE=index)
             self.git("update-index", "-z", "--index-info", stdin=os.fsencode(lines), GIT_INDEX_FILE=index)
             return self.git("write-tree", GIT_INDEX_FILE=index)
 
-    def export(self, commit: str, folder: Path) -> None:
+    def export(self, commit: str, folder: Path, wanted: Callable[[str], bool] | None = None) -> None:
+        """Write a commit's files to `folder`. With `wanted`, only the paths that it accepts, and symlinks."""
         with self._spare_index() as index:
             self.git("read-tree", commit, GIT_INDEX_FILE=index)
-            self.git("checkout-index", "--all", f"--prefix={folder}/", GIT_INDEX_FILE=index)
+            paths = ""
+            for entry in self.git("ls-files", "-z", "--stage", GIT_INDEX_FILE=index).split("\0")[:-1]:
+                header, _, path = entry.partition("\t")
+                if not wanted or wanted(path) or header.startswith(_SYMLINK):
+                    paths += f"{path}\0"
+            words = ("checkout-index", "-z", "--stdin", f"--prefix={folder}/")
+            self.git(*words, stdin=os.fsencode(paths), GIT_INDEX_FILE=index)
 
     def make_branch(self, name: str, base: str, tree: str, message: str, ours: set[str]) -> str:
-        """One commit of `tree` on `base`. Gives the branch's name, which is `name` unless a person has taken that.
+        """One commit of `tree` on `base`. Returns the branch's name: `name`, unless a person has taken that.
 
         A branch is only moved if its tip has one of the trees in `ours`, and it is not checked out.
         """
@@ -181,8 +193,8 @@ class Repository:
     def identity(self) -> dict[str, str]:
         """The user's, where git has one, since some forges refuse others."""
         name, email = (
-            self.ask("config", "user.name") or "Kaizen",
-            self.ask("config", "user.email") or "kaizen@localhost",
+            self.try_git("config", "user.name") or "Kaizen",
+            self.try_git("config", "user.email") or "kaizen@localhost",
         )
         parts = {
             f"GIT_{role}_{key}": value
@@ -198,9 +210,8 @@ class Repository:
 
 
 def create_repository(folder: Path, hashes: str = "sha1") -> Repository:
-    git.Git(folder).init(
-        quiet=True, template="", initial_branch="main", object_format=hashes, env=_places(folder, folder / ".git")
-    )
+    words = ("init", "--quiet", "--template=", "--initial-branch=main", f"--object-format={hashes}")
+    run_git(folder, words, env=_places(folder, folder / ".git"))
     return Repository(folder)
 
 

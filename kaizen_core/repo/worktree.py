@@ -1,5 +1,6 @@
 """Git worktrees for the gate's arms and for fixers."""
 
+import contextlib
 import glob
 import shutil
 from collections.abc import Sequence
@@ -7,8 +8,9 @@ from pathlib import Path
 
 from ..records.errors import KaizenError
 from . import installed
+from .checkout import BUILT
 from .repository import Repository, create_repository
-from .state import BUILT
+from .scratch import scratch_folder
 
 
 class Worktree:
@@ -35,12 +37,12 @@ class Worktree:
         """Differs from what it was once any file is added or edited."""
         return self._repo.git("status", "--porcelain", "--ignored", "--untracked-files=normal", "--ignore-submodules")
 
-    def is_withheld(self, path: Path) -> bool:
+    def lacks_ignored_file(self, path: Path) -> bool:
         """Whether a file is missing here only because git ignores it."""
         if not path.is_relative_to(self.path) or path.exists():
             return False
         original = self._origin.top / path.relative_to(self.path)
-        return original.exists() and bool(self._origin.ask("check-ignore", str(original)))
+        return original.exists() and bool(self._origin.try_git("check-ignore", str(original)))
 
     def share(self, copies: Sequence[str], root: Path, start_up: Path) -> None:
         """Bring in from the checkout what trials need and git does not hold. `copies` are globs, from `root`."""
@@ -56,10 +58,13 @@ class Worktree:
             for source in (root / name for name in names):
                 _copy(source, self.path / source.relative_to(top))
 
-    def stand_alone(self) -> None:
+    def detach_from_repository(self) -> None:
         """Give it a repository of its own, so that a coding agent's git commands cannot reach the user's."""
         own = self.path / ".git"
-        shutil.rmtree(own) if own.is_dir() and not own.is_symlink() else own.unlink(missing_ok=True)
+        if own.is_dir() and not own.is_symlink():
+            shutil.rmtree(own)
+        else:
+            own.unlink(missing_ok=True)
         private = create_repository(self.path, self._origin.git("rev-parse", "--show-object-format"))
         # It borrows objects, so that nothing is stored again.
         (own / "objects/info/alternates").write_bytes(bytes(self._origin.common_dir / "objects"))
@@ -81,7 +86,7 @@ class Worktree:
             file.relative_to(top) for each in packages for end in ("py", "so") for file in (top / each).glob(f"*.{end}")
         )
         for path in modules:
-            if self.is_withheld(self.path / path):
+            if self.lacks_ignored_file(self.path / path):
                 shutil.copy2(top / path, self.path / path)
                 self._linked.append(path)
 
@@ -95,6 +100,27 @@ class Worktree:
                     shutil.rmtree(self.path / name)
                     Repository(self._origin.top / name).export(commit, self.path / name)
                     self._submodules[name] = commit
+
+
+class Worktrees:
+    """Worktrees by name, each made when it is first needed. `close` removes them all."""
+
+    def __init__(self, repo: Repository) -> None:
+        self.repo = repo
+        self._cleanup = contextlib.ExitStack()
+        self.folder = self._cleanup.enter_context(scratch_folder(repo.top, repo.common_dir))
+        self._by_name: dict[str, Worktree] = {}
+
+    def get(self, name: str, commit: str | None) -> Worktree:
+        """A new worktree has `commit` as its HEAD, if the repository has it."""
+        if name not in self._by_name:
+            head = self.repo.commit(commit or "HEAD") or "HEAD"
+            # Numbered, so that a path does not tell an agent which arm it is in.
+            self._by_name[name] = Worktree(self.repo, self.folder, str(len(self._by_name)), head)
+        return self._by_name[name]
+
+    def close(self) -> None:
+        self._cleanup.close()
 
 
 def _copy(source: Path, target: Path) -> None:

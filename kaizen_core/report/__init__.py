@@ -1,1 +1,43 @@
-"""Turns results into a `Report`, and renders that for a terminal, as Markdown or as JSON."""
+"""Each command's result as a `Report`, and the forms that a report is printed in."""
+
+from ..records.report import Report
+from ..records.results import RunResult
+from .comparison import comparison_report
+from .fix import fix_report
+from .json_output import as_json
+from .markdown import escape as escape_markdown
+from .markdown import markdown as as_markdown
+from .run import run_report
+from .trial import trial_report
+from .verdict import evaluation_report, limits, sentence, two_by_two
+
+__all__ = [
+    "as_json",
+    "as_junit",
+    "as_markdown",
+    "comparison_report",
+    "escape_markdown",
+    "evaluation_report",
+    "fix_report",
+    "limits",
+    "print_to_terminal",
+    "run_report",
+    "sentence",
+    "trial_report",
+    "two_by_two",
+]
+
+
+# These two load their libraries only when they are used.
+
+
+def as_junit(result: RunResult) -> bytes:
+    from .junit import junit
+
+    return junit(result)
+
+
+def print_to_terminal(report: Report) -> None:
+    from .terminal import show
+
+    show(report)

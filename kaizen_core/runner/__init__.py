@@ -1,6 +1,6 @@
 """Cases times trials: concurrency, order, hooks and grading."""
 
 from .jobs import Job
-from .runner import Runner, Stamp
+from .runner import Provenance, TrialRunner
 
-__all__ = ["Job", "Runner", "Stamp"]
+__all__ = ["Job", "Provenance", "TrialRunner"]

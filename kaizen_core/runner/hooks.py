@@ -40,7 +40,7 @@ class HookRunner:
             raise Outage(f"The cases ran, but {problem}")
 
     def around(self, own: Hooks | None, trial: Callable[[], Trace]) -> Trace:
-        """The hooks that follow a trial run whatever became of it."""
+        """The hooks that follow a trial run however it ended."""
         if not own and not self._shared.reset:
             return trial()
         with self._busy:
@@ -48,7 +48,7 @@ class HookRunner:
                 trace = Trace(error=problem) if (problem := self._run(own, "setup")) else trial()
             finally:
                 problems = [self._run(own, "reset"), self._run(own, "teardown"), self._run(self._shared, "reset")]
-        # A state that was not put back spoils what follows, so it must not pass unseen.
+        # State that was not reset affects later trials, so this one must not pass.
         problem = next(filter(None, problems), None)
         return replace(trace, error=problem) if problem and not (trace.fault or trace.error) else trace
 
@@ -59,7 +59,7 @@ class HookRunner:
             self._processes.close()
 
     def _run(self, hooks: Hooks | None, name: str) -> str | None:
-        """What went wrong, if anything."""
+        """Run one hook, and return what went wrong, if anything."""
         if not hooks or not (command := getattr(hooks, name)):
             return None
         if (problem := self._execute(name, command)) and not hooks.required:

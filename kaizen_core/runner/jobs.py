@@ -1,69 +1,93 @@
-"""Jobs, and how they are put together to be run."""
+"""Jobs, and the order and groups in which they run."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..records.agent import Agent
-from ..records.base import replace
-from ..records.suite import Case, Hooks, Suite
-from ..records.trial import Trace
+from ..records.base import Arm, replace
+from ..records.suite import Case, Hooks, RunnerTest, Suite
+from ..records.trial import Purpose, Trace
 from ..targets import kind_of
 
-_SHORTEST_ROW, _LONGEST_ROW = 8, 128
+_SMALLEST_BATCH, _LARGEST_BATCH = 8, 128
 
 
 class Job(NamedTuple):
+    """One trial to run. Its trial records the fields from `repeat` to `baseline_key`."""
+
     case: Case
     repeat: int = 0
     retry: bool = False
+    purpose: Purpose = "run"
+    arm: Arm | None = None
+    """With an arm, the trial is independent of all others: it gets a new process, and no cached verdict."""
+    evaluation_id: str | None = None
+    baseline_key: str | None = None
+    after_earlier: bool = False
+    """The case relies on what the jobs before it leave behind, although it has no `depends_on`."""
 
 
-def lanes(jobs: Sequence[Job], suite: Suite) -> tuple[list[Job], list[Job]]:
-    """The jobs that can run at once; and those that share files or state, and so run one at a time and in order."""
-    needed = {name for job in jobs for name in job.case.depends_on}
+class Schedule(NamedTuple):
+    parallel: list[Job]
+    serial: list[Job]
+    """Jobs that share files or state. They run afterwards, one at a time and in order."""
+
+
+def is_chain(jobs: Sequence[Job]) -> bool:
+    """Whether these jobs of an arm rely on what earlier ones leave in memory, and so must share processes."""
+    return any(job.arm and (job.after_earlier or job.case.depends_on) for job in jobs)
+
+
+def schedule(jobs: Sequence[Job], suite: Suite) -> Schedule:
+    dependencies = {name for job in jobs for name in job.case.depends_on}
     parallel = suite.settings.parallel
-    all_alone = bool(suite.hooks.reset) or (suite.hooks != Hooks() if parallel is None else not parallel)
-    found: tuple[list[Job], list[Job]] = ([], [])
-    for job in _batched(jobs) if any(job.case.tests for job in jobs) else jobs:
+    all_serial = suite.hooks.reset or parallel is False or (parallel is None and suite.hooks != Hooks())
+    found = Schedule([], [])
+    for job in _join_tests(jobs):
         case = job.case
-        shares = case.hooks or case.depends_on or case.adapter or case.id in needed or (case.command and not parallel)
-        found[all_alone or bool(shares)].append(job)
+        shares_state = case.hooks or case.depends_on or case.id in dependencies or case.adapter
+        if all_serial or shares_state or (case.command and not parallel):
+            found.serial.append(job)
+        else:
+            found.parallel.append(job)
     return found
 
 
-def rows(jobs: list[Job], width: int) -> list[list[Job]]:
-    """Neighbouring jobs that one Python worker can be given at once. A small suite has none."""
+def batches(jobs: list[Job], workers: int) -> list[list[Job]]:
+    """Runs of neighbouring jobs that one Python worker can be given at once. A small suite has none."""
 
     def kind(job: Job) -> tuple[Agent | None, float | None] | None:
         case, expect = job.case, job.case.expect
         graded_at_once = not (expect.function or expect.checks or expect.evaluation_targets or expect.needs_judge)
         return (case.agent, case.timeout) if graded_at_once and not (case.turns or case.skip) else None
 
-    length = min(_LONGEST_ROW, len(jobs) // (4 * width))
-    if length < _SHORTEST_ROW:
+    size = min(_LARGEST_BATCH, len(jobs) // (4 * workers))
+    if size < _SMALLEST_BATCH:
         return []
     alike = (list(group) for key, group in itertools.groupby(jobs, kind) if key)
     python = (group for group in alike if len(group) > 1 and kind_of(group[0].case) == "python")
-    return [group[start : start + length] for group in python for start in range(0, len(group), length)]
+    return [group[start : start + size] for group in python for start in range(0, len(group), size)]
 
 
-def _batched(jobs: Sequence[Job]) -> list[Job]:
-    """The tests of one command run together, in one job."""
-    batches: dict[tuple[str, int], Job] = {}
+def _join_tests(jobs: Sequence[Job]) -> Sequence[Job]:
+    """Join the tests of one command into one job. A job for the whole command takes their place."""
+    if not any(isinstance(job.case, RunnerTest) for job in jobs):
+        return jobs
+    by_command: dict[tuple[str, int], list[Job]] = defaultdict(list)
     for job in jobs:
-        case = job.case
-        key = (case.parent, job.repeat)
-        if key not in batches:
-            batches[key] = job._replace(case=replace(case, id=case.parent, tests=[*case.tests])) if case.tests else job
-        elif not case.tests:
-            batches[key] = job
-        elif batches[key].case.tests:
-            batches[key].case.tests.extend(case.tests)
-    return list(batches.values())
+        by_command[job.case.key.parent, job.repeat].append(job)
+    joined = []
+    for group in by_command.values():
+        job = next((job for job in group if not isinstance(job.case, RunnerTest)), group[0])
+        if isinstance(job.case, RunnerTest):
+            job = job._replace(case=job.case.with_siblings([each.case.tests[0] for each in group]))
+        joined.append(job)
+    return joined
 
 
-def split(case: Case, trace: Trace, *, whole: bool) -> Iterator[tuple[Case, Trace]]:
+def split_tests(case: Case, trace: Trace, *, whole: bool) -> Iterator[tuple[Case, Trace]]:
     """One trace for each test. The command itself counts only if it has more to say, or for `whole`."""
     if trace.tests is None and not case.tests:
         yield case, trace

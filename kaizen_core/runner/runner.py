@@ -1,7 +1,7 @@
-"""Runs jobs in one workspace, and hands on each trial as it finishes."""
+"""Runs jobs in one workspace, and yields each trial as it finishes."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -10,17 +10,17 @@ import msgspec
 
 from ..checks import Grader
 from ..records.agent import Agent
-from ..records.base import Arm, Record, as_text
+from ..records.base import Record, as_text
 from ..records.errors import Outage
 from ..records.protocols import Target, Workspace
 from ..records.suite import Case, Suite
-from ..records.trial import Trace, Trial
+from ..records.trial import DEFAULT_VARIANT, Trace, Trial
 from ..redact import redact
 from ..targets import open_target
 from ..targets.python import PythonAgent
 from .hooks import HookRunner
-from .jobs import Job, lanes, rows, split
-from .pool import each
+from .jobs import Job, batches, schedule, split_tests
+from .threads import stream
 
 MAX_REASON = 4000
 # While the judge is slow or still loading, agents may run this many times `max_workers` trials ahead of it.
@@ -28,34 +28,34 @@ _BACKLOG = 4
 _DETAIL = ("messages", "variables", "turns", "fault", "error", "skipped")
 
 
-class Stamp(Record, frozen=True):
+class Provenance(Record, frozen=True):
     """What every trial of a runner records of the code that it ran."""
 
     commit: str | None = None
     dirty: bool = False
     prompt_hash: str | None = None
-    arm: Arm | None = None
+    variant: str = DEFAULT_VARIANT
 
 
 def shown_input(case: Case) -> str:
     return "" if (given := case.given) is None else redact(as_text(given))
 
 
-class Runner:
+class TrialRunner:
     """`graders` is where the project's check functions are taken from, and `cache` holds the judge's verdicts."""
 
     def __init__(
         self,
         suite: Suite,
         workspace: Workspace,
-        stamp: Stamp,
+        provenance: Provenance,
         *,
         graders: Workspace | None = None,
         cache: Path | None = None,
     ) -> None:
         self.suite = suite
         self.workspace = workspace
-        self.stamp = stamp
+        self.provenance = provenance
         graders = graders or workspace
         self._functions = PythonAgent(_functions_agent(suite), graders)
         self._grader = Grader(suite.model, graders.env, graders.root, self._call, cache)
@@ -65,37 +65,38 @@ class Runner:
         self._judge_slots = threading.Semaphore(suite.settings.max_workers)
         self._closed = False
 
-    def __enter__(self) -> "Runner":
+    def __enter__(self) -> "TrialRunner":
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def run(self, jobs: Sequence[Job], sink: Callable[[Trial], None], go_on: Callable[[], bool] | None = None) -> None:
-        """Once `go_on` is false no trial starts, and those under way finish. An exception closes the runner."""
+    def run(self, jobs: Sequence[Job], may_start: Callable[[], bool] | None = None) -> Generator[Trial, None, None]:
+        """Once `may_start` is false no trial starts, and those under way finish. Stopping early closes the runner."""
         if not jobs:
             return
         self._grader.prepare([job.case for job in jobs if not job.case.skip])
-        together, alone = lanes(jobs, self.suite)
-        width = self.suite.settings.max_workers
+        parallel, serial = schedule(jobs, self.suite)
+        workers = self.suite.settings.max_workers
         hooks = HookRunner(self.workspace, self.suite.hooks)
-        erred: set[tuple[str, int]] = set()
+        errors: set[tuple[str, int]] = set()
 
-        def work(job: Job) -> None:
-            if not go_on or go_on():
-                blocked = next((name for name in job.case.depends_on if (name, job.repeat) in erred), None)
-                for trial in self._trials(job, hooks, blocked):
-                    if trial.status == "error":
-                        erred.add((trial.case_id, trial.repeat))
-                    self._hand_on([trial], sink)
+        def run_job(job: Job) -> Iterator[list[Trial]]:
+            if may_start and not may_start():
+                return
+            blocked_by = next((name for name in job.case.depends_on if (name, job.repeat) in errors), None)
+            trials = self._run_job(job, hooks, blocked_by)
+            errors.update((trial.case_id, trial.repeat) for trial in trials if trial.status == "error")
+            if not self._closed:  # Or a trial that we killed would count as the agent's crash.
+                yield trials
 
         with hooks:
             try:
-                if not (go_on or self.workspace.fresh):
-                    together = self._run_rows(together, sink)
-                judged = not go_on and any(job.case.expect.needs_judge for job in together)
-                each(together, work, width * (_BACKLOG if judged else 1))
-                each(alone, work, 1)
+                if not (may_start or self.workspace.fresh):
+                    parallel = yield from self._run_batches(parallel)
+                judged = not may_start and any(job.case.expect.needs_judge for job in parallel)
+                yield from stream(parallel, run_job, workers * _BACKLOG if judged else workers)
+                yield from stream(serial, run_job, 1)
             except BaseException:
                 self._stop_targets()
                 raise
@@ -110,7 +111,7 @@ class Runner:
             reason=grade.reason if len(grade.reason) <= MAX_REASON else redact(grade.reason)[:MAX_REASON],
             repeat=job.repeat,
             retry=job.retry,
-            arm=self.stamp.arm,
+            arm=job.arm,
             name=case.name,
             tags=case.tags,
             input=shown_input(case),
@@ -124,11 +125,16 @@ class Runner:
             usage=trace.usage + grade.usage,
             seconds=trace.seconds,
             started_at=started,
-            commit=self.stamp.commit,
-            dirty=self.stamp.dirty,
+            commit=self.provenance.commit,
+            dirty=self.provenance.dirty,
             case_hash=case.hash,
-            prompt_hash=self.stamp.prompt_hash,
+            prompt_hash=self.provenance.prompt_hash,
             tools_hash=trace.tools_hash,
+            test=case.key.test,
+            variant=self.provenance.variant,
+            purpose=job.purpose,
+            evaluation_id=job.evaluation_id,
+            baseline_key=job.baseline_key,
         )
 
     def close(self) -> None:
@@ -142,31 +148,27 @@ class Runner:
         for target in (*targets.values(), self._functions):
             target.close()
 
-    def _hand_on(self, trials: Iterable[Trial], sink: Callable[[Trial], None]) -> None:
-        with self._lock:
-            if not self._closed:  # Or a trial that we killed would count as the agent's crash.
-                for trial in trials:
-                    sink(trial)
-
-    def _run_rows(self, jobs: list[Job], sink: Callable[[Trial], None]) -> list[Job]:
-        """Run a large suite's quick Python cases many to a request, and give back the jobs that are left."""
+    def _run_batches(self, jobs: list[Job]) -> Generator[Trial, None, list[Job]]:
+        """Run a large suite's quick Python cases many to a request, and return the jobs that are left."""
         done: set[int] = set()
 
-        def work(row: list[Job]) -> None:
-            case, waiting = row[0].case, iter(row)
+        def run_batch(batch: list[Job]) -> Iterator[list[Trial]]:
+            case, waiting = batch[0].case, iter(batch)
             target = self._target(case)
             assert isinstance(target, PythonAgent)
             started = datetime.now(UTC)
-            for traces in target.run_in_a_row([job.case for job in row], case.timeout or self.suite.settings.timeout):
+            for traces in target.run_in_a_row([job.case for job in batch], case.timeout or self.suite.settings.timeout):
                 answered = list(zip(traces, waiting, strict=False))
                 done.update(id(job) for _, job in answered)
-                self._hand_on((self.grade(job, trace, started) for trace, job in answered), sink)
+                if not self._closed:
+                    yield [self.grade(job, trace, started) for trace, job in answered]
 
-        width = self.suite.settings.max_workers
-        each(rows(jobs, width), work, width)
+        workers = self.suite.settings.max_workers
+        yield from stream(batches(jobs, workers), run_batch, workers)
         return [job for job in jobs if id(job) not in done]
 
-    def _trials(self, job: Job, hooks: HookRunner, blocked_by: str | None) -> Iterator[Trial]:
+    def _run_job(self, job: Job, hooks: HookRunner, blocked_by: str | None) -> list[Trial]:
+        """One trial, or one for each test of a runner's command."""
         case = job.case
         with self._agent_slots:
             started = datetime.now(UTC)
@@ -177,10 +179,9 @@ class Runner:
             else:
                 timeout = case.timeout or self.suite.settings.timeout
                 trace = hooks.around(case.hooks, lambda: self._target(case).run(case, timeout))
-        for part, its_trace in split(case, trace, whole=job.retry or self.stamp.arm is not None):
-            with self._judge_slots:
-                trial = self.grade(Job(part, job.repeat, job.retry), its_trace, started)
-            yield trial
+        parts = split_tests(case, trace, whole=job.retry or job.arm is not None)
+        with self._judge_slots:
+            return [self.grade(job._replace(case=part), its_trace, started) for part, its_trace in parts]
 
     def _target(self, case: Case) -> Target:
         key = msgspec.json.encode((case.agent, bool(case.adapter)))

@@ -26,16 +26,23 @@ _SEED = str(int(time.time() // 86400))
 def load_env(suite: Suite, top: Path) -> dict[str, str]:
     """The real environment over the project's `.env` files, of which the nearest to the suite wins."""
     env: dict[str, str] = {}
-    for folder in _env_folders(suite, top):
-        # An agent may load the others itself, so their secrets are hidden too.
-        for file in sorted(set(folder.glob(".env.*")) - {folder / name for name in (*_ENV_FILES, *_EXAMPLES)}):
-            with contextlib.suppress(KaizenError):
-                learn(_read(file))
-        for name in _ENV_FILES:
-            learn(values := _read(folder / name))
+    for file, values in read_env_files(suite, top).items():
+        learn(values)
+        if file.name in _ENV_FILES:
             env |= values
     learn(os.environ)
     return env | dict(os.environ)
+
+
+def read_env_files(suite: Suite, top: Path) -> dict[Path, dict[str, str]]:
+    """The files that Kaizen loads, in that order, and the other `.env.*` files, which an agent may load itself."""
+    found = {}
+    for folder in _env_folders(suite, top):
+        for file in sorted(set(folder.glob(".env.*")) - {folder / name for name in (*_ENV_FILES, *_EXAMPLES)}):
+            with contextlib.suppress(KaizenError):
+                found[file] = _read(file)
+        found |= {folder / name: _read(folder / name) for name in _ENV_FILES}
+    return found
 
 
 def tree_env(suite: Suite, top: Path, tree: Path, env: Mapping[str, str]) -> dict[str, str]:
@@ -70,6 +77,11 @@ def without_forge_tokens(env: Mapping[str, str]) -> dict[str, str]:
 
 def without_secrets(env: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in env.items() if not is_secret(name, value) and name != "SSH_AUTH_SOCK"}
+
+
+def without_prefect(env: Mapping[str, str]) -> dict[str, str]:
+    """With the variables of a flow's process, an agent or a fixer could read every Secret block."""
+    return {name: value for name, value in env.items() if not name.startswith("PREFECT_")}
 
 
 def in_checkout(suite: Suite, top: Path, env: Mapping[str, str]) -> Workspace:

@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from ..records.suite import Case, Gate
-from .schema import LINES
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 NO_ROTATION = "SELECT '' AS case_id, 0 AS turn, 0 AS waited WHERE false"
 NO_DURATIONS = "SELECT '' AS case_id, 0.0 AS seconds WHERE false"
-ROTATION = f"SELECT case_id, seq // {LINES} AS turn, waited FROM coverage"
+ROTATION = "SELECT case_id, tick AS turn, waited FROM rotation"
 DURATIONS = """
     SELECT case_id, arg_max(seconds, seq) AS seconds FROM records
     WHERE status IN ('pass', 'fail') AND arm IS DISTINCT FROM 'candidate' GROUP BY case_id"""

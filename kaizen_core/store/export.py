@@ -15,13 +15,13 @@ from ..records.base import as_text
 from ..records.errors import KaizenError, suggest
 from . import sql as guarded
 from .engine import ROW_GROUP, Connection
-from .session import Session
+from .reader import Reader
 
 FORMATS = ("csv", "json", "parquet")
 Target = Path | str | IO[bytes]
 
 
-def export(session: Session, sql: str, target: Target, format: str) -> None:
+def export(reader: Reader, sql: str, target: Target, format: str) -> None:
     """The result is drafted first, so a query that fails leaves the target as it was."""
     if format not in FORMATS:
         raise KaizenError(f"Unknown format {format!r}. {suggest(format, FORMATS)}")
@@ -29,7 +29,7 @@ def export(session: Session, sql: str, target: Target, format: str) -> None:
     try:
         with tempfile.TemporaryDirectory(prefix="kaizen-export-") as folder:
             draft = Path(folder) / "result"
-            guarded.run(session, sql, lambda con: write(con, sql, draft), draft)
+            guarded.run(reader, sql, lambda con: write(con, sql, draft), draft)
             with draft.open("rb") as source, _opened(target) as stream:
                 shutil.copyfileobj(source, stream)
     except BrokenPipeError:

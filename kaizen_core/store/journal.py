@@ -2,7 +2,7 @@
 
 import fcntl
 import os
-import re
+import shutil
 import threading
 from datetime import datetime
 from pathlib import Path
@@ -16,17 +16,16 @@ from ..records.patch import Event, Fix
 from ..records.trial import Run, Trial
 from ..records.verdict import Evaluation
 from ..redact import redacted
-from .layout import File, Layout, flock
-from .schema import FORMAT, LINES, check_format
+from .layout import Layout, is_being_written
+from .schema import FORMAT
 
 MAX_RECORD = 1 << 30
-_FORMAT = re.compile(rb'\{"format":(\d+)')
 
 Split = Literal["treatment", "control", "sweep", "waiting"]
 
 
 class Coverage(Record, frozen=True):
-    """Whether one evaluation looked at one case."""
+    """Whether one evaluation ran one case."""
 
     case_id: str
     tags: list[str]
@@ -35,9 +34,8 @@ class Coverage(Record, frozen=True):
 
 
 class Extent(NamedTuple):
-    lines: int
-    """Complete ones."""
-    longest: int
+    complete_lines: int
+    longest_line: int
 
 
 class _Head(msgspec.Struct):
@@ -46,21 +44,23 @@ class _Head(msgspec.Struct):
 
 
 class Journal:
-    """Made while the layout is `writing`, and locked for as long as it is open."""
+    """Create it while the layout is `writing`. It stays locked for as long as it is open."""
 
-    def __init__(self, layout: Layout, run_id: str) -> None:
+    def __init__(self, layout: Layout, run_id: str, config: str | None) -> None:
         layout.create()
-        file = layout.next_journal()
+        file = layout.new_journal()
+        self.path = file.path
         self._layout = layout
-        self._file = file.path.open("xb", buffering=0)
+        self._file = file.path.open("x+b", buffering=0)
         fcntl.flock(self._file, fcntl.LOCK_EX)
         self._run_id = msgspec.json.encode(run_id)
-        self._seq = file.first * LINES
+        self._config = msgspec.json.encode(config)
+        self._seq = file.journal
         self._size = 0
         self._lock = threading.Lock()
 
     def add(self, record: Trial | Run | Evaluation | Fix | Event | Coverage) -> None:
-        """Once this returns, the record is visible to readers and outlives a kill. Thread-safe.
+        """Append a record. Once this returns, readers see it and it survives a kill. Thread-safe.
 
         Records belong to the last `Run` added, so one journal can take many imported runs.
         """
@@ -76,9 +76,16 @@ class Journal:
                 self._run_id = msgspec.json.encode(record.run_id)
             self._seq += 1
             self._append(
-                b'{"format":%d,"record":"%b","seq":%d,"bytes":%d,"run_id":%b,%b\n'
-                % (FORMAT, kind, self._seq, len(encoded), self._run_id, fields)
+                b'{"format":%d,"record":"%b","seq":%d,"bytes":%d,"config":%b,"run_id":%b,%b\n'
+                % (FORMAT, kind, self._seq, len(encoded), self._config, self._run_id, fields)
             )
+
+    def restore(self) -> None:
+        """Write the journal again from the open file, after its folder was deleted. Call this while `writing`."""
+        self._layout.create()
+        with self._lock, self.path.open("xb") as copy:
+            self._file.seek(0)
+            shutil.copyfileobj(self._file, copy)
 
     def close(self) -> None:
         with self._lock:
@@ -91,25 +98,16 @@ class Journal:
             while written < len(line):
                 written += os.pwrite(self._file.fileno(), line[written:], self._size + written)
         except OSError as problem:
-            raise self._layout.fault(problem) from problem
+            raise self._layout.error(problem) from problem
         self._size += written
 
 
-def is_open(file: File) -> bool:
-    """Whether a living process is writing this journal."""
-    try:
-        with flock(file.path, fcntl.LOCK_SH | fcntl.LOCK_NB):
-            return False
-    except BlockingIOError:
-        return True
-
-
 def live_runs(layout: Layout) -> set[str]:
-    """Call this while `reading` or `writing`."""
+    """The runs that a living process is writing. Call this while `reading` or `writing`."""
     found = set()
-    for file in layout.listing().current:
-        if file.is_journal and is_open(file):
-            with file.path.open("rb") as lines:
+    for path in layout.paths():
+        if path.suffix == ".jsonl" and is_being_written(path):
+            with path.open("rb") as lines:
                 first = lines.readline()
             if first.endswith(b"\n") and (head := msgspec.json.decode(first, type=_Head)).record == "run":
                 found.add(head.run_id)
@@ -117,12 +115,9 @@ def live_runs(layout: Layout) -> set[str]:
 
 
 def measure(path: Path) -> Extent:
-    """Refuses a journal of a newer format."""
-    count = longest = 0
+    complete = longest = 0
     with path.open("rb") as lines:
         for line in lines:
-            if not count and (stated := _FORMAT.match(line)):
-                check_format(int(stated[1]), path)
-            count += line.endswith(b"\n")
+            complete += line.endswith(b"\n")
             longest = max(longest, len(line))
-    return Extent(count, longest)
+    return Extent(complete, longest)

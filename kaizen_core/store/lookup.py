@@ -1,36 +1,33 @@
 """Queries that give records back."""
 
 import itertools
-from collections.abc import Iterator
-from datetime import datetime
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
-from ..records.trial import History, Outcome, Trial, Usage
-from .schema import LINES
+from ..records.standing import RECENT, Result
+from ..records.trial import History, Outcome, Run, StoredTrial, Trial, Usage
 
 if TYPE_CHECKING:
-    from .session import Params, Session
+    from .reader import Params, Reader
 
 T = TypeVar("T")
 
-RECENT = 20
-"""A case's history is this many of its latest trials."""
-_NEAR = 200
+HISTORY_TICKS = 200
 """History reaches back this many journals, about one a run, so that it costs the same in a store of any size."""
 _BATCH_BYTES = 16 << 20
 _OUTCOME = ", ".join(Outcome.__struct_fields__)
 _TRIAL = ", ".join(Trial.__struct_fields__)
 
 
-class StoredTrial(NamedTuple):
-    run_id: str
-    trial: Trial
+_IS_HISTORY = "status IN ('pass', 'fail') AND arm IS DISTINCT FROM 'candidate' AND purpose <> 'rescore'"
 
 
-def decoded(session: "Session", kind: type[T], sql: str, params: "Params" = ()) -> list[T]:
-    return [msgspec.json.decode(data, type=kind) for (data,) in session.rows(sql, params)]
+def decoded(reader: "Reader", kind: type[T], sql: str, params: "Params" = ()) -> list[T]:
+    return [msgspec.json.decode(data, type=kind) for (data,) in reader.rows(sql, params)]
 
 
 def matching(**wanted: Any) -> tuple[str, dict[str, Any]]:
@@ -39,61 +36,88 @@ def matching(**wanted: Any) -> tuple[str, dict[str, Any]]:
     return " AND ".join(["true", *(f"{name} = ${name}" for name in given)]), given
 
 
-def outcomes(session: "Session", run_id: str) -> list[Outcome]:
+def outcomes(reader: "Reader", run_id: str) -> list[Outcome]:
     sql = f"SELECT {_OUTCOME} FROM trials WHERE run_id = ? AND arm IS NULL ORDER BY seq"
-    return list(itertools.starmap(Outcome, session.rows(sql, [run_id])))
+    return list(itertools.starmap(Outcome, reader.rows(sql, [run_id])))
 
 
-def measured(session: "Session", commit: str) -> list[Outcome]:
+def measured(reader: "Reader", commit: str) -> list[Outcome]:
     sql = f"""
         WITH seen AS (
             SELECT {_OUTCOME}, run_id, seq FROM trials
-            WHERE commit = ? AND NOT dirty AND arm IS NULL
-                AND run_id IN (
-                    -- A few tests of a runner are not that command's baseline.
-                    SELECT run_id FROM run_records
-                    WHERE kind IN ('run', 'baseline') AND only_ids::VARCHAR NOT LIKE '%::%'
-                )
+            WHERE commit = ? AND NOT dirty AND baseline_key IS NOT NULL
         )
         SELECT {_OUTCOME} FROM seen
         SEMI JOIN (
-            SELECT case_id, case_hash,
+            SELECT case_id, case_hash, baseline_key,
                 coalesce(arg_max(run_id, seq) FILTER (status <> 'error'), arg_max(run_id, seq)) AS run_id
             FROM seen GROUP BY ALL
-        ) USING (case_id, case_hash, run_id)
+        ) USING (case_id, case_hash, baseline_key, run_id)
         ORDER BY seq"""
-    return list(itertools.starmap(Outcome, session.rows(sql, [commit])))
+    return list(itertools.starmap(Outcome, reader.rows(sql, [commit])))
 
 
-def history(session: "Session") -> dict[tuple[str, str], History]:
-    since = max(0, max((file.last for file in session.files), default=0) - _NEAR) * LINES
+def history(reader: "Reader") -> dict[tuple[str, str], History]:
     sql = f"""
         SELECT case_id, case_hash, list_sum(recent), len(recent) FROM (
             SELECT case_id, case_hash, arg_max((status = 'pass')::INTEGER, seq, {RECENT}) AS recent FROM records
-            WHERE status IN ('pass', 'fail') AND NOT dirty AND arm IS DISTINCT FROM 'candidate'
-                AND seq > {since} AND run_id NOT IN (
-                    SELECT run_id FROM records WHERE record = 'run' AND seq > {since} AND (data ->> 'kind') = 'rescore'
-                )
+            WHERE {_IS_HISTORY} AND NOT dirty AND tick >= ?
             GROUP BY ALL
         )"""
-    return {(case_id, case_hash): History(passes, trials) for case_id, case_hash, passes, trials in session.rows(sql)}
+    rows = reader.rows(sql, [reader.newest_tick - HISTORY_TICKS])
+    return {(case_id, case_hash): History(passes, trials) for case_id, case_hash, passes, trials in rows}
+
+
+def recent_results(
+    reader: "Reader", case_ids: Collection[str], run_id: str | None
+) -> dict[tuple[str, str], list[Result]]:
+    sql = f"""
+        SELECT case_id, case_hash, status = 'pass', if(dirty OR commit IS NULL, run_id, commit) FROM records
+        WHERE {_IS_HISTORY} AND (NOT dirty OR run_id = $run_id) AND tick >= $since
+            AND case_id IN (SELECT unnest(from_json($case_ids, '["VARCHAR"]')))
+        QUALIFY row_number() OVER (PARTITION BY case_id, case_hash ORDER BY seq DESC) <= {RECENT} OR run_id = $run_id
+        ORDER BY seq"""
+    since, encoded = reader.newest_tick - HISTORY_TICKS, msgspec.json.encode(list(case_ids)).decode()
+    results = defaultdict(list)
+    for case_id, case_hash, passed, code in reader.rows(sql, {"run_id": run_id, "since": since, "case_ids": encoded}):
+        results[case_id, case_hash].append(Result(passed, code))
+    return results
+
+
+def runs(reader: "Reader", limit: int | None = None) -> list[Run]:
+    return decoded(reader, Run, "SELECT data FROM run_records ORDER BY position DESC LIMIT ?", [limit])
+
+
+def runs_with_results(reader: "Reader") -> list[Run]:
+    sql = """
+        SELECT data FROM run_records
+        WHERE kind NOT IN ('evaluate', 'fix') AND (kind <> 'rescore' OR finished_at IS NOT NULL)
+            AND run_id IN (SELECT run_id FROM records WHERE record = 'trial')
+        ORDER BY position DESC"""
+    return decoded(reader, Run, sql)
+
+
+def tests_seen(reader: "Reader") -> list[Outcome]:
+    columns = ", ".join(f"arg_max({name}, seq)" for name in Outcome.__struct_fields__)
+    sql = f"SELECT {columns} FROM records WHERE test IS NOT NULL GROUP BY case_id ORDER BY min(seq)"
+    return list(itertools.starmap(Outcome, reader.rows(sql)))
 
 
 def trials(
-    session: "Session", where: str, params: dict[str, Any], *, newest_first: bool, limit: int | None = None
+    reader: "Reader", where: str, params: dict[str, Any], *, newest_first: bool, limit: int | None = None
 ) -> Iterator[StoredTrial]:
     """Sorting whole trials would hold them all in memory, so only their keys are sorted."""
     order = f"ORDER BY seq {'DESC' if newest_first else ''}"
-    keys = session.rows(f"SELECT seq, bytes FROM trials WHERE {where} {order} LIMIT $n", {**params, "n": limit})
+    keys = reader.rows(f"SELECT seq, bytes FROM trials WHERE {where} {order} LIMIT $n", {**params, "n": limit})
     sql = f"SELECT run_id, {_TRIAL} FROM trials WHERE {where} AND seq BETWEEN $low AND $high {order}"
     for batch in _batches(keys):
-        for row in session.dicts(sql, {**params, "low": min(batch), "high": max(batch)}):
+        for row in reader.dicts(sql, {**params, "low": min(batch), "high": max(batch)}):
             for call in row["tool_calls"] or ():
                 call["arguments"] = call["arguments"] and msgspec.json.decode(call["arguments"])
             yield StoredTrial(row.pop("run_id"), msgspec.convert(row, Trial))
 
 
-def usage(session: "Session", run_id: str) -> list[Usage]:
+def usage(reader: "Reader", run_id: str) -> list[Usage]:
     # From `records`, since an error that was retried was still paid for.
     sql = """
         SELECT u.role, u.model, sum(u.input_tokens), sum(u.output_tokens),
@@ -107,16 +131,18 @@ def usage(session: "Session", run_id: str) -> list[Usage]:
             }]')) FROM fixes WHERE run_id = $run_id
         )
         GROUP BY ALL ORDER BY ALL"""
-    return list(itertools.starmap(Usage, session.rows(sql, {"run_id": run_id})))
+    return list(itertools.starmap(Usage, reader.rows(sql, {"run_id": run_id})))
 
 
-def old_runs(session: "Session", before: datetime | None, keep: int) -> list[str]:
-    """Without the runs that are still in a journal."""
-    sql = f"""
-        SELECT run_id FROM (FROM run_records ORDER BY started_at DESC, seq DESC OFFSET ?)
-        WHERE coalesce(started_at < ?::TIMESTAMPTZ, true) AND NOT list_contains(?::BIGINT[], seq // {LINES})"""
-    journals = [file.first for file in session.files if file.is_journal]
-    return [run_id for (run_id,) in session.rows(sql, [keep, before and before.astimezone(), journals])]
+def old_runs(reader: "Reader", before: datetime | None, keep: int) -> list[str]:
+    """The runs that started before `before`, less the newest `keep`."""
+    oldest_first = runs(reader)[keep:][::-1]
+    if before is None:
+        return [run.run_id for run in oldest_first]
+    # Whatever follows a run that is recent is recent too, even if its own clock was behind.
+    before, now = before.astimezone(), datetime.now(UTC)
+    earlier = itertools.takewhile(lambda run: not before <= run.started_at.astimezone() <= now, oldest_first)
+    return [run.run_id for run in earlier if run.started_at.astimezone() < before]
 
 
 def _batches(keys: list[tuple[Any, ...]]) -> Iterator[list[int]]:

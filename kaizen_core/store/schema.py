@@ -5,9 +5,9 @@ from pathlib import Path
 
 from ..records.errors import KaizenError
 
-FORMAT = 1
-LINES = 10**9
-"""A record's `seq` is its journal's number times this, plus its line."""
+FORMAT = 2
+TICK = 10**12
+"""A journal's id is its tick times this, plus its offset. A record's `seq` is that id plus its line number."""
 
 COLUMNS = {
     "format": "INTEGER",
@@ -41,6 +41,12 @@ COLUMNS = {
     "tools_hash": "VARCHAR",
     "split": "VARCHAR",
     "data": "JSON",
+    "config": "VARCHAR",
+    "test": "VARCHAR",
+    "variant": "VARCHAR",
+    "purpose": "VARCHAR",
+    "evaluation_id": "VARCHAR",
+    "baseline_key": "VARCHAR",
 }
 
 # A journal leaves these values out. They are filled in here, so that no reader needs to know them.
@@ -49,6 +55,8 @@ _DEFAULTS = {
     **dict.fromkeys(("retry", "output_is_json", "dirty"), "false"),
     **dict.fromkeys(("tags", "checks", "usage"), "[]"),
     **dict.fromkeys(("repeat", "seconds"), "0"),
+    "variant": "'default'",
+    "purpose": "'run'",
 }
 
 # Stored beside `usage`, since adding it up in every query would cost more than the rest of a trend.
@@ -60,30 +68,30 @@ _TOTALS = """
 VIEWS = Path(__file__).with_name("views.sql")
 
 _NULLS = ", ".join(f"NULL::{kind} AS {name}" for name, kind in COLUMNS.items())
-_NO_RECORDS = f"SELECT *, {_TOTALS} FROM (SELECT {_NULLS}) WHERE false"
+NO_RECORDS = f"SELECT *, {_TOTALS}, NULL::BIGINT AS journal, NULL::BIGINT AS tick FROM (SELECT {_NULLS}) WHERE false"
 
 
 def literal(text: object) -> str:
-    """For the places where SQL takes no parameter, such as a view's body."""
+    """Text as an SQL string, for the places where SQL takes no parameter, such as a view's body."""
     return "'" + str(text).replace("'", "''") + "'"
 
 
 def pattern(path: Path) -> str:
-    """DuckDB reads every path as a glob."""
+    """A path, escaped because DuckDB reads every path as a glob."""
     return glob.escape(str(path))
 
 
 def from_parts(paths: list[Path]) -> str:
     files = ", ".join(literal(pattern(path)) for path in paths)
-    return f"FROM read_parquet([{files}], union_by_name = true, hive_partitioning = false)" if paths else _NO_RECORDS
+    return f"FROM read_parquet([{files}], union_by_name = true, hive_partitioning = false)"
 
 
-def from_journal(path: Path, longest_line: int) -> str:
+def from_journal(path: Path, journal: int, longest_line: int) -> str:
     """A torn or garbled line is read as a row of nulls, and dropped."""
     columns = ", ".join(f"{literal(name)}: {literal(kind)}" for name, kind in COLUMNS.items())
     filled = ", ".join(f"coalesce({name}, {value}) AS {name}" for name, value in _DEFAULTS.items())
     return f"""
-        SELECT * REPLACE ({filled}), {_TOTALS}
+        SELECT * REPLACE ({filled}), {_TOTALS}, {journal}::BIGINT AS journal, {journal // TICK}::BIGINT AS tick
         FROM read_json(
             {literal(pattern(path))}, format = 'newline_delimited', columns = {{{columns}}}, ignore_errors = true,
             hive_partitioning = false, maximum_object_size = {max(longest_line + 1, 1 << 24)}

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..records.errors import KaizenError
 from .engine import Connection
+from .reader import Params, Reader
 from .schema import pattern
-from .session import Params, Session
 
 if TYPE_CHECKING:
     import pyarrow
@@ -30,26 +30,26 @@ _TABLE_FUNCTIONS = {
 _ONE_SELECT = "The store is read-only: give one SELECT statement. A PIVOT needs its values listed with IN."
 
 
-def run(session: Session, sql: str, execute: Callable[[Connection], T], *outputs: Path) -> T:
+def run(reader: Reader, sql: str, execute: Callable[[Connection], T], *outputs: Path) -> T:
     """Check `sql`, then call `execute` to run it on a connection that is confined to the store and `outputs`."""
 
-    def work(con: Connection) -> T:
-        paths = [name for file in session.files for name in (str(file.path), pattern(file.path))]
+    def confined(con: Connection) -> T:
+        paths = [name for path in reader.paths for name in (str(path), pattern(path))]
         con.execute("SET allowed_paths = ?::VARCHAR[]", [[*paths, *map(str, outputs)]])
         con.execute("SET enable_external_access = false; SET python_enable_replacements = false")
         con.execute("SET lock_configuration = true")
         _check(con, sql)
         return execute(con)
 
-    return session.run(work)
+    return reader.run(confined)
 
 
-def query(session: Session, sql: str, params: Params) -> list[dict[str, Any]]:
-    return run(session, sql, lambda con: list(dicts(con.execute(sql, params))))
+def query(reader: Reader, sql: str, params: Params) -> list[dict[str, Any]]:
+    return run(reader, sql, lambda con: list(dicts(con.execute(sql, params))))
 
 
-def arrow(session: Session, sql: str, params: Params) -> "pyarrow.Table":
-    return run(session, sql, lambda con: con.sql(sql, params=params).to_arrow_table())
+def arrow(reader: Reader, sql: str, params: Params) -> "pyarrow.Table":
+    return run(reader, sql, lambda con: con.sql(sql, params=params).to_arrow_table())
 
 
 def columns(result: Connection) -> list[str]:

@@ -1,4 +1,4 @@
-"""The one door to a store. Modules that import DuckDB are loaded when first needed."""
+"""The interface of a store. Modules that import DuckDB are loaded when first needed."""
 
 import contextlib
 import logging
@@ -11,36 +11,49 @@ from typing import IO, TYPE_CHECKING, Any
 from ..records.base import Arm, Status, digest
 from ..records.errors import KaizenError
 from ..records.patch import Event, Fix
+from ..records.standing import Result
 from ..records.suite import Case, Gate
-from ..records.trial import History, Outcome, Run, Trial, Usage
+from ..records.trial import History, Outcome, Run, StoredTrial, Trial, Usage
 from ..records.verdict import Evaluation
 from . import control, lookup
-from .journal import Coverage, Journal, Split, is_open, live_runs
+from .journal import Coverage, Journal, Split, live_runs
 from .layout import Layout
-from .lookup import StoredTrial
 
 if TYPE_CHECKING:
     import pyarrow
 
-    from .session import Params, Session
+    from .reader import Params, Reader
+
+_log = logging.getLogger("kaizen")
 
 
 class Store:
-    """Safe to use from many threads and processes. A store that does not exist reads as empty."""
+    """Safe to use from many threads and processes. A store that does not exist reads as empty.
 
-    def __init__(self, folder: Path | str) -> None:
+    Suite files in one folder share a store. Given one's name as `config`, history, baselines, the rotation and fixes
+    are that suite's alone. `cases` are its cases, by which their trials from format 1 are recognised.
+    """
+
+    def __init__(self, folder: Path | str, config: str | None = None, cases: Sequence[Case] = ()) -> None:
         self.folder = Path(folder).absolute()
+        self.config = config
+        self._cases = cases
         self._layout = Layout(self.folder)
+
+    @classmethod
+    def beside(cls, config: Path, cases: Sequence[Case] = ()) -> "Store":
+        """A suite file's store. If there is no such file, the store of every suite in that folder."""
+        return cls(config.parent.resolve() / ".kaizen", config.name if config.is_file() else None, cases)
 
     # Writing
 
     @contextlib.contextmanager
     def journal(self, run: Run) -> Iterator[Journal]:
         """Start or resume a run. Add its `Run` again, with `finished_at`, once it is complete."""
-        with self._layout.faults(), self._layout.writing():
+        with self._writing():
             if run.run_id in live_runs(self._layout):
                 raise KaizenError(f"Run {run.run_id} is still being written by another process. Wait for it to end.")
-            journal = Journal(self._layout, run.run_id)
+            journal = self._open_journal(run.run_id)
             journal.add(run)
         interrupted = False
         try:
@@ -49,19 +62,19 @@ class Store:
             interrupted = True
             raise
         finally:
-            journal.close()
+            self._close_journal(journal)
             if not interrupted:
-                self._settle()
+                self._tidy_after_run()
 
     def draw_control(
         self, run_id: str, cases: Sequence[Case], treatment: Collection[str], gate: Gate, record: bool = True
     ) -> list[str]:
         """Draw a control sample, and `record` it and the treatment as covered, so that the next draw moves on."""
         with self._layout.lock("_rotation"):
-            with self.session() as session:
+            with self.reader(this_suite=True) as reader:
                 past = {"rotation": control.ROTATION, "durations": control.DURATIONS}
                 seed = os.urandom(8).hex()
-                drawn = session.run(
+                drawn = reader.run(
                     lambda con: control.draw(con, cases, treatment, gate, seed, **past), control.ROTATION
                 )
             splits: dict[str, Split] = {**dict.fromkeys(drawn, "control"), **dict.fromkeys(treatment, "treatment")}
@@ -80,7 +93,7 @@ class Store:
 
     def answer(self, approval_id: str, approved: bool) -> None:
         """The first answer stands."""
-        with self._layout.faults(), self._layout.lock("_approvals"):
+        with self._layout.translating_errors(), self._layout.lock("_approvals"):
             self._layout.approvals.mkdir(exist_ok=True)
             if self.answer_to(approval_id) is None:
                 (self._layout.approvals / digest(approval_id)).write_bytes(b"approved" if approved else b"rejected")
@@ -88,40 +101,46 @@ class Store:
     # Reading
 
     @contextlib.contextmanager
-    def session(self, **settings: str | int | bool) -> Iterator["Session"]:
+    def reader(self, *, this_suite: bool = False, **settings: str | int | bool) -> Iterator["Reader"]:
         """For Kaizen's own SQL. Anyone else's goes through `query`."""
-        from .session import open_session
+        from . import upkeep
+        from .reader import open_reader
 
-        # Whoever cannot recover a dead run's journal, for a lock or a permission, reads it where it lies.
+        # If a lock or a permission prevents tidying, the files are read as they are.
         with contextlib.suppress(OSError, KaizenError):
-            files = self._layout.listing()
-            if files.covered or any(file.is_journal and not is_open(file) for file in files.current):
-                self._tidy(wait=False)
-        with open_session(self._layout, **settings) as session:
-            yield session
+            if upkeep.is_untidy(self._layout):
+                with self._writing(wait=False):
+                    upkeep.tidy(self._layout)
+        config = self.config if this_suite else None
+        with open_reader(self._layout, config=config, cases=self._cases, settings=settings) as reader:
+            yield reader
 
-    def runs(self, limit: int | None = None) -> list[Run]:
+    def runs(self, limit: int | None = None, *, this_suite: bool = False) -> list[Run]:
         """Newest first."""
-        with self.session() as session:
-            sql = "SELECT data FROM run_records ORDER BY started_at DESC, seq DESC LIMIT ?"
-            return lookup.decoded(session, Run, sql, [limit])
+        with self.reader(this_suite=this_suite) as reader:
+            return lookup.runs(reader, limit)
+
+    def runs_with_results(self) -> list[Run]:
+        """This suite's runs that can be shown or compared as a whole, newest first."""
+        with self.reader(this_suite=True) as reader:
+            return lookup.runs_with_results(reader)
 
     def live_runs(self) -> set[str]:
-        with self._layout.faults(), self._layout.reading():
+        with self._layout.translating_errors(), self._layout.reading():
             return live_runs(self._layout)
 
     def outcomes(self, run_id: str) -> list[Outcome]:
         """In stored order, without the gate's trials."""
-        with self.session() as session:
-            return lookup.outcomes(session, run_id)
+        with self.reader() as reader:
+            return lookup.outcomes(reader, run_id)
 
     def trials(
         self, run_id: str | None = None, case_id: str | None = None, status: Status | None = None
     ) -> Iterator[Trial]:
         """Streamed: one run's in stored order, or every run's newest first."""
         where, params = lookup.matching(run_id=run_id, case_id=case_id, status=status)
-        with self.session() as session:
-            for found in lookup.trials(session, where, params, newest_first=run_id is None):
+        with self.reader() as reader:
+            for found in lookup.trials(reader, where, params, newest_first=run_id is None):
                 yield found.trial
 
     def last_trial(
@@ -131,21 +150,39 @@ class Store:
         where, params = lookup.matching(case_id=case_id, run_id=run_id, status=status, arm=arm)
         if not arm and not run_id:
             where += " AND arm IS DISTINCT FROM 'candidate'"
-        with self.session() as session:
-            return next(lookup.trials(session, where, params, newest_first=True, limit=1), None)
+        with self.reader(this_suite=not run_id) as reader:
+            return next(lookup.trials(reader, where, params, newest_first=True, limit=1), None)
 
     def measured(self, commit: str) -> list[Outcome]:
-        """For each case and hash, its outcomes in the newest run or baseline of that commit with a clean tree.
+        """For each case, hash and baseline key, its outcomes in the newest run of that commit with a clean tree.
 
         A run in which the case had only errors is used only if there is no other.
         """
-        with self.session() as session:
-            return lookup.measured(session, commit)
+        with self.reader(this_suite=True) as reader:
+            return lookup.measured(reader, commit)
 
     def history(self) -> dict[tuple[str, str], History]:
         """By case id and hash, over recent passes and failures of committed code that is not a candidate."""
-        with self.session() as session:
-            return lookup.history(session)
+        with self.reader(this_suite=True) as reader:
+            return lookup.history(reader)
+
+    def recent_results(
+        self, case_ids: Collection[str], run_id: str | None = None
+    ) -> dict[tuple[str, str], list[Result]]:
+        """The trials that `history` counts, and all of one run's, oldest first."""
+        if not case_ids:
+            return {}
+        with self.reader(this_suite=True) as reader:
+            return lookup.recent_results(reader, case_ids, run_id)
+
+    def case_ids(self) -> list[str]:
+        with self.reader(this_suite=True) as reader:
+            return [case_id for (case_id,) in reader.rows("SELECT DISTINCT case_id FROM trials")]
+
+    def tests_seen(self) -> list[Outcome]:
+        """The latest outcome of each test that a runner has reported."""
+        with self.reader(this_suite=True) as reader:
+            return lookup.tests_seen(reader)
 
     def fixes(self, base: str | None = None) -> list[Fix]:
         """Newest first."""
@@ -161,11 +198,11 @@ class Store:
 
     def usage(self, run_id: str) -> list[Usage]:
         """A total for each role and model. Its cost is None if any of its prices is unknown."""
-        with self.session() as session:
-            return lookup.usage(session, run_id)
+        with self.reader() as reader:
+            return lookup.usage(reader, run_id)
 
     def answer_to(self, approval_id: str) -> bool | None:
-        with self._layout.faults(), contextlib.suppress(FileNotFoundError):
+        with self._layout.translating_errors(), contextlib.suppress(FileNotFoundError):
             answer = (self._layout.approvals / digest(approval_id)).read_bytes()
             return {b"approved": True, b"rejected": False}.get(answer)
         return None
@@ -176,14 +213,14 @@ class Store:
         """Rows that hold only what JSON can."""
         from . import sql as guarded
 
-        with self.session() as session:
-            return guarded.query(session, sql, params)
+        with self.reader() as reader:
+            return guarded.query(reader, sql, params)
 
     def arrow(self, sql: str, params: "Params" = ()) -> "pyarrow.Table":
         from . import sql as guarded
 
-        with self.session() as session:
-            return guarded.arrow(session, sql, params)
+        with self.reader() as reader:
+            return guarded.arrow(reader, sql, params)
 
     def export(self, sql: str, target: Path | str | IO[bytes], format: str) -> None:
         """Write the result, as `csv`, `json` or `parquet`, to a path or a binary stream."""
@@ -192,8 +229,8 @@ class Store:
 
         if isinstance(target, Path | str) and Path(target).resolve().is_relative_to(self.folder.resolve()):
             raise KaizenError(f"{target} is inside the store. Export to a path outside {self.folder}.")
-        with self.session(**(ONE_THREAD if format == "parquet" else {})) as session:
-            export(session, sql, target, format)
+        with self.reader(this_suite=False, **(ONE_THREAD if format == "parquet" else {})) as reader:
+            export(reader, sql, target, format)
 
     # Upkeep
 
@@ -202,13 +239,13 @@ class Store:
         from . import upkeep
 
         if self.folder.exists():
-            with self._upkeep():
-                upkeep.compact_all(self._layout)
+            with self._writing():
+                upkeep.compact(self._layout)
 
     def prune(self, before: datetime | None = None, keep: int | None = None) -> int:
         """Remove the runs that started before `before` and are not among the newest `keep`. Live ones stay."""
         from . import upkeep
-        from .session import open_session
+        from .reader import open_reader
 
         if before is None and keep is None:
             raise KaizenError("Say which runs to remove: those before a date, or all but a number of the newest.")
@@ -216,40 +253,55 @@ class Store:
             raise KaizenError(f"Cannot keep {keep} runs. Give zero or more.")
         if not self.folder.exists():
             return 0
-        with self._upkeep():
-            with open_session(self._layout) as session:
-                old = lookup.old_runs(session, before, keep or 0)
+        with self._writing():
+            with open_reader(self._layout) as reader:
+                old = set(lookup.old_runs(reader, before, keep or 0)) - live_runs(self._layout)
             if old:
                 upkeep.remove_runs(self._layout, old)
         return len(old)
 
+    def discard(self, run_id: str) -> None:
+        """Remove one run that has ended, if it is there."""
+        from . import upkeep
+
+        with self._writing():
+            upkeep.remove_runs(self._layout, [run_id])
+
     @contextlib.contextmanager
-    def _upkeep(self, *, wait: bool = True) -> Iterator[None]:
+    def _writing(self, *, wait: bool = True) -> Iterator[None]:
+        with self._layout.translating_errors(), self._layout.writing(wait=wait):
+            yield
+
+    def _open_journal(self, run_id: str) -> Journal:
+        """Call this while writing."""
+        if self._layout.has_format1_files():
+            from . import upkeep
+
+            upkeep.migrate(self._layout)
+        return Journal(self._layout, run_id, self.config)
+
+    def _close_journal(self, journal: Journal) -> None:
+        with contextlib.closing(journal):
+            if not journal.path.exists():
+                with self._writing():
+                    journal.restore()
+                _log.warning(
+                    "%s was deleted during the run. This run is stored, but earlier ones are gone.", self.folder
+                )
+
+    def _tidy_after_run(self) -> None:
+        """The records are safe in their journal, so an error here is no reason to fail the run."""
         from . import upkeep
 
-        with self._layout.faults(), self._layout.writing(wait=wait):
-            upkeep.seal(self._layout)
-            try:
-                yield
-            finally:
-                self._layout.delete_covered()
-
-    def _tidy(self, *, wait: bool) -> None:
-        from . import upkeep
-
-        with self._upkeep(wait=wait):
-            upkeep.compact_pile(self._layout)
-
-    def _settle(self) -> None:
-        """The records are safe in their journal, so a fault here is no reason to fail the run."""
         try:
-            self._tidy(wait=True)
+            with self._writing():
+                upkeep.tidy(self._layout)
         except KaizenError as problem:
-            logging.getLogger("kaizen").warning("%s\nNo result is lost; the next command will try again.", problem)
+            _log.warning("%s\nNo result is lost; the next command will try again.", problem)
 
     def _record_coverage(self, run_id: str, cases: Sequence[Case], splits: Mapping[str, Split]) -> None:
-        with self._layout.faults(), self._layout.writing():
-            journal = Journal(self._layout, run_id)
+        with self._writing():
+            journal = self._open_journal(run_id)
         now = datetime.now(UTC)
         with contextlib.closing(journal):
             for case in cases:
@@ -257,5 +309,5 @@ class Store:
 
     def _latest(self, kind: type[lookup.T], view: str, **wanted: str | None) -> list[lookup.T]:
         where, params = lookup.matching(**wanted)
-        with self.session() as session:
-            return lookup.decoded(session, kind, f"SELECT data FROM {view} WHERE {where} ORDER BY seq DESC", params)
+        with self.reader(this_suite=True) as reader:
+            return lookup.decoded(reader, kind, f"SELECT data FROM {view} WHERE {where} ORDER BY seq DESC", params)

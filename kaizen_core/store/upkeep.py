@@ -1,98 +1,152 @@
-"""Turning journals into parts, and parts into fewer parts. Call all of this while the layout is `writing`."""
+"""Writing parts: from journals, from other parts, and from format 1. Call all of this while the layout is `writing`."""
 
-import itertools
+import logging
 import os
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
 
-import duckdb
 import msgspec
 
-from ..records.errors import Outage
-from .engine import ONE_THREAD, ROW_GROUP, check_parts, connect, find_damaged, log
-from .journal import is_open, measure
-from .layout import File, Layout
-from .schema import FORMAT, from_journal, from_parts, literal
+from ..records.errors import KaizenError, Outage
+from .catalog import JOURNALS_KEY, Holding, read_catalog, select_records, verify
+from .engine import ONE_THREAD, READ_ERRORS, ROW_GROUP, connect
+from .journal import measure
+from .layout import Layout, checksum, is_being_written
+from .reader import open_reader
+from .schema import FORMAT, literal
 
-PILE = 12
-"""This many small parts in a row are left alone."""
-FULL = 8 << 20
-"""A part of this many bytes is merged only on request, which bounds the work that a run's end can inherit."""
+MAX_SMALL_PARTS = 12
+"""With more than this many, some are merged."""
+LARGE_PART = 8 << 20
+"""A part of this many bytes is merged only on request, which bounds the work that the end of a run can inherit."""
+
+
+def is_untidy(layout: Layout) -> bool:
+    """Whether a command that died, or an older release, left work for `tidy`. Call it before `writing`."""
+    with layout.reading():
+        catalog = read_catalog(layout)
+        unsealed = (holding.file for holding in catalog.current if holding.file.is_journal)
+        return bool(catalog.superseded) or not all(is_being_written(file.path) for file in unsealed)
+
+
+def tidy(layout: Layout) -> None:
+    """Migrate, seal the journals that nobody is writing, and merge small parts if they have piled up."""
+    try:
+        seal(layout)
+        small = [part for part in _parts(layout) if _size(part) < LARGE_PART]
+        if len(small) > MAX_SMALL_PARTS:
+            # A part joins a merge only if that doubles its size, so a record is rewritten few times in its life.
+            sizes = [_size(part) for part in small]
+            first = next((n for n in range(len(small)) if sizes[n] <= sum(sizes[n + 1 :])), len(small))
+            _merge(layout, small[first:])
+    finally:
+        _delete_superseded(layout)
+
+
+def compact(layout: Layout) -> None:
+    seal(layout)
+    _merge(layout, _parts(layout))
+    _delete_superseded(layout)
 
 
 def seal(layout: Layout) -> None:
     """Make a part of each journal that nobody is writing, whether its run ended or died."""
-    for file in layout.listing().current:
-        if file.is_journal and not is_open(file):
-            extent = measure(file.path)
-            rows = _write(layout.part(file.first, file.last, 0), from_journal(file.path, extent.longest))
-            if rows < extent.lines:
-                log.warning("%s is damaged: %d unreadable lines are left out.", file.path, extent.lines - rows)
+    migrate(layout)
+    for holding in read_catalog(layout).current:
+        if holding.file.is_journal and not is_being_written(holding.file.path):
+            _seal(layout, holding)
 
 
-def compact_pile(layout: Layout) -> None:
-    def choose(parts: list[File]) -> list[File]:
-        if len(parts) <= PILE:
-            return []
-        # A part joins a merge only if that doubles it, so a record is rewritten few times in its life.
-        sizes = [part.path.stat().st_size for part in parts]
-        return next((parts[n:] for n in range(len(parts)) if sizes[n] <= sum(sizes[n + 1 :])), [])
-
-    _merge(layout, choose, largest=FULL)
-
-
-def compact_all(layout: Layout) -> None:
-    _merge(layout, lambda parts: parts if len(parts) > 1 else [])
+def migrate(layout: Layout) -> None:
+    """Rewrite each file of format 1 as a part. If it is killed, the store reads the same and the next call goes on."""
+    if not layout.has_format1_files():
+        return
+    old = [holding for holding in read_catalog(layout).current if holding.is_format1]
+    if any(is_being_written(holding.file.path) for holding in old):
+        raise KaizenError(f"An older Kaizen is writing to {layout.folder}. Wait for it to end, then try again.")
+    # The first line shuts older releases out. The rest still reads the old files, which are deleted last.
+    if layout.views.exists():
+        layout.write_views(layout.views.read_bytes().replace(b"format 1\n", b"format %d\n" % FORMAT, 1))
+    for holding in old:
+        _seal(layout, holding)
+    layout.create()
+    _delete_superseded(layout)
 
 
 def remove_runs(layout: Layout, run_ids: Collection[str]) -> None:
+    """Files that hold nothing else are deleted first, which frees space on a disk that is too full for a rewrite."""
     listed = literal(msgspec.json.encode(list(run_ids)).decode())
-    _merge(layout, list, where=f"run_id NOT IN (SELECT unnest(from_json({listed}, '[\"VARCHAR\"]')))")
+    unwanted = f"run_id IN (SELECT unnest(from_json({listed}, '[\"VARCHAR\"]')))"
+    with open_reader(layout) as reader:
+        rows = reader.rows(f"SELECT DISTINCT journal, {unwanted} FROM records")
+    losing = {journal for journal, is_unwanted in rows if is_unwanted}
+    keeping = {journal for journal, is_unwanted in rows if not is_unwanted}
+    if not losing:
+        return
+
+    catalog = read_catalog(layout)
+    affected = [holding for holding in catalog.current if holding.journals & losing]
+    emptied = [holding.file.path for holding in affected if not holding.journals & keeping]
+    layout.delete(catalog.superseded + emptied)
+
+    migrate(layout)
+    left = [holding for holding in read_catalog(layout).current if holding.journals & losing]
+    if not all(holding.file.is_journal or verify(layout, holding.file) for holding in left):
+        raise KaizenError(f"A part in {layout.parts} is damaged, so it was not rewritten. Run the command again.")
+    # It names the deleted journals too, so that a copy of their files cannot bring the runs back.
+    journals = frozenset().union(*(holding.journals for holding in affected))
+    generation = max(0, *(holding.file.generation for holding in affected)) + 1
+    layout.create()
+    _write_part(layout, f"FROM ({select_records(left)}) WHERE NOT {unwanted}", journals, generation)
+    _delete_superseded(layout)
 
 
-def _merge(
-    layout: Layout, choose: Callable[[list[File]], list[File]], *, largest: float = float("inf"), where: str = "true"
-) -> None:
-    """Replace the chosen parts of each stretch with one part."""
-    pending = list(_stretches(layout.listing().current, lambda file: file.path.stat().st_size < largest))
-    while pending:
-        if not (parts := choose(pending.pop(0))):
-            continue
-        merged = layout.part(parts[0].first, parts[-1].last, max(part.generation for part in parts) + 1)
-        paths = [part.path for part in parts]
-        # Trials go first, so that a query for the rarer records skips most row groups.
-        kept = f"FROM ({from_parts(paths)}) WHERE {where}"
-        try:
-            _write(merged, f"{kept} AND record = 'trial' UNION ALL {kept} AND record <> 'trial'", paths)
-        except Outage:
-            if not (damaged := find_damaged(parts)):
-                raise
-            pending[:0] = _stretches(parts, (set(parts) - set(damaged)).__contains__)
+def _parts(layout: Layout) -> list[Holding]:
+    return [holding for holding in read_catalog(layout).current if not holding.file.is_journal]
 
 
-def _stretches(files: list[File], usable: Callable[[File], bool]) -> Iterator[list[File]]:
-    """Neighbouring usable parts. A merge may not reach across any other file, for its name would cover it."""
-    for wanted, stretch in itertools.groupby(files, lambda file: not file.is_journal and usable(file)):
-        if wanted:
-            yield list(stretch)
+def _size(part: Holding) -> int:
+    return part.file.path.stat().st_size
 
 
-def _write(part: File, query: str, sources: list[Path] | None = None) -> int:
+def _seal(layout: Layout, holding: Holding) -> None:
+    path = holding.file.path
+    rows = _write_part(layout, select_records([holding]), holding.journals, generation=0)
+    if path.suffix == ".jsonl" and (lost := measure(path).complete_lines - rows) > 0:
+        logging.getLogger("kaizen").warning("%s is damaged: %d unreadable lines are left out.", path, lost)
+
+
+def _merge(layout: Layout, parts: list[Holding]) -> None:
+    # Checked again whatever is remembered, or damage would be given a fresh checksum.
+    parts = [part for part in parts if verify(layout, part.file)]
+    if len(parts) < 2:
+        return
+    records = f"FROM ({select_records(parts)})"
+    # Trials go first, so that a query for the rarer records skips most row groups.
+    query = f"{records} WHERE record = 'trial' UNION ALL {records} WHERE record <> 'trial'"
+    journals = frozenset().union(*(part.journals for part in parts))
+    _write_part(layout, query, journals, max(part.file.generation for part in parts) + 1)
+
+
+def _delete_superseded(layout: Layout) -> None:
+    layout.delete(read_catalog(layout).superseded)
+
+
+def _write_part(layout: Layout, query: str, journals: frozenset[int], generation: int) -> int:
     """Returns the number of rows. The part appears whole or not at all, and only once it is on the disk."""
-    draft = part.path.with_name("draft.tmp")
-    draft.parent.mkdir(exist_ok=True)
+    layout.parts.mkdir(exist_ok=True)
+    draft = layout.parts / "draft.tmp"
+    metadata = f"{{kaizen_format: '{FORMAT}', {JOURNALS_KEY}: '{','.join(map(str, sorted(journals)))}'}}"
     options = f"""FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE_BYTES '{ROW_GROUP}',
-        USE_TMP_FILE false, KV_METADATA {{kaizen_format: '{FORMAT}'}}"""
+        USE_TMP_FILE false, KV_METADATA {metadata}"""
     try:
         with connect(**ONE_THREAD) as con:
-            if sources:
-                check_parts(con, sources)
             [(rows,)] = con.execute(f"COPY ({query}) TO {literal(draft)} ({options})").fetchall()
         _sync(draft)
-        draft.replace(part.path)
-        _sync(draft.parent)
-    except (duckdb.Error, UnicodeDecodeError) as problem:
-        raise Outage(f"Cannot write {part.path}: {problem}") from problem
+        draft.replace(layout.part_path(max(journals), generation, checksum(draft)))
+        _sync(layout.parts)
+    except READ_ERRORS as problem:
+        raise Outage(f"Cannot write to {layout.parts}: {problem}") from problem
     finally:
         draft.unlink(missing_ok=True)
     return int(rows)

@@ -1,23 +1,21 @@
--- Kaizen store, format 1
+-- Kaizen store, format 2
 -- Run this from the folder that holds `.kaizen`, and again to see newer runs:  duckdb -init .kaizen/views.sql
 
--- A part is named first-last-generation. One that another covers is waiting to be deleted.
-SET VARIABLE kaizen_parts = (
-    WITH parts AS (
-        SELECT file, n[1]::BIGINT AS low, n[2]::BIGINT AS high, n[3]::BIGINT AS generation
-        FROM (SELECT file, regexp_extract_all(parse_filename(file), '\d+') AS n FROM glob('.kaizen/parts/*.parquet'))
-        WHERE regexp_full_match(parse_filename(file), '\d+-\d+-\d+\.parquet')
-    )
-    SELECT list(file ORDER BY low) FROM (
-        FROM parts
-        QUALIFY high > coalesce(max(high) OVER (
-            ORDER BY low, high DESC, generation DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
-        ), 0)
-    )
-);
+-- Each part lists the journals that it holds. A journal is read from the part with the highest generation.
+CREATE OR REPLACE TEMP TABLE kaizen_sources AS
+SELECT journal, arg_max(file_name, (split_part(name, '-', 3)::INTEGER, name)) AS part
+FROM (
+    SELECT file_name, parse_filename(file_name) AS name, unnest(string_split(decode(value), ','))::BIGINT AS journal
+    FROM parquet_kv_metadata('.kaizen/parts/*.v2.parquet') WHERE key = 'kaizen_journals'
+)
+GROUP BY journal;
+
+SET VARIABLE kaizen_parts = (SELECT list(DISTINCT part ORDER BY part) FROM kaizen_sources);
 
 CREATE OR REPLACE VIEW records AS
-FROM read_parquet(getvariable('kaizen_parts'), union_by_name = true, hive_partitioning = false);
+SELECT * EXCLUDE (part)
+FROM read_parquet(getvariable('kaizen_parts'), union_by_name = true, hive_partitioning = false, filename = 'part')
+SEMI JOIN kaizen_sources USING (journal, part);
 
 -- Views over `records`
 
@@ -26,7 +24,7 @@ CREATE OR REPLACE VIEW trials AS
 SELECT
     run_id, case_id, status, output, reason, repeat, retry, arm, name, tags, input, output_is_json, log, score,
     checks, tool_calls, detail, usage, input_tokens, output_tokens, cost, seconds, started_at, commit, dirty,
-    case_hash, prompt_hash, tools_hash, bytes, seq
+    case_hash, prompt_hash, tools_hash, bytes, seq, test, variant, purpose, evaluation_id, baseline_key
 FROM records
 ANTI JOIN (
     SELECT e.seq
@@ -38,7 +36,7 @@ ANTI JOIN (
 WHERE record = 'trial';
 
 CREATE OR REPLACE VIEW checks AS
-SELECT run_id, case_id, repeat, arm, c.name, c.status, c.reason, c.weight, seq
+SELECT run_id, case_id, repeat, arm, c.name, c.status, c.reason, c.weight, seq, c.value
 FROM (SELECT run_id, case_id, repeat, arm, seq, unnest(checks) AS c FROM trials);
 
 CREATE OR REPLACE VIEW tool_calls AS
@@ -49,20 +47,32 @@ FROM (
 );
 
 -- A run is stored when it starts, resumes and ends. Its last record stands.
+-- Runs are ordered by `seq`, and not by any clock: `placed_at` never falls from one run to the next. It is there to
+-- place imported runs, which are older than their `seq`.
 CREATE OR REPLACE VIEW run_records AS
-SELECT run_id, unnest(from_json(data, '{
-    "kind": "VARCHAR", "suite": "VARCHAR", "started_at": "TIMESTAMPTZ", "finished_at": "TIMESTAMPTZ",
-    "commit": "VARCHAR", "branch": "VARCHAR", "dirty": "BOOLEAN", "repeats": "INTEGER", "flow_run_id": "VARCHAR",
-    "only_ids": ["VARCHAR"], "only_tags": ["VARCHAR"]
-}')), data, seq
-FROM (SELECT run_id, arg_max(data, seq) AS data, max(seq) AS seq FROM records WHERE record = 'run' GROUP BY run_id);
+SELECT * EXCLUDE (first_seq, placed_at), row_number() OVER (ORDER BY placed_at, first_seq) AS position
+FROM (
+    SELECT *,
+        least(started_at, min(started_at) FILTER (kind <> 'import') OVER (ORDER BY first_seq DESC)) AS placed_at
+    FROM (
+        SELECT run_id, unnest(from_json(data, '{
+            "kind": "VARCHAR", "suite": "VARCHAR", "started_at": "TIMESTAMPTZ", "finished_at": "TIMESTAMPTZ",
+            "commit": "VARCHAR", "branch": "VARCHAR", "dirty": "BOOLEAN", "repeats": "INTEGER",
+            "flow_run_id": "VARCHAR", "only_ids": ["VARCHAR"], "only_tags": ["VARCHAR"], "config": "VARCHAR"
+        }')), data, seq, first_seq
+        FROM (
+            SELECT run_id, arg_max(data, seq) AS data, max(seq) AS seq, min(seq) AS first_seq
+            FROM records WHERE record = 'run' GROUP BY run_id
+        )
+    )
+);
 
 CREATE OR REPLACE VIEW runs AS
 SELECT
-    run_records.* EXCLUDE (data, seq),
+    run_records.* EXCLUDE (data, seq, config, position),
     coalesce(passed, 0) AS passed, coalesce(failed, 0) AS failed, coalesce(errors, 0) AS errors,
     coalesce(skipped, 0) AS skipped, coalesce(gate_trials, 0) AS gate_trials,
-    passed / nullif(passed + failed, 0) AS pass_rate, seq
+    passed / nullif(passed + failed, 0) AS pass_rate, seq, config, position
 FROM run_records
 LEFT JOIN (
     SELECT
@@ -107,7 +117,7 @@ FROM (
         SELECT run_id, seq, if(record = 'fix', data -> 'evaluation', data) AS body
         FROM records WHERE record IN ('evaluation', 'fix')
     )
-    GROUP BY ALL
+    GROUP BY 1
 )
 WHERE evaluation_id IS NOT NULL;
 
@@ -119,23 +129,26 @@ SELECT run_id, (data ->> 'at')::TIMESTAMPTZ AS happened_at, unnest(from_json(dat
 FROM records WHERE record = 'event';
 
 -- Each draw of a control sample records every case of the suite, as covered or as waiting.
-CREATE OR REPLACE VIEW coverage AS
+CREATE OR REPLACE VIEW rotation AS
 WITH draws AS MATERIALIZED (
-    SELECT case_id, tags, split, run_id, started_at, seq FROM records WHERE record = 'coverage'
+    SELECT case_id, tags, split, run_id, started_at, seq, tick FROM records WHERE record = 'coverage'
 ),
 covered AS (
     SELECT
         case_id, count(DISTINCT run_id) AS times_covered, arg_max(split, seq) AS split, arg_max(run_id, seq) AS run_id,
-        arg_max(started_at, seq) AS last_covered_at, max(seq) AS seq
+        arg_max(started_at, seq) AS last_covered_at, max(seq) AS seq, max(tick) AS tick
     FROM draws WHERE draws.split <> 'waiting' GROUP BY case_id
 ),
 seen AS (
     SELECT
-        case_id, arg_max(tags, draws.seq) AS tags, max(started_at) AS last_seen_at,
+        case_id, arg_max(tags, draws.seq) AS tags, arg_max(started_at, draws.seq) AS last_seen_at,
         count(DISTINCT draws.run_id) FILTER (draws.seq > coalesce(covered.seq, 0)) AS waited
     FROM draws LEFT JOIN covered USING (case_id) GROUP BY case_id
 )
 SELECT
     case_id, tags, coalesce(times_covered, 0) AS times_covered, waited, split, run_id, last_covered_at, last_seen_at,
-    seq
+    seq, tick
 FROM seen LEFT JOIN covered USING (case_id);
+
+CREATE OR REPLACE VIEW coverage AS
+SELECT * EXCLUDE (tick) FROM rotation;

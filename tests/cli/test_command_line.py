@@ -12,7 +12,7 @@ HEAVY = {"anthropic", "duckdb", "git", "github", "mcp", "numpy", "openai", "pand
 HEAVY |= {"statsmodels", "streamlit", "pydantic"}
 
 
-@pytest.mark.parametrize(("words", "allowed"), [(["--help"], set()), (["check"], set()), (["run"], {"duckdb"})])
+@pytest.mark.parametrize(("words", "allowed"), [(["--help"], set()), (["check"], set()), (["run"], {"duckdb", "git"})])
 def test_quick_commands_import_nothing_heavy(tmp_path, words, allowed):
     script = (
         "import atexit, sys; atexit.register(lambda: print(*sys.modules)); from kaizen_core.cli import main; main()"

@@ -7,8 +7,8 @@ from support.model_server import ModelServer, Say
 from support.project import Project
 
 from kaizen_core import api
+from kaizen_core.api import open_session
 from kaizen_core.compat.augment import augment
-from kaizen_core.loop.session import open_session
 
 HEAD = """\
 # Owned by the café team.

@@ -6,8 +6,8 @@ from support.github_server import REPO, GitHubServer
 from support.model_server import KEY, Fail, ModelServer, call, verdicts
 from support.project import Project
 
-from kaizen_core.compat.autofix import AutoFixOptions, run_and_fix
-from kaizen_core.loop.session import open_session
+from kaizen_core.api import open_session
+from kaizen_core.compat.run_and_fix import AutoFixOptions, run_and_fix
 
 FULL = {
     "kaizen.yaml": """

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from support.browser import PAGES, dashboard, open_browser, settle, visit
 from support.project import BUG, CALCULATOR_SUITE, REPAIR, Project, calculator
 
-from kaizen_core.store import Store, manual
+from kaizen_core.store import Store, queries
 
 pytestmark = pytest.mark.services
 expect.set_options(timeout=60_000)
@@ -130,7 +130,7 @@ def test_a_fix_leads_to_its_evaluation(page, url, store):
 def test_the_query_box_runs_examples_and_refuses_to_write(page, url, tmp_path):
     visit(page, url + "sql")
     page.get_by_role("link", name="Pass rate by tag").click()
-    expect(page.get_by_label("Query")).to_have_value(manual.examples()["Pass rate by tag"])
+    expect(page.get_by_label("Query")).to_have_value(queries.examples()["Pass rate by tag"])
     expect(page.locator(".result tbody tr")).to_have_count(5)
     page.get_by_label("Query").fill(f"COPY trials TO '{tmp_path}/out.csv'")
     page.get_by_role("button", name="Run").click()

@@ -1,6 +1,5 @@
 """Shards, sent through pickle to a worker's code in this process. test_dask.py has the real cluster."""
 
-import dataclasses
 import pickle
 import tempfile
 
@@ -8,8 +7,9 @@ import pytest
 from support.model_server import ModelServer, verdicts
 from support.project import BUG, REPAIR, Project, calculator
 
-from kaizen_core.loop import evaluating, running, shard_worker, shards
-from kaizen_core.loop.session import open_session
+from kaizen_core import api
+from kaizen_core.api import open_session
+from kaizen_core.experiment.remote import split_into_shards
 from kaizen_core.records.errors import Outage
 from kaizen_core.runner import Job
 
@@ -29,11 +29,11 @@ class Workers:
 
     def send(self, shard):
         self.sent.append(shard)
-        return pickle.loads(pickle.dumps(shard_worker.work(pickle.loads(pickle.dumps(shard)), lambda: True)))
+        return pickle.loads(pickle.dumps(api.run_shard(pickle.loads(pickle.dumps(shard)), lambda: True)))
 
     def session(self, project, slots=1, max_cost=None):
-        session = open_session(project.path / "kaizen.yaml", max_cost=max_cost)
-        return dataclasses.replace(session, remote=shards.Sender(self.send, lambda: slots))
+        self.slots = lambda: slots
+        return open_session(project.path / "kaizen.yaml", max_cost=max_cost, cluster=self)
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def workers(tmp_path, monkeypatch):
 
 
 def statuses(session):
-    return {case.id: case.status for case in running.run(session, running.RunOptions()).cases}
+    return {case.id: case.status for case in api.run(session).cases}
 
 
 def test_cases_that_need_order_stay_together(tmp_path):
@@ -59,14 +59,15 @@ def test_cases_that_need_order_stay_together(tmp_path):
     """
     loaded = open_session(Project(tmp_path, {"kaizen.yaml": suite}, git=False).path / "kaizen.yaml").suite
     jobs = [Job(case) for case in loaded.cases]
-    free, ordered = shards.cut(jobs, loaded, 2)
+    free, ordered = split_into_shards(jobs, loaded, 2)
     assert [[job.case.id for job in part] for part in (*free, ordered)] == [
         ["a", "b"],
         ["c"],
         ["login", "build", "pay"],
     ]
-    assert shards.cut(jobs, loaded, 2, chained=True) == ([], jobs)
-    assert max(map(len, shards.cut(jobs * 1000, loaded, 2)[0])) == 8
+    chain = [job._replace(arm="base") for job in jobs]
+    assert split_into_shards(chain, loaded, 2) == ([], chain)
+    assert max(map(len, split_into_shards(jobs * 1000, loaded, 2)[0])) == 8
 
 
 def test_content_is_sent_once_and_again_to_a_new_worker(workers, tmp_path):
@@ -81,11 +82,11 @@ def test_content_is_sent_once_and_again_to_a_new_worker(workers, tmp_path):
 def test_a_patch_travels_as_what_it_adds_and_is_graded_by_the_bases_checks(workers, tmp_path):
     project = calculator(tmp_path, {"data.txt": str([hash(str(n)) for n in range(2000)])})
     project.edit("calc.py", BUG, REPAIR)
-    result = evaluating.evaluate(workers.session(project, slots=2), evaluating.EvaluateOptions()).result
+    result = api.evaluate(workers.session(project, slots=2)).result
     assert (result.verdict, result.gained) == ("fix", ["subtract"])
-    shard = next(shard for shard in workers.sent if shard.stamp.arm == "candidate")
+    shard = next(shard for shard in workers.sent if shard.jobs[0].arm == "candidate")
     (base, whole), (_, patch) = shard.packs.items()
-    assert shard.graders == base and len(patch) * 10 < len(whole)
+    assert shard.variant.graded_by.tree == base and len(patch) * 10 < len(whole)
 
 
 def test_ignored_files_are_the_workers_own(workers, tmp_path):
@@ -126,7 +127,7 @@ def test_the_cap_stops_further_shards(workers, tmp_path, monkeypatch):
         for name, value in model.env.items():
             monkeypatch.setenv(name, value)
         session = workers.session(calculator(tmp_path, {"kaizen.yaml": suite}), max_cost=1e-9)
-        result = running.run(session, running.RunOptions())
+        result = api.run(session)
     assert result.stopped and len(workers.sent) == len(model.requests) == 1
 
 

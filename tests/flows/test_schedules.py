@@ -1,7 +1,7 @@
 from pathlib import Path
 
 import yaml
-from kaizen_flows.schedules import MAX_COST, Plan, deployments, prefect_yaml
+from kaizen_flows.schedules import MAX_COST, ScheduleOptions, deployments, prefect_yaml
 from support.project import Project, calculator
 
 from kaizen_core.cli.schedule import serve
@@ -11,13 +11,13 @@ ROOT = Path(__file__).parents[2]
 
 def test_the_bundled_file_is_what_the_definition_gives():
     """It needs no key, and opens nothing on the repository that it was cloned from."""
-    plan = Plan("shop", "examples/shop/kaizen.yaml", fixer="mutate", open_pr=False)
+    plan = ScheduleOptions("shop", "examples/shop/kaizen.yaml", fixer="mutate", open_pr=False)
     assert (ROOT / "prefect.yaml").read_text() == prefect_yaml(plan)
 
 
 def test_serve_has_the_same_defaults():
     defaults = serve.make_context("serve", []).params
-    assert {name: defaults[name] for name in Plan._field_defaults} == Plan._field_defaults
+    assert {name: defaults[name] for name in ScheduleOptions._field_defaults} == ScheduleOptions._field_defaults
 
 
 def test_init_writes_capped_schedules_and_never_overwrites(tmp_path):
@@ -40,4 +40,6 @@ def test_init_needs_a_suite(tmp_path):
 
 
 def test_a_suites_name_becomes_one_that_prefect_allows():
-    assert deployments(Plan("R&D / <Support>", "kaizen.yaml"))[0].path == "kaizen-baseline/r-d-support-nightly"
+    assert (
+        deployments(ScheduleOptions("R&D / <Support>", "kaizen.yaml"))[0].path == "kaizen-baseline/r-d-support-nightly"
+    )

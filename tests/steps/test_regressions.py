@@ -3,8 +3,8 @@
 import pytest
 from support.project import Project
 
-from kaizen_core.loop import regressions, running
-from kaizen_core.loop.session import open_session
+from kaizen_core import api
+from kaizen_core.api import open_session
 
 # The answers come from a file outside the repository, one for each call, and then the last for ever.
 AGENT = """
@@ -27,8 +27,8 @@ class Story:
     def run(self, answers, confirm=True):
         self.script.write_text(answers)
         self.session = open_session(self.project.path / "kaizen.yaml")
-        result = running.run(self.session, running.RunOptions())
-        return confirm and [(each.case_id, each.last_passed) for each in regressions.confirm(self.session, result)]
+        result = api.run(self.session)
+        return confirm and [(each.case_id, each.last_passed) for each in api.regressions(self.session, result)]
 
 
 @pytest.fixture
@@ -81,9 +81,9 @@ def test_a_pass_on_another_branch_is_not_the_last_pass(story):
 def test_one_test_of_a_runner_is_announced_by_name(tmp_path):
     suite = "cases: [{id: unit, command: [pytest, -q], adapter: {name: pytest}}]"
     project = Project(tmp_path, {"kaizen.yaml": suite, "test_it.py": "def test_a(): pass\ndef test_b(): assert 1\n"})
-    running.run(open_session(project.path / "kaizen.yaml"), running.RunOptions())
+    api.run(project.path / "kaizen.yaml")
     project.edit("test_it.py", "assert 1", "assert 0")
     project.commit()
     session = open_session(project.path / "kaizen.yaml")
-    found = regressions.confirm(session, running.run(session, running.RunOptions()))
+    found = api.regressions(session, api.run(session))
     assert [each.case_id for each in found] == ["unit::test_it.py::test_b"]

@@ -112,7 +112,7 @@ def test_a_read_only_store_is_read_with_its_dead_journal_and_refuses_a_run():
         for path in (Path(folder), *Path(folder).rglob("*")):
             path.chmod(0o555)
         code = """
-            import kaizen_core.store.session, kaizen_core.store.upkeep
+            import kaizen_core.store.reader, kaizen_core.store.upkeep
             if not os.getuid():
                 os.setuid(65534)  # Permissions do not bind root.
             print(*(outcome.case_id for run_id in ("r1", "r2") for outcome in store.outcomes(run_id)))

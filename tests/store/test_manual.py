@@ -7,7 +7,7 @@ import pytest
 from support.stored import plain, run, write
 
 from kaizen_core.records.trial import Trial
-from kaizen_core.store import Store, manual
+from kaizen_core.store import Store, queries
 
 DOC = (Path(__file__).parents[2] / "docs" / "traces.md").read_text("utf-8")
 
@@ -19,16 +19,16 @@ def released(tmp_path):
 
 
 def test_every_column_is_described(store):
-    with store.session() as session:
-        for view, columns in manual.schema(session).items():
+    with store.reader() as reader:
+        for view, columns in queries.schema(reader).items():
             section = DOC.split(f"### `{view}`")[1].split("\n#")[0]
             described = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|[^|]+", section, re.MULTILINE)))
             assert set(described) == {name for name, _ in columns} - {"seq", "data"}
 
 
-@pytest.mark.parametrize("name", manual.examples())
+@pytest.mark.parametrize("name", queries.examples())
 def test_each_example_is_in_the_manual_and_finds_the_same_rows_without_kaizen(released, name):
-    sql = manual.examples()[name]
+    sql = queries.examples()[name]
     assert f"-- {name}\n{sql};" in DOC
     assert len(released.query(sql)) == len(plain(released, sql)) > 0
 

@@ -33,7 +33,9 @@ trials = st.builds(
     output=st.text(),
     output_is_json=st.booleans(),
     score=st.none() | numbers,
-    checks=st.lists(st.builds(Score, st.text(), statuses, st.text(), st.none() | numbers), max_size=2),
+    checks=st.lists(
+        st.builds(Score, st.text(), statuses, st.text(), st.none() | numbers, st.none() | numbers), max_size=2
+    ),
     tool_calls=st.none() | st.lists(st.builds(ToolCall, st.text(), values, counts, st.none() | st.text()), max_size=2),
     detail=st.none() | st.text(),
     usage=st.lists(st.builds(Usage, st.just("agent"), st.text(), counts, counts, st.none() | numbers), max_size=2),
@@ -170,14 +172,14 @@ def test_the_last_trial_is_a_candidates_only_on_request(store):
 
 def test_a_baseline_belongs_to_a_clean_commit_and_a_definition(store):
     def at(case, status, **fields):
-        return Trial(case, status, **{"commit": "c1", "case_hash": "h1", **fields})
+        return Trial(case, status, **{"commit": "c1", "case_hash": "h1", "baseline_key": "k", **fields})
 
     write(store, run(1, "baseline"), at("a", "fail"), at("b", "fail"), at("c", "pass"))
     write(store, run(2), at("a", "pass"), at("a", "fail", repeat=1), at("b", "pass", case_hash="h2"), at("c", "error"))
     write(store, run(3), at("a", "skip", dirty=True), at("b", "skip", commit="c2"), at("d", "error"))
-    write(store, run(4, "rescore"), at("a", "skip"))
-    write(store, run(6, only_ids=["a::test"]), at("a", "skip"))
-    write(store, run(5, "evaluate"), at("a", "skip", arm="base"))
+    write(store, run(4, "rescore"), at("a", "skip", baseline_key=None))
+    write(store, run(6, only_ids=["a::test"]), at("a", "skip", baseline_key=None))
+    write(store, run(5, "evaluate"), at("a", "skip", arm="base", baseline_key=None))
     assert sorted((o.case_id, o.case_hash, o.status) for o in store.measured("c1")) == [
         ("a", "h1", "fail"),
         ("a", "h1", "pass"),
@@ -192,9 +194,9 @@ def test_history_is_recent_and_leaves_out_candidates_edits_and_copies(store, mon
     write(store, run(1), *[Trial("a", "fail")] * 5, *[Trial("a", "pass")] * 19, Trial("b", "pass", case_hash="h"))
     write(store, run(2), Trial("a", "fail", arm="base"), Trial("a", "fail", arm="candidate"), Trial("a", "error"))
     write(store, run(3), Trial("a", "fail", dirty=True))
-    write(store, run(4, "rescore"), Trial("a", "fail"))
+    write(store, run(4, "rescore"), Trial("a", "fail", purpose="rescore"))
     assert store.history() == {("a", ""): History(19, 20), ("b", "h"): History(1, 1)}
-    monkeypatch.setattr(lookup, "_NEAR", 2)
+    monkeypatch.setattr(lookup, "HISTORY_TICKS", 2)
     assert store.history() == {("a", ""): History(0, 1)}
 
 

@@ -8,7 +8,7 @@ from support.stored import run, write
 
 from kaizen_core.records.errors import KaizenError
 from kaizen_core.records.trial import Score, ToolCall, Trial
-from kaizen_core.store.box import Limits, ask
+from kaizen_core.store.sql_process import Limits, limited_query
 
 OUTPUTS = ["=1+1", " +cmd", "-2", "@SUM(A1)", "\tx", 'plain, "é"\nline']
 
@@ -100,11 +100,14 @@ def test_a_parquet_export_keeps_the_order_across_row_groups(store):
 
 
 def test_the_box_bounds_rows_size_time_and_memory(store):
-    few = ask(store, "SELECT output FROM trials ORDER BY seq", Limits(rows=2, seconds=100))
+    few = limited_query(store, "SELECT output FROM trials ORDER BY seq", Limits(rows=2, seconds=100))
     assert (few.columns, few.rows, few.cut) == (["output"], [["=1+1"], [" +cmd"]], True)
-    big = ask(store, "SELECT repeat('x', 400000) FROM range(5)", Limits(result_mb=1, seconds=100))
+    big = limited_query(store, "SELECT repeat('x', 400000) FROM range(5)", Limits(result_mb=1, seconds=100))
     assert (len(big.rows), big.cut) == (2, True)
-    assert "after 0.5 s" in ask(store, "SELECT sum(hash(range)) FROM range(1e13::BIGINT)", Limits(seconds=0.5)).problem
+    assert (
+        "after 0.5 s"
+        in limited_query(store, "SELECT sum(hash(range)) FROM range(1e13::BIGINT)", Limits(seconds=0.5)).problem
+    )
     greedy = "SELECT length(repeat(case_id, 1000000000)) FROM trials"
-    assert "200 MB of memory" in ask(store, greedy, Limits(memory_mb=200, seconds=100)).problem
-    assert "read-only" in ask(store, "DROP VIEW trials", Limits(seconds=100)).problem
+    assert "200 MB of memory" in limited_query(store, greedy, Limits(memory_mb=200, seconds=100)).problem
+    assert "read-only" in limited_query(store, "DROP VIEW trials", Limits(seconds=100)).problem

@@ -1,5 +1,4 @@
 import random
-import shutil
 
 import duckdb
 import pytest
@@ -25,7 +24,7 @@ def cases(store):
 
 def test_small_parts_are_merged_as_they_pile_up(store):
     fill(store, range(30))
-    assert len(parts(store)) <= upkeep.PILE
+    assert len(parts(store)) <= upkeep.MAX_SMALL_PARTS
     assert [trial.case_id for trial in store.trials()] == [f"c{n}" for n in reversed(range(30))]
 
 
@@ -34,7 +33,7 @@ def test_a_merge_never_covers_a_live_run(store):
     with store.journal(run(3)) as journal:
         fill(store, [4, 5])
         store.compact()
-        assert len(parts(store)) == 2
+        assert len(parts(store)) == 1
         journal.add(Trial("c3", "pass"))
     store.compact()
     assert len(parts(store)) == 1
@@ -43,7 +42,7 @@ def test_a_merge_never_covers_a_live_run(store):
 
 def test_a_reader_keeps_its_files_and_nobody_sees_them_twice(store):
     fill(store, [1, 2, 3])
-    with store.session() as reader:
+    with store.reader() as reader:
         store.compact()
         store.prune(keep=2)
         assert reader.rows("SELECT count(output) FROM trials") == [(3,)]
@@ -80,7 +79,7 @@ def test_a_damaged_part_is_named_and_kept_and_the_rest_stays_readable(store, cap
     assert cases(store) == ["c1", "c2", "c4", "c5"]
     assert f"{victim} is damaged" in caplog.text
     store.compact()
-    assert len(parts(store)) == 3
+    assert len(parts(store)) == 2 and victim.exists()
     victim.write_bytes(sound)
     assert cases(store) == ["c1", "c2", "c3", "c4", "c5"]
 
@@ -97,25 +96,24 @@ def test_recovery_drops_a_torn_line_quietly_and_names_a_garbled_one(store, caplo
     assert f"{path} is damaged: 1 unreadable" in caplog.text
 
 
-def test_a_newer_part_or_journal_is_refused_and_left_alone(store, tmp_path):
+def test_a_newer_part_or_journal_is_refused_and_left_alone(store):
     fill(store, [1, 2])
-    newer = parts(store)[1]
-    duckdb.execute(f"COPY (SELECT 2 AS format, 'x' AS unknown) TO '{tmp_path}/new.parquet'")
-    shutil.copy(tmp_path / "new.parquet", newer)
+    newer = store.folder / "parts" / "any-name.v3.parquet"
+    duckdb.execute(f"COPY (SELECT 3 AS format, 'x' AS unknown) TO '{newer}'")
     for use in (store.runs, store.compact):
-        with pytest.raises(KaizenError, match=r"format 2.*Upgrade"):
+        with pytest.raises(KaizenError, match=r"format 3.*Upgrade"):
             use()
     newer.unlink()
-    journal = store.folder / "journals" / "00000002.jsonl"
-    journal.write_text('{"format":2}\n')
-    with pytest.raises(KaizenError, match="format 2"):
+    journal = store.folder / "journals" / "any-name.v3.jsonl"
+    journal.write_text('{"format":3}\n')
+    with pytest.raises(KaizenError, match="format 3"):
         store.runs()
     assert journal.exists()
 
 
 def test_a_newer_store_takes_no_run(store):
     fill(store, [1])
-    (store.folder / "views.sql").write_text("-- Kaizen store, format 2\n")
-    with pytest.raises(KaizenError, match="format 2"):
+    (store.folder / "views.sql").write_text("-- Kaizen store, format 3\n")
+    with pytest.raises(KaizenError, match="format 3"):
         fill(store, [2])
-    assert (store.folder / "views.sql").read_text() == "-- Kaizen store, format 2\n"
+    assert (store.folder / "views.sql").read_text() == "-- Kaizen store, format 3\n"

@@ -1,0 +1,89 @@
+"""Fresh, independent trials of chosen cases, stored in one run."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..records.base import Arm, Status
+from ..records.suite import Case
+from ..records.trial import DEFAULT_VARIANT, Outcome, Purpose, Trial
+from ..records.variant import Variant
+from ..runner import Job
+from ..runner.threads import interleave
+from ..suite.select import with_dependencies
+from .executor import Executor
+from .recorder import Recorder
+from .session import Session
+
+
+class Request(NamedTuple):
+    """One trial of each of these cases, on one variant."""
+
+    variant: Variant
+    ids: Collection[str]
+    after_earlier: Collection[str] = ()
+    """Those that must run after every earlier case that `runs_in_order`, and not only after their `depends_on`."""
+
+
+@dataclass(frozen=True)
+class Experiment:
+    session: Session
+    executor: Executor
+    recorder: Recorder
+    cases: dict[str, Case]
+    """By id, in the suite's order, as a baseline has them."""
+    evaluation_id: str | None = None
+
+    def trials(self, purpose: Purpose, *requests: Request, at_once: bool = False) -> Iterator[Trial]:
+        """Run the requests, and store and yield each trial. Dependencies are run too, and so are among the trials."""
+        self.session.budget.check()
+        runs = (self.executor.run(request.variant, self._jobs(request, purpose)) for request in requests)
+        for trial in interleave(list(runs)) if at_once and len(requests) > 1 else _one_after_another(runs):
+            self.recorder.add_trial(trial)
+            yield trial
+
+    def statuses(self, purpose: Purpose, request: Request) -> dict[str, Status]:
+        return self.statuses_of(request.ids, (trial.outcome for trial in self.trials(purpose, request)))
+
+    def statuses_of(self, ids: Collection[str], outcomes: Iterable[Outcome]) -> dict[str, Status]:
+        """Each case's status. A test that was not reported is a `skip`, or an `error` if its command was."""
+        found: dict[str, Status] = {}
+        with_new_failures = set()
+        for outcome in outcomes:
+            found[outcome.case_id] = outcome.status
+            if outcome.status == "fail" and outcome.case_id not in self.cases:
+                with_new_failures.add(outcome.key.parent)
+        # If a patch fixes the build, tests that now run and fail count against it.
+        for command in with_new_failures & found.keys():
+            found[command] = "fail"
+        for name in ids:
+            if name not in found:
+                found[name] = "error" if found.get(self.cases[name].key.parent) == "error" else "skip"
+        return {name: found[name] for name in ids}
+
+    def runs_in_order(self, case: Case) -> bool:
+        """Whether the case always runs after the same others, and so may have come to rely on them."""
+        suite = self.session.suite
+        if case.hooks or suite.hooks.reset:
+            return False
+        return suite.settings.parallel is False or bool(case.command and not suite.settings.parallel)
+
+    def _jobs(self, request: Request, purpose: Purpose) -> Sequence[Job]:
+        ordered = list(self.cases.values())
+        after_earlier = set(request.after_earlier)
+        last = max((index for index, case in enumerate(ordered) if case.id in after_earlier), default=0)
+        chosen = [self.cases[name] for name in request.ids] + list(filter(self.runs_in_order, ordered[:last]))
+        arm = arm_of(request.variant)
+        return [
+            Job(case, purpose=purpose, arm=arm, evaluation_id=self.evaluation_id, after_earlier=last > 0)
+            for case in with_dependencies(ordered, chosen)
+        ]
+
+
+def arm_of(variant: Variant) -> Arm:
+    return "base" if variant.name == DEFAULT_VARIANT else "candidate"
+
+
+def _one_after_another(runs: Iterable[Iterator[Trial]]) -> Iterator[Trial]:
+    for run in runs:
+        yield from run

@@ -1,0 +1,92 @@
+"""Puts one candidate before the gate, and stores the verdict."""
+
+import dataclasses
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from ..gate import Plan, decide, treatment
+from ..policy.policy import Policy
+from ..records.base import Status, replace
+from ..records.errors import KaizenError
+from ..records.suite import Case, Suite
+from ..records.verdict import Evaluation
+from ..redact import shorten
+from ..store.journal import Split
+from .experiment import Experiment
+from .pairs import Arms, Pairs
+from .recorder import new_id
+from .session import Session
+
+MAX_DIFF = 1_000_000
+
+
+def cases_for_gate(suite: Suite) -> list[Case]:
+    """The cases that are not skipped. Raises KaizenError if an agent cannot run a candidate's code."""
+    cases = [case for case in suite.cases if not case.skip]
+    for agent in (case.agent for case in cases if case.agent):
+        if agent.address and not agent.start:
+            raise KaizenError(
+                f"The agent at {agent.address} runs the same code whatever the patch, so a patch cannot be judged. "
+                "Give it a `start` command, such as: start: [python, server.py, --port, '{port}']"
+            )
+    if not cases:
+        raise KaizenError("Every case is marked `skip`, so there is nothing to judge a patch by.")
+    return cases
+
+
+def make_plan(experiment: Experiment, baseline: dict[str, Status], failing: list[str], **fields: Any) -> Plan:
+    """Draws the control. A plan that is not `thorough` may never run it, so its coverage is recorded later."""
+    store, suite = experiment.session.store, experiment.session.suite
+    cases, run_id = list(experiment.cases.values()), experiment.recorder.run.run_id
+    control = store.draw_control(run_id, cases, treatment(cases, failing), suite.gate, fields.get("thorough", False))
+    history = store.history()
+    return Plan(
+        cases=cases,
+        failing=failing,
+        control=control,
+        baseline=baseline,
+        history={case.id: past for case in cases if (past := history.get((case.id, case.hash)))},
+        alpha=suite.gate.alpha,
+        loss_alpha=suite.gate.alpha,
+        max_trials=suite.gate.max_trials,
+        width=suite.settings.max_workers,
+        **fields,
+    )
+
+
+def run_gate(experiment: Experiment, plan: Plan, arms: Arms, base_label: str, notes: Sequence[str] = ()) -> Evaluation:
+    """The evaluation's id is the experiment's if it has one, so that its earlier trials belong to it too."""
+    session, base, tree = experiment.session, arms.base.commit, arms.candidate.tree
+    assert base and tree
+    evaluation_id = experiment.evaluation_id or new_id()
+    session.watcher.stage("Gate")
+    pairs = Pairs(dataclasses.replace(experiment, evaluation_id=evaluation_id), arms, plan)
+    verdict = replace(decide(plan, pairs), trials=len(pairs.outcomes))
+    _record_coverage(experiment, plan, {outcome.case_id for outcome in pairs.outcomes})
+
+    notes = list(notes)
+    if error := next((outcome for outcome in pairs.outcomes if outcome.status == "error"), None):
+        notes.append(f"The first error, in {error.case_id}: {shorten(error.reason, 300)}")
+    run_id, diff = experiment.recorder.run.run_id, _diff_without_secrets(session, base, tree)
+    evaluation = Evaluation(evaluation_id, run_id, datetime.now(UTC), base, base_label, tree, diff, verdict, notes)
+    experiment.recorder.add(evaluation)
+    return evaluation
+
+
+def _diff_without_secrets(session: Session, base: str, tree: str) -> str:
+    policy, repo = Policy(session.suite, session.checkout.top), session.repo
+    diff = repo.diff(base, tree, [change.path for change in repo.differences(base, tree) if policy.secret(change.path)])
+    return diff if len(diff) <= MAX_DIFF else diff[: diff.rfind("\n", 0, MAX_DIFF)] + "\n[the rest is cut]\n"
+
+
+def _record_coverage(experiment: Experiment, plan: Plan, ran: set[str]) -> None:
+    treated, control = set(treatment(plan.cases, plan.failing)), set(plan.control)
+    splits: dict[Split, set[str]] = {"sweep": ran - treated - control}
+    if not plan.thorough:
+        splits |= {"treatment": treated, "control": ran & control}
+        if ran & control:  # Only then has the rotation moved on, and the others waited.
+            splits["waiting"] = {case.id for case in plan.cases} - treated - ran
+    for split, ids in splits.items():
+        if cases := [case for case in plan.cases if case.id in ids]:
+            experiment.session.store.cover(experiment.recorder.run.run_id, cases, split)

@@ -1,0 +1,64 @@
+"""The variant, and the suite, that the checkout or a commit holds."""
+
+import contextlib
+import dataclasses
+import tempfile
+from pathlib import Path
+
+from ..records.errors import KaizenError
+from ..records.suite import Suite
+from ..records.variant import Variant
+from ..suite import load
+from .session import Session
+
+_SUITE_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".ndjson", ".csv", ".tsv")
+
+
+def checkout_variant(session: Session) -> Variant:
+    return Variant(commit=session.checkout.commit, dirty=session.checkout.dirty)
+
+
+def commit_variant(session: Session, commit: str, own_suite: Suite | None) -> Variant:
+    """A commit, with the agent that its own suite names, to be given the session's cases.
+
+    A case that the commit lacks gets the agent that the commit gave to other cases of the same agent.
+    """
+    if not own_suite:
+        return Variant(commit=commit, tree=commit)
+    cases = [case for case in session.suite.cases if case.agent]
+    own = {case.id: case.agent for case in own_suite.cases if case.agent}
+    # Nearly all cases share one agent object, and this need not compare it for each.
+    successors = {id(case.agent): own[case.id] for case in cases if case.id in own}
+    only = next(iter(own.values())) if len({id(agent) for agent in own.values()}) == 1 else None
+    agents = {}
+    for case in cases:
+        shared = only if case.agent is cases[0].agent else None
+        agent = own.get(case.id) or successors.get(id(case.agent)) or shared
+        if agent and agent != case.agent:
+            agents[case.id] = agent
+    model = own_suite.model.runner_model
+    runner_model = model if model != session.suite.model.runner_model else None
+    return Variant(commit=commit, tree=commit, agents=agents, runner_model=runner_model)
+
+
+def suite_at(session: Session, commit: str) -> Suite:
+    """The suite as a commit has it. A file that the commit lacks is read from the checkout."""
+    top, path = session.checkout.top, session.suite.path
+    with tempfile.TemporaryDirectory(prefix="kaizen-suite-") as name:
+        folder = Path(name)
+        session.repo.export(commit, folder, lambda file: file.lower().endswith(_SUITE_SUFFIXES) or top / file == path)
+        try:
+            return load(path, lambda file: folder / file.relative_to(top) if file.is_relative_to(top) else file)
+        except KaizenError as problem:
+            raise KaizenError(f"At {commit[:10]}: {problem}".replace(f"{folder}/", "")) from problem
+
+
+def suite_at_if_valid(session: Session, commit: str) -> Suite | None:
+    with contextlib.suppress(KaizenError):
+        return suite_at(session, commit)
+    session.watcher.note(f"The suite does not load at {commit[:10]}, so that commit is run with today's `agent`.")
+    return None
+
+
+def with_suite_at(session: Session, commit: str) -> Session:
+    return dataclasses.replace(session, suite=suite_at(session, commit))

@@ -1,0 +1,42 @@
+"""Asks a person before a fixer edits code: on the terminal, or with `gate.approve_edits` in the dashboard."""
+
+import time
+from collections.abc import Callable
+
+from ..experiment.recorder import new_id
+from ..experiment.session import Session
+from ..policy.policy import Policy
+from ..records.patch import Patch
+
+
+class Approvals:
+    """`emit` stores an event, given its action, subject, detail and approval id."""
+
+    def __init__(self, session: Session, policy: Policy, emit: Callable[[str, str, str, str], None]) -> None:
+        self._session, self._policy, self._emit = session, policy, emit
+        self._approved: set[str] = set()
+
+    def approve(self, path: str, diff: str) -> bool:
+        if self._session.suite.gate.approve_edits:
+            approved = self._ask_dashboard(path, diff)
+        else:
+            approved = self._session.watcher.approve(path, diff)
+        if approved:
+            self._approved.add(path)
+        return approved
+
+    def approve_rest(self, patch: Patch) -> bool:
+        """A fixer that cannot be asked edit by edit is asked about its whole patch."""
+        code = [change.path for change in patch.changes if self._policy.tier(change.path) == "tier_2_code"]
+        paths = [path for path in code if path not in self._approved]
+        return not paths or self.approve(", ".join(paths), patch.diff)
+
+    def _ask_dashboard(self, path: str, diff: str) -> bool:
+        store, seconds, approval = self._session.store, self._session.suite.gate.approval_seconds, new_id()
+        self._emit("approval", path, diff, approval)
+        self._session.watcher.note(f"An edit to {path} waits up to {seconds:g} s for approval in `kaizen dashboard`.")
+        deadline = time.monotonic() + seconds
+        while store.answer_to(approval) is None and time.monotonic() < deadline:
+            time.sleep(0.1)
+        store.answer(approval, False)  # The first answer stands, so this only counts if there was none.
+        return bool(store.answer_to(approval))

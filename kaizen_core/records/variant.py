@@ -1,0 +1,60 @@
+"""A version of the agent."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from .agent import Agent
+from .base import Record, replace
+from .suite import Case
+from .trial import DEFAULT_VARIANT
+
+PATCH_VARIANT = "patch"
+
+
+class Blob(NamedTuple):
+    """A file in a git tree."""
+
+    mode: str
+    sha: str
+
+
+class Variant(Record, frozen=True):
+    """The checkout, a commit or a patch: a git tree, with overrides. Cases are no part of it."""
+
+    name: str = DEFAULT_VARIANT
+    commit: str | None = None
+    """The commit that it is, or that it is based on."""
+    dirty: bool = False
+    """Its code differs from that commit's."""
+    tree: str | None = None
+    """A git tree or commit. None is the user's checkout, which is run in place."""
+    files: dict[str, Blob | None] = {}
+    """Put over the tree, by path from the top of the repository. None deletes a file."""
+    env: dict[str, str | None] = {}
+    """Put over the environment. None unsets a variable."""
+    agents: dict[str, Agent] = {}
+    """By case id, where its agent is not the one that the case names."""
+    runner_model: str | None = None
+    """The model behind an MCP agent, if it is not the suite's."""
+    graded_by: "Variant | None" = None
+    """The variant whose check functions grade it, if not its own."""
+
+    def apply(self, case: Case) -> Case:
+        """The case with this variant's agent."""
+        agent = self.agents.get(case.id)
+        return replace(case, agent=agent) if agent else case
+
+    def environment(self, env: Mapping[str, str]) -> dict[str, str]:
+        return {name: value for name, value in {**env, **self.env}.items() if value is not None}
+
+    def patched(self, tree: str) -> "Variant":
+        """A candidate with this variant as its base. The base grades it, so a patch cannot change its own checks."""
+        return replace(self, name=PATCH_VARIANT, dirty=True, tree=tree, files={}, graded_by=self)
+
+
+class Tip(Record, frozen=True):
+    """The newest commit of a branch."""
+
+    branch: str | None
+    commit: str | None
+    """None outside a git repository, where the folder is tested as it is."""

@@ -1,0 +1,69 @@
+"""The state of the user's checkout. GitPython is imported only once a repository is found."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from ..records.base import Record
+from ..records.errors import KaizenError
+
+BUILT = ("__pycache__", "*.pyc", "*.egg-info", ".venv", "venv", "node_modules", ".kaizen", ".DS_Store")
+PRIVATE = (".env", ".env.*")
+"""Untracked files with these names are never part of a change, even where the project does not ignore them."""
+
+# In `git status --porcelain=v2`, how many fields stand before the path of a changed and of an unmerged file.
+_FIELDS_BEFORE_PATH = {"1": 7, "u": 9}
+
+
+class Checkout(Record, frozen=True):
+    top: Path
+    """The top of the repository; outside one, the folder that was asked about."""
+    commit: str | None = None
+    branch: str | None = None
+    edited: tuple[str, ...] = ()
+    untracked: tuple[str, ...] = ()
+
+    @property
+    def dirty(self) -> bool:
+        return bool(self.edited or self.untracked)
+
+
+def read_checkout(folder: Path) -> Checkout:
+    headers: dict[str, str] = {}
+    edited, untracked = [], []
+    for entry in _entries(folder, "status", "--porcelain=v2", "--branch", "--no-renames", "--untracked-files=normal"):
+        kind, _, rest = entry.partition(" ")
+        if kind == "#":
+            name, _, value = rest.partition(" ")
+            if value not in ("(initial)", "(detached)"):
+                headers[name] = value
+        elif kind != "?":
+            edited.append(rest.split(" ", _FIELDS_BEFORE_PATH[kind])[-1])
+        elif not any(fnmatchcase(Path(rest).name, pattern) for pattern in BUILT + PRIVATE):
+            untracked.append(rest)
+    top = _top(folder) or folder
+    return Checkout(top, headers.get("branch.oid"), headers.get("branch.head"), tuple(edited), tuple(untracked))
+
+
+def tracked(folder: Path, patterns: Sequence[str]) -> list[str]:
+    """The tracked files under `folder` that match patterns written as in `.gitignore`."""
+    return _entries(folder, "ls-files", "--cached", "--ignored", *(f"--exclude={pattern}" for pattern in patterns))
+
+
+def _top(folder: Path) -> Path | None:
+    return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
+
+
+def _entries(folder: Path, *words: str) -> list[str]:
+    """What a git command lists; nothing without git or a repository, since `kaizen run` needs neither."""
+    if _top(folder) and shutil.which("git"):
+        from .git import run_git
+
+        with contextlib.suppress(KaizenError):
+            # Inside a git hook, these would name another repository or index.
+            listed = run_git(folder, [*words, "-z"], env={"GIT_DIR": None, "GIT_INDEX_FILE": None})
+            return os.fsdecode(listed).split("\0")[:-1]
+    return []

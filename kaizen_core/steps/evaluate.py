@@ -1,0 +1,132 @@
+"""`evaluate`: gates the working tree, uncommitted edits included, against a base."""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+
+from ..experiment.baseline import Baseline, ensure_baseline
+from ..experiment.experiment import Experiment, Request
+from ..experiment.gating import cases_for_gate, make_plan, run_gate
+from ..experiment.graders import calls_functions, changed_graders, remeasure
+from ..experiment.pairs import Arms
+from ..experiment.recorder import new_id, new_run, recording
+from ..experiment.session import Session
+from ..experiment.versions import commit_variant, suite_at_if_valid
+from ..records.base import Record, replace
+from ..records.errors import KaizenError, suggest
+from ..records.suite import Case, Suite
+from ..records.text import listed
+from ..records.variant import Tip, Variant
+from ..records.verdict import Evaluation
+from ..suite.select import named_test, split_names
+from .choose_base import choose_base
+
+_FEWEST_RECHECKED = 5
+
+
+class EvaluateOptions(Record, frozen=True):
+    failing: Sequence[str] = ()
+    """By default, the baseline's failures."""
+    base: str | None = None
+    full: bool = False
+    at: Tip | None = None
+    """Judge this commit, with its own agent, rather than the working tree. The cases are still the checkout's."""
+
+
+def evaluate(session: Session, options: EvaluateOptions) -> Evaluation:
+    repo, cases = session.repo, cases_for_gate(session.suite)
+    _check_names(options.failing, cases)
+    tip = options.at.commit if options.at else None
+    tree = repo.tree(tip) if tip else repo.snapshot()
+    commit, base_label = choose_base(session, tip or repo.resolve("HEAD"), tree, options.base)
+    session.watcher.note(f"Comparing with {commit[:10]} ({base_label}).")
+
+    suite_on_base = suite_at_if_valid(session, commit)
+    notes = _changed_cases(suite_on_base, cases) if suite_on_base else []
+    original = commit_variant(session, commit, suite_on_base)
+    graders = changed_graders(session, commit, tree)
+    if graders:
+        notes.append(f"Both arms were graded by the candidate's version of {listed(list(graders))}.")
+    base = replace(original, files=graders, dirty=bool(graders))
+    own = commit_variant(session, tip, suite_at_if_valid(session, tip)) if tip else Variant()
+    candidate = replace(base.patched(tree), agents=own.agents, runner_model=own.runner_model)
+
+    with session.open_executor() as executor:
+        # Under a changed check function, a case's result does not belong in the commit's own baseline.
+        storable = [case for case in cases if not (graders and calls_functions(case))]
+        baseline = ensure_baseline(session, executor, original, storable)
+        with recording(session, new_run(session, "evaluate", original)) as recorder:
+            experiment = Experiment(session, executor, recorder, {case.id: case for case in cases}, new_id())
+            baseline, dropped = remeasure(experiment, base, baseline) if graders else (baseline, [])
+            experiment = dataclasses.replace(experiment, cases=baseline.cases)
+            failing = _failing(baseline, options.failing)
+            if not failing:
+                notes.append("No case fails on the base, so there was nothing to gain: only harm was looked for.")
+            for name in _stale_failures(experiment, base, baseline):
+                baseline.status[name] = "pass"
+
+            # A deleted test file shows only when its tests are asked for.
+            deletes_files = any(not change.new for change in repo.differences(commit, tree))
+            sweep = options.full or (deletes_files and any(case.adapter for case in cases))
+            plan = make_plan(experiment, baseline.status, failing, retest=dropped, sweep=sweep, thorough=True)
+            return run_gate(experiment, plan, Arms(base, candidate, original, dropped), base_label, notes)
+
+
+def _changed_cases(suite_on_base: Suite, cases: list[Case]) -> list[str]:
+    old = {case.id: case for case in suite_on_base.cases if not case.skip}
+    changes = {
+        "New since the base": [case.id for case in cases if case.id not in old],
+        "Changed since the base": [case.id for case in cases if case.id in old and case.hash != old[case.id].hash],
+        "Removed or skipped since the base, and not judged": sorted(old.keys() - {case.id for case in cases}),
+    }
+    return [f"{what}: {listed(ids)}." for what, ids in changes.items() if ids]
+
+
+def _stale_failures(experiment: Experiment, base: Variant, baseline: Baseline) -> list[str]:
+    """The stored failures that pass when run again: as many as `gate.control_seconds` allows, or all if most pass.
+
+    They may date from before a key was set, and the gate sees no harm to a case that it believes to fail already.
+    """
+    seconds = {outcome.case_id: outcome.seconds for outcome in baseline.reused if outcome.status == "fail"}
+    failed = [name for name in baseline.having("fail") if name in seconds]
+    totals = itertools.accumulate(seconds[name] for name in failed)
+    limit = experiment.session.suite.gate.control_seconds
+    affordable = max(_FEWEST_RECHECKED, sum(total < limit for total in totals))
+    stale: list[str] = []
+    for ids in filter(None, (failed[:affordable], failed[affordable:])):
+        statuses = experiment.statuses("confirm", Request(base, ids))
+        passed = [name for name in ids if statuses[name] == "pass"]
+        stale += passed
+        if len(passed) <= len(ids) / 2:
+            break
+    return stale
+
+
+def _check_names(values: Sequence[str], cases: list[Case]) -> None:
+    """Refuse an unknown id before anything is run. A runner's tests are only known once the baseline is."""
+    ids = dict.fromkeys(case.id for case in cases)
+    for name in split_names((value for value in values if not named_test(value, cases)), ids):
+        if name not in ids and not named_test(name, cases):
+            raise _unknown(name, list(ids))
+
+
+def _failing(baseline: Baseline, values: Sequence[str]) -> list[str]:
+    """The cases to repair. Naming a test runner's command names its failing tests."""
+    # A case whose baseline is an error may be one that fails, and only the gate can now find out.
+    failing = [name for name in baseline.cases if baseline.status.get(name) in ("fail", "error")]
+    if not values:
+        return failing
+    commands = {case.key.parent for case in baseline.cases.values()}
+    chosen: list[str] = []
+    for name in split_names(values, {*baseline.cases, *commands}):
+        if tests := [test for test in failing if baseline.cases[test].key.parent == name]:
+            chosen += tests
+        elif name in baseline.cases:
+            chosen.append(name)
+        elif name not in commands:
+            raise _unknown(name, list(baseline.cases))
+    return list(dict.fromkeys(chosen))
+
+
+def _unknown(name: str, known: list[str]) -> KaizenError:
+    return KaizenError(f"--failing names {name!r}, but no case has that id. {suggest(name, known)}")

@@ -1,0 +1,170 @@
+"""`fix`: finds what fails, attempts each cause, and leaves a branch for each accepted patch."""
+
+import contextlib
+import dataclasses
+import re
+from collections.abc import Sequence
+
+from ..experiment.baseline import Baseline, ensure_baseline
+from ..experiment.experiment import Experiment, Request
+from ..experiment.gating import cases_for_gate
+from ..experiment.local import LocalExecutor
+from ..experiment.recorder import new_run, recording
+from ..experiment.session import Session
+from ..experiment.versions import suite_at, with_suite_at
+from ..fixer import choose
+from ..fixer.attempts import Attempts, is_accepted
+from ..fixer.groups import fingerprint, group
+from ..records.base import Record, replace
+from ..records.errors import Outage, OverBudget
+from ..records.patch import Fix
+from ..records.results import FixResult
+from ..records.text import listed
+from ..records.trial import Trial
+from ..records.variant import Tip, Variant
+from ..repo.checkout import Checkout
+from ..report.pull_request import commit_message
+from ..suite.load import unmatched_paths
+from ..suite.select import select, split_names
+
+
+class FixOptions(Record, frozen=True):
+    fixer: str | None = None
+    ids: Sequence[str] = ()
+    tags: Sequence[str] = ()
+    """Fix only such cases. The gate still looks at all."""
+    max_retries: int | None = None
+    base_branch: str | None = None
+    at: Tip | None = None
+    """Start from this commit, with its own settings, and not from the local tip of the base branch."""
+    settled: Sequence[Fix] = ()
+    """From an earlier try of this same call, which an outage cut short. Their cases are not attempted again."""
+    subject: str | None = None
+    """The first line of each commit's message."""
+
+
+def fix(session: Session, options: FixOptions) -> FixResult:
+    # A fixer's trials stay on this machine, where they can be kept from the keys.
+    session = dataclasses.replace(session, make_executor=LocalExecutor)
+    at = options.at or Tip(None, None)
+    branch = options.base_branch or at.branch or session.base_branch
+    if session.checkout.commit and session.checkout.dirty and not at.commit:
+        session.watcher.note(f"Leaving out uncommitted edits: fixing starts from the tip of {branch or 'HEAD'}.")
+    # One at a time, so that two cycles that overlap make one branch.
+    with session.store.lock("fix"):
+        commit = session.repo.resolve(at.commit or branch or "HEAD")
+        session = with_suite_at(session, commit) if at.commit else _with_cases_at(session, commit)
+        if at.commit:
+            session = dataclasses.replace(session, checkout=Checkout(session.checkout.top, commit, at.branch))
+        for warning in unmatched_paths(session.suite):
+            session.watcher.note(warning)
+        base = Variant(commit=commit, tree=commit)
+        with session.open_executor() as executor:
+            baseline = ensure_baseline(session, executor, base, cases_for_gate(session.suite))
+            result = FixResult(None, commit, branch, list(options.settled), errors=baseline.having("error"))
+            if not (failing := _chosen_failures(baseline, options)):
+                return result
+            with recording(session, new_run(session, "fix", base)) as recorder:
+                experiment = Experiment(session, executor, recorder, baseline.cases)
+                result = _fix_each_cause(experiment, base, baseline, failing, options, result)
+        return replace(result, run_id=recorder.run.run_id, usage=session.store.usage(recorder.run.run_id))
+
+
+def _fix_each_cause(
+    experiment: Experiment,
+    base: Variant,
+    baseline: Baseline,
+    failing: list[str],
+    options: FixOptions,
+    result: FixResult,
+) -> FixResult:
+    session = experiment.session
+    fixer = choose(options.fixer, session.suite, session.env)
+    # What was decided for other cases, as with a suite that git does not track, is not decided for these.
+    cases_hash = session.suite.cases_hash
+    earlier = [old if old.cases_hash == cases_hash else replace(old, base="") for old in session.store.fixes()]
+    limit = options.max_retries or session.suite.fixer.max_retries
+    fixes = list(result.fixes)
+    with contextlib.closing(Attempts(experiment, base, baseline, fixer, limit, earlier)) as attempts:
+        try:
+            again = _confirm(experiment, base, failing)
+            flaky = [trial.case_id for trial in again if trial.status == "pass"]
+            errors = [trial.case_id for trial in again if trial.status == "error"]
+            result = replace(result, flaky=flaky, errors=result.errors + errors)
+            baseline.status.update(dict.fromkeys(flaky, "pass"))  # So that the gate looks for harm to them.
+            left = [trial for trial in again if trial.status == "fail"]
+            while left:
+                cause = group(left)[0]
+                best = _proven_before(earlier, result.base, cause) or attempts.best(cause, [t.case_id for t in left])
+                fixes.append(_make_branch(experiment, best, earlier, options.subject) if is_accepted(best) else best)
+                settled = _settled_by(best, cause)
+                left = [trial for trial in left if trial.case_id not in settled]
+        except (Outage, OverBudget) as problem:
+            result = replace(result, stopped=str(problem), outage=isinstance(problem, Outage))
+    return replace(result, fixes=fixes, attempts=attempts.made)
+
+
+def _with_cases_at(session: Session, commit: str) -> Session:
+    """The cases are the commit's. Which fixer runs, and what is locked, must be as the user's file says now."""
+    current, committed = session.suite, suite_at(session, commit)
+    on_base = {case.id: case for case in committed.cases}
+    changed = [
+        case.id
+        for case in current.cases
+        if case.id not in on_base or (case.hash, case.agent) != (on_base[case.id].hash, on_base[case.id].agent)
+    ]
+    if changed:
+        session.watcher.note(
+            f"These cases are new or edited, and count only once they are committed: {listed(changed)}."
+        )
+    suite = replace(committed, fixer=current.fixer, model=current.model, gate=current.gate, settings=current.settings)
+    return dataclasses.replace(session, suite=suite)
+
+
+def _chosen_failures(baseline: Baseline, options: FixOptions) -> list[str]:
+    cases = list(baseline.cases.values())
+    ids = split_names(options.ids, baseline.cases)
+    tags = split_names(options.tags, {tag for case in cases for tag in case.tags})
+    failing = set(baseline.having("fail")).difference(*(each.cases for each in options.settled))
+    return [case.id for case in select(cases, ids, tags) if case.id in failing]
+
+
+def _confirm(experiment: Experiment, base: Variant, failing: list[str]) -> list[Trial]:
+    """Run the failures again. Only what fails twice is worth a fixer's time."""
+    experiment.session.watcher.stage("Confirming failures", len(failing))
+    trials = {trial.case_id: trial for trial in experiment.trials("confirm", Request(base, failing))}
+    return [trials[name] for name in failing if name in trials]
+
+
+def _proven_before(earlier: list[Fix], base: str, cause: list[Trial]) -> Fix | None:
+    ids = {trial.case_id for trial in cause}
+    proven = (old for old in earlier if old.base == base and old.verdict == "fix" and old.branch)
+    return next((old for old in proven if ids.intersection(old.cases)), None)
+
+
+def _settled_by(best: Fix, cause: list[Trial]) -> set[str]:
+    """The cases that need no further attempt. What a patch leaves of its group may have another cause."""
+    settled = set(best.cases)
+    if best.overfitted:  # Shown to a fixer that overfits, hidden cases would get a second such patch, and no warning.
+        settled.update(best.hidden)
+    rest = [trial for trial in cause if trial.case_id not in settled]
+    if len(rest) == len(cause) or (rest and fingerprint(rest) == best.fingerprint):
+        settled.update(trial.case_id for trial in rest)
+    return settled
+
+
+def _make_branch(experiment: Experiment, accepted: Fix, earlier: list[Fix], subject: str | None) -> Fix:
+    """Commit the very tree that the gate judged. A cause keeps its branch from run to run."""
+    assert accepted.tree
+    session = experiment.session
+    same_cause = [old for old in earlier if old.fingerprint == accepted.fingerprint and old.branch]
+    last_word = accepted.cases[0].split("::")[-1]
+    slug = re.sub(r"[^a-z0-9]+", "-", last_word.lower())[:40].strip("-") or "case"
+    name = f"{session.suite.gate.branch_prefix.rstrip('/')}/{slug}-{accepted.fingerprint[:6]}"
+    if same_cause:
+        name = same_cause[-1].branch or name
+    message = f"{subject}\n\n{commit_message(accepted)}" if subject else commit_message(accepted)
+    ours = {old.tree for old in same_cause if old.tree}
+    accepted = replace(accepted, branch=session.repo.make_branch(name, accepted.base, accepted.tree, message, ours))
+    experiment.recorder.update_fix(accepted)
+    return accepted

@@ -1,0 +1,77 @@
+"""`rescore`: today's checks on stored outputs, without calling the agent."""
+
+import itertools
+from collections.abc import Iterator
+
+from ..experiment.recorder import Recorder, new_run, recording
+from ..experiment.session import Session
+from ..experiment.summary import summarise
+from ..records.base import replace
+from ..records.errors import KaizenError
+from ..records.results import RunResult
+from ..records.suite import Case
+from ..records.trial import Outcome, Run, Trial
+from ..records.variant import Variant
+from ..runner import Job, Provenance, TrialRunner
+from ..runner.runner import shown_input
+from ..runner.threads import stream
+from ..runner.workspace import in_checkout
+
+_TRIALS_IN_MEMORY = 256
+_GRADED_AT_ONCE = 32
+
+
+def rescore(session: Session, old: Run) -> RunResult:
+    """Store a new run, or nothing if it fails. Cases that are gone, or that now ask something else, are left out."""
+    run = new_run(session, "rescore", Variant(commit=old.commit, dirty=old.dirty), repeats=old.repeats)
+    session.watcher.stage("Rescore")
+    left_out: set[str] = set()
+    try:
+        with recording(session, replace(run, branch=old.branch)) as recorder:
+            outcomes = _grade_again(session, recorder, old, left_out)
+            stopped = session.budget.message() if left_out and not session.budget.has_remaining() else None
+            if not outcomes:
+                raise KaizenError(f"Run {old.run_id} has no output for any of today's cases. Run the suite instead.")
+    except KaizenError:
+        session.store.discard(run.run_id)
+        raise
+    if left_out and not stopped:
+        session.watcher.note(f"Left out {len(left_out)} of the run's cases, which are gone or now ask something else.")
+    return summarise(session, recorder.run, outcomes, session.store.history(), stopped)
+
+
+def _grade_again(session: Session, recorder: Recorder, old: Run, left_out: set[str]) -> list[Outcome]:
+    suite = session.suite
+    cases = {case.id: case for case in suite.cases}
+
+    def grade(trials: list[Trial]) -> Iterator[list[Trial]]:
+        graded = []
+        for trial in trials:
+            case = _todays_case(cases, trial)
+            if case and session.budget.has_remaining():
+                new = runner.grade(Job(case, trial.repeat, purpose="rescore"), trial.trace, trial.started_at)
+                graded.append(replace(new, prompt_hash=trial.prompt_hash, variant=trial.variant))
+            else:
+                left_out.add(trial.case_id)
+        yield graded
+
+    # Exact checks are quicker than handing each trial from thread to thread.
+    is_slow = any(each.needs_judge or each.functions or each.checks for case in suite.cases for each in case.expects)
+    size = 1 if is_slow else _GRADED_AT_ONCE
+    outcomes = []
+    workspace = in_checkout(suite, session.checkout.top, session.env)
+    with TrialRunner(suite, workspace, Provenance(old.commit, old.dirty), cache=session.judge_cache) as runner:
+        stored = (trial for trial in session.store.trials(old.run_id) if trial.arm is None)
+        while loaded := list(itertools.islice(stored, _TRIALS_IN_MEMORY)):
+            groups = [loaded[start : start + size] for start in range(0, len(loaded), size)]
+            for trial in stream(groups, grade, suite.settings.max_workers):
+                recorder.add_trial(trial)
+                outcomes.append(trial.outcome)
+    return outcomes
+
+
+def _todays_case(cases: dict[str, Case], trial: Trial) -> Case | None:
+    case = cases.get(trial.key.parent)
+    if case and trial.test is not None:
+        case = case.for_test(trial.test, trial.tags)
+    return case if case and shown_input(case) == trial.input else None

@@ -1,0 +1,133 @@
+"""`run` and `baseline`: the suite on the checkout or on a commit, from the start or from where a run stopped."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from ..experiment.recorder import new_run
+from ..experiment.runs import run_cases
+from ..experiment.session import Session
+from ..experiment.versions import checkout_variant, commit_variant, suite_at_if_valid, with_suite_at
+from ..policy.patterns import CODE_SUFFIXES
+from ..records.base import Record, digest, replace
+from ..records.errors import KaizenError
+from ..records.results import RunResult
+from ..records.suite import Case
+from ..records.trial import Run
+from ..records.variant import Tip, Variant
+from ..repo.checkout import Checkout
+from ..suite.select import named_test, select, split_names
+
+Kind = Literal["run", "baseline"]
+
+
+class RunOptions(Record, frozen=True):
+    ids: Sequence[str] = ()
+    tags: Sequence[str] = ()
+    repeats: int | None = None
+    resume: bool = False
+    retry_errors: bool = False
+    at: Tip | None = None
+    """Test this commit, with its own suite."""
+
+
+def run(session: Session, options: RunOptions) -> RunResult:
+    earlier = _run_to_resume(session, options) if options.resume or options.retry_errors else None
+    # A baseline goes on as it began: without the uncommitted edits.
+    return _run(session, "baseline" if earlier and earlier.kind == "baseline" else "run", options, earlier)
+
+
+def baseline(session: Session, options: RunOptions) -> RunResult:
+    if not session.checkout.commit:
+        session.watcher.note("There is no git commit here, so `evaluate` and `fix` cannot use this baseline.")
+    return _run(session, "baseline", options, None)
+
+
+def _run(session: Session, kind: Kind, options: RunOptions, earlier: Run | None) -> RunResult:
+    session, variant = _what_to_run(session, kind, options.at)
+    retry_errors = options.retry_errors
+    if not earlier and (earlier := _run_of_this_flow_run(session, kind, variant)):
+        retry_errors = True
+
+    if earlier:
+        stored = earlier
+    else:
+        ids, tags = _filters(session, options)
+        repeats = options.repeats or session.suite.settings.repeats
+        stored = new_run(session, kind, variant, repeats=repeats, only_ids=ids, only_tags=tags)
+    cases = select(session.suite.cases, stored.only_ids, stored.only_tags)
+    key = _resume_key(session.checkout, cases)
+    if stored.resume_key and stored.resume_key != key:
+        raise KaizenError(f"The code or the cases have changed since run {stored.run_id}. Start a new run instead.")
+
+    with session.open_executor() as executor:
+        stored = replace(stored, resume_key=key)
+        return run_cases(session, executor, variant, stored, cases, resume=bool(earlier), retry_errors=retry_errors)
+
+
+def _what_to_run(session: Session, kind: Kind, at: Tip | None) -> tuple[Session, Variant]:
+    """The variant, and a session whose suite and checkout describe it."""
+    checkout = session.checkout
+    if at and at.commit:
+        session = dataclasses.replace(session, checkout=Checkout(checkout.top, at.commit, at.branch))
+        return with_suite_at(session, at.commit), Variant(commit=at.commit, tree=at.commit)
+    if kind == "baseline" and checkout.commit and checkout.dirty:
+        # A baseline belongs to a commit, and so does its agent. The cases are those of the suite as it is.
+        session.watcher.note(f"Leaving out uncommitted edits: this is the baseline of {checkout.commit[:10]}.")
+        session = dataclasses.replace(session, checkout=Checkout(checkout.top, checkout.commit, checkout.branch))
+        return session, commit_variant(session, checkout.commit, suite_at_if_valid(session, checkout.commit))
+    return session, checkout_variant(session)
+
+
+def _filters(session: Session, options: RunOptions) -> tuple[list[str], list[str]]:
+    """The ids and tags to store. A runner's tests are not in the suite file, so those seen before are matched too."""
+    if not (options.ids or options.tags):
+        return [], []
+    runners = {case.id: case for case in session.suite.cases if case.adapter}
+    seen = session.store.tests_seen() if runners else []
+    tests = [
+        runners[each.key.parent].for_test(str(each.test), each.tags) for each in seen if each.key.parent in runners
+    ]
+    known = [*session.suite.cases, *tests]
+    ids = split_names(options.ids, {case.id for case in known})
+    tags = split_names(options.tags, {tag for case in known for tag in case.tags})
+    if runners and (tags or any(named_test(name, runners.values()) for name in ids)):
+        return [case.id for case in select(known, ids, tags)], []
+    return ids, tags
+
+
+def _run_to_resume(session: Session, options: RunOptions) -> Run:
+    if options.ids or options.tags or options.repeats:
+        raise KaizenError("A run goes on with the filters and repeats that it began with. Leave those options out.")
+    live = session.store.live_runs()
+    for each in _own_runs(session):
+        if each.run_id not in live and not (options.resume and each.finished_at):
+            return each
+    raise KaizenError(
+        f"There is no {'interrupted ' if options.resume else ''}run to go on with. Use plain `kaizen run`."
+    )
+
+
+def _run_of_this_flow_run(session: Session, kind: Kind, variant: Variant) -> Run | None:
+    """A flow run that is retried goes on with its stored run, and pays only for missing trials and errors."""
+    if not session.flow_run_id:
+        return None
+    same = (session.flow_run_id, variant.commit, kind)
+    return next((each for each in _own_runs(session) if (each.flow_run_id, each.commit, each.kind) == same), None)
+
+
+def _own_runs(session: Session) -> list[Run]:
+    runs = session.store.runs(this_suite=True)
+    return [each for each in runs if each.kind in ("run", "baseline") and each.suite == session.suite.name]
+
+
+def _resume_key(checkout: Checkout, cases: list[Case]) -> str:
+    """Of untracked files only code counts, since an agent may write others as it runs."""
+    names = [*checkout.edited, *(name for name in checkout.untracked if name.endswith(CODE_SUFFIXES))]
+    edits = [(name, _modified(checkout.top / name)) for name in names]
+    return digest([checkout.commit, ascii(edits), cases])
+
+
+def _modified(path: Path) -> int | None:
+    return path.stat().st_mtime_ns if path.exists() else None
