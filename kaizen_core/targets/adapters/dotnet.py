@@ -11,7 +11,7 @@ from ...records.base import replace
 from ...records.suite import Case
 from ...records.trial import Trace
 from ..reasons import timed_out
-from .base import Runner
+from ..runners import Runner
 from .errors import build_errors
 from .reports import qualified
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from ...records.errors import KaizenError
 from ...records.suite import Case
 from ...records.trial import Trace
-from .base import Runner
+from ..runners import Runner
 from .reports import REPEAT
 
 

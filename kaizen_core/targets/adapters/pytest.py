@@ -18,7 +18,7 @@ from ...records.trial import Trace
 from ..command import missing_program
 from ..process import MAX_OUTPUT, Tail, describe_exit
 from ..reasons import timed_out
-from .base import Runner, outside_fault
+from ..runners import Runner, outside_fault
 from .errors import explain, locate
 
 START_SECONDS = 30.0

@@ -1,18 +1,25 @@
-"""What every adapter shares: run a command, read its reports, and account for its exit code."""
+"""Commands that run many tests: the base class of adapters, and the target that runs a case through one."""
 
 import re
+import tempfile
 from pathlib import Path
 from typing import ClassVar
 
-from ...records.base import replace
-from ...records.protocols import Workspace
-from ...records.suite import Case
-from ...records.trial import Trace
-from ..command import missing_program
-from ..process import Processes
-from ..reasons import ending
-from .errors import explain
-from .reports import UnreadableReport, harvest, read_reports
+from ..records.agent import Agent
+from ..records.base import replace
+from ..records.errors import KaizenError
+from ..records.protocols import Workspace, load_extension
+from ..records.suite import Case
+from ..records.trial import Trace
+from .adapters.errors import explain
+from .adapters.reports import UnreadableReport, harvest, read_reports
+from .command import missing_program
+from .process import Processes
+from .reasons import cannot_start, ending
+
+# Loaded by name, because each of them imports this module.
+_BUILT_IN = {"pytest": "pytest:Pytest", "dotnet": "dotnet:Dotnet", "junit": "junit:JUnit"}
+
 
 MAX_SELECTION = 100_000
 """Bytes of test names. Linux takes 128 KiB in one argument, so past this every test is run."""
@@ -85,3 +92,46 @@ def outside_fault(case: Case, tests: dict[str, Trace], how: str | None, output: 
     if how and (stopped or not any(test.fault or test.error for test in tests.values())):
         return explain(how, output)
     return None if tests or case.tests else explain("ran no tests", output)
+
+
+class RunnerCase:
+    """Runs `case.tests`, or else every test, of `case.command` through `case.adapter`.
+
+    The trace's `tests` is None if the command turned out to run no tests by design, as `dotnet build` does.
+    """
+
+    def __init__(self, agent: Agent, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._processes = Processes(workspace.env)
+
+    def run(self, case: Case, timeout: float) -> Trace:
+        assert case.command and case.adapter
+        runner = self._runner(case.adapter.name)
+        with tempfile.TemporaryDirectory(prefix="kaizen-", ignore_cleanup_errors=True) as scratch:
+            try:
+                # A command that is meant to fail has no tests that should pass.
+                trace = runner.run_whole(case, timeout) if case.exit_code else runner.run(case, timeout, Path(scratch))
+            except OSError as problem:
+                return Trace(error=cannot_start(case.command, problem))
+        return self._relative(trace)
+
+    def close(self) -> None:
+        self._processes.close()
+
+    def _runner(self, name: str) -> Runner:
+        path = f"{__package__}.adapters.{_BUILT_IN[name]}" if name in _BUILT_IN else name
+        build = load_extension(path, self._workspace.root)
+        if not (isinstance(build, type) and issubclass(build, Runner)):
+            raise KaizenError(f"The adapter {name!r} must be a subclass of kaizen_core.targets.runners.Runner.")
+        return build(self._workspace, self._processes)
+
+    def _relative(self, trace: Trace) -> Trace:
+        """With paths as the fixer should see them, the same in every worktree."""
+        here = f"{self._workspace.root.resolve()}/"
+
+        def shorten(part: Trace) -> Trace:
+            if not part.fault:
+                return part
+            return replace(part, fault=part.fault.replace(here, ""), log=part.log.replace(here, ""))
+
+        return replace(shorten(trace), tests=trace.tests and {name: shorten(t) for name, t in trace.tests.items()})
