@@ -21,22 +21,22 @@ AGENT = """
 """
 
 
-def cases(bench, files, adapter=None):
-    bench.write(files)
-    (bench.root / "kaizen.yaml").write_text(scaffold(bench.root, adapter))
-    return load(bench.root / "kaizen.yaml").cases
+def cases(harness, files, adapter=None):
+    harness.write(files)
+    (harness.root / "kaizen.yaml").write_text(scaffold(harness.root, adapter))
+    return load(harness.root / "kaizen.yaml").cases
 
 
-def run(bench, case):
-    return bench.target(case).run(case, 120)
+def run(harness, case):
+    return harness.target(case).run(case, 120)
 
 
-def test_a_pytest_project_runs_and_its_agent_is_only_offered(bench):
-    [case] = cases(bench, {"shop.py": AGENT, "tests/test_a.py": "def test_ok(): pass"})
-    assert list(run(bench, case).tests) == ["tests/test_a.py::test_ok"]
-    text = (bench.root / "kaizen.yaml").read_text()
-    (bench.root / "kaizen.yaml").write_text(text.replace("# ", "").replace("Say what", "# Say what"))
-    assert load(bench.root / "kaizen.yaml").cases[1].agent.class_ == "SupportAgent"
+def test_a_pytest_project_runs_and_its_agent_is_only_offered(harness):
+    [case] = cases(harness, {"shop.py": AGENT, "tests/test_a.py": "def test_ok(): pass"})
+    assert list(run(harness, case).tests) == ["tests/test_a.py::test_ok"]
+    text = (harness.root / "kaizen.yaml").read_text()
+    (harness.root / "kaizen.yaml").write_text(text.replace("# ", "").replace("Say what", "# Say what"))
+    assert load(harness.root / "kaizen.yaml").cases[1].agent.class_ == "SupportAgent"
 
 
 @pytest.mark.parametrize(
@@ -47,9 +47,9 @@ def test_a_pytest_project_runs_and_its_agent_is_only_offered(bench):
         ({"src/agent.ts": "export default () => 1", "agent.py": "def ("}, {"module": "src/agent.ts"}),
     ],
 )
-def test_an_agent_is_found_by_reading(bench, files, agent):
+def test_an_agent_is_found_by_reading(harness, files, agent):
     ignored = {"node_modules/a/test_a.py": "", "env/pyvenv.cfg": "", "env/test_b.py": "", "package.json": "[]"}
-    [case] = cases(bench, files | ignored)
+    [case] = cases(harness, files | ignored)
     assert msgspec.to_builtins(case.agent) == agent
 
 
@@ -61,19 +61,19 @@ def test_an_agent_is_found_by_reading(bench, files, agent):
         ({"package.json": '{"scripts": {"test": "tsc && mocha"}}'}, ["npm", "test"]),
     ],
 )
-def test_the_command_fits_the_project(bench, files, command):
-    assert [case.command for case in cases(bench, files)] == [command]
+def test_the_command_fits_the_project(harness, files, command):
+    assert [case.command for case in cases(harness, files)] == [command]
 
 
-def test_the_kind_may_be_named(bench):
-    assert [case.adapter.name for case in cases(bench, {"App.csproj": ""}, "pytest")] == ["pytest"]
+def test_the_kind_may_be_named(harness):
+    assert [case.adapter.name for case in cases(harness, {"App.csproj": ""}, "pytest")] == ["pytest"]
     with pytest.raises(KaizenError, match="Did you mean 'pytest'"):
-        scaffold(bench.root, "pytset")
+        scaffold(harness.root, "pytset")
 
 
-def test_an_empty_project_is_told_what_to_write(bench):
+def test_an_empty_project_is_told_what_to_write(harness):
     with pytest.raises(KaizenError, match=r"agent: \{module"):
-        scaffold(bench.root, None)
+        scaffold(harness.root, None)
 
 
 @pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
@@ -84,18 +84,18 @@ def test_an_empty_project_is_told_what_to_write(bench):
         *(pytest.param(s, marks=pytest.mark.optin) for s in ("vitest --globals", "mocha *.js", "jest")),
     ],
 )
-def test_an_npm_project_gives_a_case_for_each_test(bench, script):
+def test_an_npm_project_gives_a_case_for_each_test(harness, script):
     source = (
         "describe('cart', () => {\nit('adds', () => {});\nit('rounds', () => { throw new Error('off by one') }) });"
     )
     if script.startswith("node"):
         source = f"const {{ describe, it }} = require('node:test'); {source}"
     else:
-        (bench.root / "node_modules").symlink_to(opted_in("KAIZEN_TEST_NODE_MODULES"))
-    bench.env["npm_config_update_notifier"] = "false"
+        (harness.root / "node_modules").symlink_to(opted_in("KAIZEN_TEST_NODE_MODULES"))
+    harness.env["npm_config_update_notifier"] = "false"
     manifest = json.dumps({"scripts": {"test": script}, "devDependencies": {"jest-junit": "*"}})
-    [case] = cases(bench, {"package.json": manifest, "a.test.js": source})
-    trace = run(bench, case)
+    [case] = cases(harness, {"package.json": manifest, "a.test.js": source})
+    trace = run(harness, case)
     passing, failing = trace.tests.values()
     assert (trace.fault, passing.fault) == (None, None)
     assert failing.fault.startswith("a.test.js:3: ")

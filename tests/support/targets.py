@@ -15,7 +15,7 @@ from kaizen_core.targets import open_target
 from kaizen_core.targets.process import CHILD
 
 
-class Bench:
+class TargetHarness:
     def __init__(self, root):
         self.root = root.resolve()
         self.root.mkdir(exist_ok=True)
@@ -51,11 +51,11 @@ class Bench:
             target.close()
 
 
-@pytest.fixture(name="bench")
-def bench_fixture(tmp_path):
-    bench = Bench(tmp_path / "project")
-    yield bench
-    bench.close()
+@pytest.fixture(name="harness")
+def harness_fixture(tmp_path):
+    harness = TargetHarness(tmp_path / "project")
+    yield harness
+    harness.close()
 
 
 def alive(pid):

@@ -1,1 +1,1 @@
-from support.targets import bench_fixture  # noqa: F401
+from support.targets import harness_fixture  # noqa: F401

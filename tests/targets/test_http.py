@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from support.loopback import free_port
-from support.targets import Bench, alive
+from support.targets import TargetHarness, alive
 
 from kaizen_core.records.errors import KaizenError
 from kaizen_core.redact import redact
@@ -60,66 +60,66 @@ def closed_port():
     return free_port()
 
 
-def test_headers_come_from_the_environment_and_are_then_secret(bench, echo):
-    bench.env["SHOP_LOGIN"] = "open-sesame-${HOME}"
+def test_headers_come_from_the_environment_and_are_then_secret(harness, echo):
+    harness.env["SHOP_LOGIN"] = "open-sesame-${HOME}"
     agent = {"url": f"{echo.url}/200", "headers": {"Authorization": "Bearer ${SHOP_LOGIN}"}}
     for _ in range(2):
-        assert bench.run(agent=agent, args={"q": "é"}).output == {"q": "é"}
+        assert harness.run(agent=agent, args={"q": "é"}).output == {"q": "é"}
     assert echo.seen[1]["Authorization"] == "Bearer open-sesame-${HOME}"
     assert "Cookie" not in echo.seen[1]
     assert "sesame" not in redact("open-sesame-${HOME}")
 
 
 @pytest.mark.parametrize(("value", "message"), [("${NOT_SET}", "NOT_SET, which is not set"), ("a\nb: c", "one line")])
-def test_a_header_that_cannot_be_sent_is_refused(bench, echo, value, message):
+def test_a_header_that_cannot_be_sent_is_refused(harness, echo, value, message):
     with pytest.raises(KaizenError, match=message):
-        bench.run(agent={"url": f"{echo.url}/200", "headers": {"X-Key": value}}, input="")
+        harness.run(agent={"url": f"{echo.url}/200", "headers": {"X-Key": value}}, input="")
     assert not echo.seen
 
 
 @pytest.mark.parametrize(
     ("status", "fails"), [(500, True), (422, True), (401, False), (429, False), (503, False), (307, False)]
 )
-def test_a_status_is_a_failure_or_an_error(bench, echo, status, fails):
-    trace = bench.run(agent={"url": f"{echo.url}/{status}"}, input="")
+def test_a_status_is_a_failure_or_an_error(harness, echo, status, fails):
+    trace = harness.run(agent={"url": f"{echo.url}/{status}"}, input="")
     assert (bool(trace.fault), bool(trace.error)) == (fails, not fails)
     assert len(echo.seen) == 1
 
 
-def test_a_refused_connection_is_an_error(bench, closed_port):
-    assert "Is the agent running?" in bench.run(agent={"url": f"http://127.0.0.1:{closed_port}"}, input="").error
+def test_a_refused_connection_is_an_error(harness, closed_port):
+    assert "Is the agent running?" in harness.run(agent={"url": f"http://127.0.0.1:{closed_port}"}, input="").error
 
 
 @pytest.mark.parametrize("fresh", [False, True])
-def test_a_started_server_is_shared_except_in_the_gate(bench, fresh):
-    bench.write({"server.py": SERVER})
-    bench.fresh = fresh
-    pids = {bench.run(agent=STARTED, input="").output["pid"] for _ in range(2)}
+def test_a_started_server_is_shared_except_in_the_gate(harness, fresh):
+    harness.write({"server.py": SERVER})
+    harness.fresh = fresh
+    pids = {harness.run(agent=STARTED, input="").output["pid"] for _ in range(2)}
     assert len(pids) == 1 + fresh
-    bench.close()
+    harness.close()
     assert not any(map(alive, pids))
 
 
-def test_a_crash_fails_only_the_case_that_caused_it(bench):
-    bench.write({"server.py": SERVER})
+def test_a_crash_fails_only_the_case_that_caused_it(harness):
+    harness.write({"server.py": SERVER})
     with ThreadPoolExecutor() as pool:
-        slow, crash = pool.map(lambda text: bench.run(agent=STARTED, input=text), ["slow", "crash"])
+        slow, crash = pool.map(lambda text: harness.run(agent=STARTED, input=text), ["slow", "crash"])
     assert (slow.fault, slow.error) == (None, None)
     assert crash.fault == "The agent exited with code 4.\nout of memory"
-    assert "timed out after 0.2 s" in bench.run(0.2, agent=STARTED, input="hang").fault
-    assert bench.run(agent=STARTED, input="").fault is None
+    assert "timed out after 0.2 s" in harness.run(0.2, agent=STARTED, input="hang").fault
+    assert harness.run(agent=STARTED, input="").fault is None
 
 
-def test_a_failed_start_is_paid_for_once(bench):
-    bench.write({"server.py": "open('starts', 'a').write('x')\nimport absent"})
+def test_a_failed_start_is_paid_for_once(harness):
+    harness.write({"server.py": "open('starts', 'a').write('x')\nimport absent"})
     for _ in range(3):
-        assert "No module named 'absent'" in bench.run(agent=STARTED, input="").fault
-    assert (bench.root / "starts").read_text() == "x"
+        assert "No module named 'absent'" in harness.run(agent=STARTED, input="").fault
+    assert (harness.root / "starts").read_text() == "x"
 
 
 def test_arms_take_turns_on_a_fixed_port(tmp_path, closed_port):
     agent = STARTED | {"url": f"http://127.0.0.1:{closed_port}"}
-    arms = [Bench(tmp_path / name) for name in ("base", "candidate")]
+    arms = [TargetHarness(tmp_path / name) for name in ("base", "candidate")]
     for arm in arms:
         arm.write({"server.py": SERVER})
         arm.fresh = True
@@ -130,17 +130,17 @@ def test_arms_take_turns_on_a_fixed_port(tmp_path, closed_port):
     assert folders == [str(arm.root) for arm in arms * 2]
 
 
-def test_another_program_on_the_port_is_not_mistaken_for_the_agent(bench, echo):
-    assert "is in use" in bench.run(agent=STARTED | {"url": f"{echo.url}/200"}, input="").error
+def test_another_program_on_the_port_is_not_mistaken_for_the_agent(harness, echo):
+    assert "is in use" in harness.run(agent=STARTED | {"url": f"{echo.url}/200"}, input="").error
     assert not echo.seen
 
 
-def test_closing_ends_a_trial(bench):
-    bench.write({"server.py": SERVER})
-    pid = bench.run(agent=STARTED, input="").output["pid"]
+def test_closing_ends_a_trial(harness):
+    harness.write({"server.py": SERVER})
+    pid = harness.run(agent=STARTED, input="").output["pid"]
     with ThreadPoolExecutor() as pool:
-        waiting = pool.submit(bench.run, 600, agent=STARTED, input="hang")
+        waiting = pool.submit(harness.run, 600, agent=STARTED, input="hang")
         time.sleep(0.2)
-        bench.close()
+        harness.close()
         assert waiting.result(30).output is None
     assert not alive(pid)

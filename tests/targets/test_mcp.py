@@ -55,19 +55,21 @@ HTTP = {"mcp": {"url": "http://127.0.0.1:{port}/mcp"}, "start": ["python", "serv
 
 
 @pytest.fixture(autouse=True)
-def _servers(bench):
-    bench.write({"server.py": SDK_SERVER, "plain.py": PLAIN_SERVER})
-    bench.env["DEPOT"] = "Leeds"
+def _servers(harness):
+    harness.write({"server.py": SDK_SERVER, "plain.py": PLAIN_SERVER})
+    harness.env["DEPOT"] = "Leeds"
 
 
 @pytest.mark.parametrize("agent", [STDIO, HTTP], ids=["stdio", "http"])
-def test_a_server_on_the_sdk(bench, agent):
+def test_a_server_on_the_sdk(harness, agent):
     def find(order_id, **more):
-        return bench.run(agent=agent, mcp_tool_call={"tool": "find_order", "arguments": {"order_id": order_id}, **more})
+        return harness.run(
+            agent=agent, mcp_tool_call={"tool": "find_order", "arguments": {"order_id": order_id}, **more}
+        )
 
     with ModelServer([call("find_order", order_id=7), "It is in Leeds."]) as model:
-        bench.env |= model.env
-        task = bench.run(agent=agent, task_prompt="Where is order 7?")
+        harness.env |= model.env
+        task = harness.run(agent=agent, task_prompt="Where is order 7?")
     assert (task.fault, task.error, task.output) == (None, None, "It is in Leeds.")
     assert [(c.name, c.arguments, c.loop, c.result) for c in task.tool_calls] == [
         ("find_order", {"order_id": 7}, 1, "Order 7 is in Leeds.")
@@ -83,40 +85,40 @@ def test_a_server_on_the_sdk(bench, agent):
 
 
 @pytest.mark.parametrize("fresh", [False, True])
-def test_a_server_is_shared_except_in_the_gate(bench, fresh):
-    bench.fresh = fresh
-    pids = {int(bench.run(agent=PLAIN, mcp_tool_call={"tool": "shop.pid"}).output) for _ in range(2)}
+def test_a_server_is_shared_except_in_the_gate(harness, fresh):
+    harness.fresh = fresh
+    pids = {int(harness.run(agent=PLAIN, mcp_tool_call={"tool": "shop.pid"}).output) for _ in range(2)}
     assert len(pids) == 1 + fresh
-    bench.close()
+    harness.close()
     assert not any(map(alive, pids))
 
 
-def test_a_description_changes_the_hash(bench):
+def test_a_description_changes_the_hash(harness):
     agents = [{"mcp": PLAIN["mcp"] | {"env": {"ABOUT": about}}} for about in ("old", "${DEPOT}")]
-    assert len({bench.run(agent=agent, mcp_tool_call={"tool": "shop.pid"}).tools_hash for agent in agents}) == 2
+    assert len({harness.run(agent=agent, mcp_tool_call={"tool": "shop.pid"}).tools_hash for agent in agents}) == 2
 
 
 @pytest.mark.parametrize(("hang", "how"), [(True, "timed out after 0.5 s"), (False, "exited with code 5")])
-def test_a_server_that_hangs_or_dies_in_a_call_fails_that_case(bench, hang, how):
-    trace = bench.run(0.5, agent=PLAIN, mcp_tool_call={"tool": "act", "arguments": {"hang": hang}, "is_error": True})
+def test_a_server_that_hangs_or_dies_in_a_call_fails_that_case(harness, hang, how):
+    trace = harness.run(0.5, agent=PLAIN, mcp_tool_call={"tool": "act", "arguments": {"hang": hang}, "is_error": True})
     assert trace.fault == f"The MCP server {how} in a call of act.\nopening the database"
-    assert bench.run(agent=PLAIN, mcp_tool_call={"tool": "shop.pid"}).fault is None
+    assert harness.run(agent=PLAIN, mcp_tool_call={"tool": "shop.pid"}).fault is None
 
 
 @pytest.mark.parametrize(("then", "how"), [("sleep 60", "timed out after 0.5 s"), ("exit 2", "exited with code 2")])
-def test_a_server_that_never_starts_is_an_error_with_its_stderr(bench, monkeypatch, then, how):
+def test_a_server_that_never_starts_is_an_error_with_its_stderr(harness, monkeypatch, then, how):
     monkeypatch.setattr(service, "MIN_START_SECONDS", 0)
     agent = {"mcp": {"command": ["sh", "-c", f"echo >> starts; echo no database >&2; {then}"]}}
     for _ in range(2):
-        trace = bench.run(0.5, agent=agent, mcp_tool_call={"tool": "any"})
+        trace = harness.run(0.5, agent=agent, mcp_tool_call={"tool": "any"})
         assert (trace.fault, trace.error) == (None, f"The MCP server did not start: it {how}.\nno database")
-    assert (bench.root / "starts").read_text() == "\n"
+    assert (harness.root / "starts").read_text() == "\n"
 
 
-def test_a_name_that_the_api_refuses_is_translated(bench):
+def test_a_name_that_the_api_refuses_is_translated(harness):
     with ModelServer([call("shop_pid"), "Done."]) as model:
-        bench.env |= model.env
-        trace = bench.run(agent=PLAIN, input="Which process?")
+        harness.env |= model.env
+        trace = harness.run(agent=PLAIN, input="Which process?")
     assert model.requests[0].tools == ["act", "shop_pid"]
     assert (trace.fault, [made.name for made in trace.tool_calls]) == (None, ["shop.pid"])
 
@@ -132,15 +134,15 @@ def test_a_name_that_the_api_refuses_is_translated(bench):
         ([Say("Late.", delay=3)], {}, "", "The runner model timed out"),
     ],
 )
-def test_how_a_task_ends(bench, script, options, fault, error):
+def test_how_a_task_ends(harness, script, options, fault, error):
     with ModelServer(script) as model:
-        bench.env |= model.env
-        trace = bench.run(1 if "timed out" in error else 30, agent=PLAIN | {"options": options}, task_prompt="Go.")
+        harness.env |= model.env
+        trace = harness.run(1 if "timed out" in error else 30, agent=PLAIN | {"options": options}, task_prompt="Go.")
     assert (bool(trace.fault), bool(trace.error)) == (bool(fault), bool(error))
     assert fault + error in (trace.fault or trace.error or "")
 
 
-def test_a_runner_model_of_the_projects_is_found_from_any_folder(bench):
+def test_a_runner_model_of_the_projects_is_found_from_any_folder(harness):
     model = """
         from kaizen_core.records.protocols import Message, Reply, Usage
 
@@ -150,52 +152,52 @@ def test_a_runner_model_of_the_projects_is_found_from_any_folder(bench):
             def complete(self, system, messages, *, tools=(), schema=None):
                 return Reply(Message("assistant", tools[0].name), "end", Usage("agent", "own", 1, 1, None))
     """
-    bench.write({"own_runner.py": model})
-    assert bench.run(agent=PLAIN | {"options": {"model": "own_runner:Own"}}, task_prompt="Go.").output == "act"
+    harness.write({"own_runner.py": model})
+    assert harness.run(agent=PLAIN | {"options": {"model": "own_runner:Own"}}, task_prompt="Go.").output == "act"
 
 
-def test_a_bad_key_stops_the_run(bench):
+def test_a_bad_key_stops_the_run(harness):
     with ModelServer(["Hello."], key="another") as model, pytest.raises(KaizenError, match="ANTHROPIC_API_KEY"):
-        bench.env |= model.env
-        bench.run(agent=PLAIN, task_prompt="Go.")
+        harness.env |= model.env
+        harness.run(agent=PLAIN, task_prompt="Go.")
 
 
-def test_a_server_at_a_url_that_refuses_us_is_an_error(bench):
+def test_a_server_at_a_url_that_refuses_us_is_an_error(harness):
     with ModelServer(key="another") as locked:
         agent = {"mcp": {"url": f"{locked.url}/messages", "headers": {"Authorization": "Bearer ${DEPOT}"}}}
-        trace = bench.run(agent=agent, mcp_tool_call={"tool": "any", "is_error": True})
+        trace = harness.run(agent=agent, mcp_tool_call={"tool": "any", "is_error": True})
     assert "HTTP 401" in trace.error
     assert locked.requests[0].headers["authorization"] == "Bearer Leeds"
 
 
-def test_missing_copilot_is_an_error(bench):
-    bench.env["PATH"] = bench.env["PATH"].partition(":")[0]
-    assert "Cannot start 'copilot'" in bench.run(agent=PLAIN | {"target": "copilot"}, task_prompt="Go.").error
+def test_missing_copilot_is_an_error(harness):
+    harness.env["PATH"] = harness.env["PATH"].partition(":")[0]
+    assert "Cannot start 'copilot'" in harness.run(agent=PLAIN | {"target": "copilot"}, task_prompt="Go.").error
 
 
 @pytest.mark.optin
 @pytest.mark.parametrize("agent", [STDIO, HTTP], ids=["stdio", "http"])
-def test_the_copilot_cli_offline(bench, tmp_path, agent):
+def test_the_copilot_cli_offline(harness, tmp_path, agent):
     program = opted_in("KAIZEN_TEST_COPILOT")
     agent = agent | {"target": "copilot", "options": {"model": "scripted"}}
     script = [call("target-find_order", order_id=7), "In Leeds.", call("target-find_order", order_id=-1), "No."]
     with ModelServer(script) as model:
-        bench.env |= {
-            "PATH": os.pathsep.join([str(program.parent), bench.env["PATH"]]),
+        harness.env |= {
+            "PATH": os.pathsep.join([str(program.parent), harness.env["PATH"]]),
             "COPILOT_OFFLINE": "true",
             "COPILOT_HOME": str(tmp_path / "copilot"),
             "COPILOT_PROVIDER_BASE_URL": f"{model.url}/v1",
             "COPILOT_PROVIDER_API_KEY": KEY,
         }
-        before = bench.files()
-        found, missed = (bench.run(120, agent=agent, task_prompt="--where is it?") for _ in range(2))
+        before = harness.files()
+        found, missed = (harness.run(120, agent=agent, task_prompt="--where is it?") for _ in range(2))
         model.key = "another"
         with pytest.raises(KaizenError, match="Copilot was refused"):
-            bench.run(120, agent=agent, task_prompt="Again.")
+            harness.run(120, agent=agent, task_prompt="Again.")
     assert (found.fault, found.error, found.output) == (None, None, "In Leeds.")
     assert [(made.name, made.arguments, made.loop) for made in found.tool_calls] == [("find_order", {"order_id": 7}, 1)]
     assert "Order 7 is in Leeds." in found.tool_calls[0].result
     assert (found.usage[0].input_tokens, bool(found.tools_hash)) == (200, True)
     assert "no such order" in missed.fault
     assert model.requests[0].tools == ["target-find_order"]
-    assert bench.files() == before
+    assert harness.files() == before

@@ -21,9 +21,9 @@ TYPED = {
 }
 
 
-def ask(bench, source, file="agent.mjs", timeout=30, agent=None, **fields):
-    bench.write({file: source})
-    return bench.run(timeout, agent={"module": file, **(agent or {})}, **(fields or {"args": ["a", "b"]}))
+def ask(harness, source, file="agent.mjs", timeout=30, agent=None, **fields):
+    harness.write({file: source})
+    return harness.run(timeout, agent={"module": file, **(agent or {})}, **(fields or {"args": ["a", "b"]}))
 
 
 @pytest.mark.parametrize(
@@ -44,42 +44,43 @@ def ask(bench, source, file="agent.mjs", timeout=30, agent=None, **fields):
         ("export default () => {}", None),
     ],
 )
-def test_the_callable_is_found(bench, source, answer):
-    trace = ask(bench, source)
+def test_the_callable_is_found(harness, source, answer):
+    trace = ask(harness, source)
     assert (trace.fault, trace.output) == (None, answer)
 
 
-def test_commonjs(bench):
+def test_commonjs(harness):
     assert (
-        ask(bench, "const all = { hi: (a) => a }; module.exports = all", "a.cjs", agent={"method": "hi"}).output == "a"
+        ask(harness, "const all = { hi: (a) => a }; module.exports = all", "a.cjs", agent={"method": "hi"}).output
+        == "a"
     )
-    assert ask(bench, "exports.__esModule = true; exports.default = (a, b) => b", "b.js").output == "b"
+    assert ask(harness, "exports.__esModule = true; exports.default = (a, b) => b", "b.js").output == "b"
 
 
-def test_an_instance_lasts_for_one_conversation(bench):
+def test_an_instance_lasts_for_one_conversation(harness):
     source = "export class Shop { heard = []; reply(text) { this.heard.push(text); return this.heard.join() } }"
     expect = {"evaluation_targets": [{"name": "heard", "source": "variable", "criteria": "Both."}]}
     for _ in range(2):
         turns = [{"input": "a"}, {"input": "b"}]
-        trace = ask(bench, source, agent={"class": "Shop", "method": "reply"}, turns=turns, expect=expect)
+        trace = ask(harness, source, agent={"class": "Shop", "method": "reply"}, turns=turns, expect=expect)
         assert (trace.output, trace.variables) == ("a,b", {"heard": ["a", "b"]})
 
 
 @pytest.mark.parametrize(("fresh", "counts"), [(False, [1, 2]), (True, [1, 1])])
-def test_the_gate_keeps_no_state(bench, fresh, counts):
-    bench.fresh = fresh
-    assert [ask(bench, "let calls = 0; export default () => ++calls").output for _ in range(2)] == counts
+def test_the_gate_keeps_no_state(harness, fresh, counts):
+    harness.fresh = fresh
+    assert [ask(harness, "let calls = 0; export default () => ++calls").output for _ in range(2)] == counts
 
 
-def test_printing_does_not_touch_the_answer(bench):
+def test_printing_does_not_touch_the_answer(harness):
     trace = ask(
-        bench,
+        harness,
         "export default () => { console.log('{\"output\": 1}'); return 2 }",
     )
     assert (trace.output, trace.log) == (2, '{"output": 1}\n')
 
 
-def test_failures_are_the_agents_and_spoil_no_later_case(bench):
+def test_failures_are_the_agents_and_spoil_no_later_case(harness):
     source = """
         export default (what) => {
           if (what === "throw") throw new TypeError("bad order");
@@ -88,28 +89,28 @@ def test_failures_are_the_agents_and_spoil_no_later_case(bench):
           return what;
         };
     """
-    assert ask(bench, source, input="throw").fault == "agent.mjs:2: TypeError: bad order"
-    assert ask(bench, source, input="exit").fault == "The agent exited with code 3."
-    assert ask(bench, source, timeout=0.3, input="spin").fault == "The agent timed out after 0.3 s."
-    assert ask(bench, source, input="fine").output == "fine"
+    assert ask(harness, source, input="throw").fault == "agent.mjs:2: TypeError: bad order"
+    assert ask(harness, source, input="exit").fault == "The agent exited with code 3."
+    assert ask(harness, source, timeout=0.3, input="spin").fault == "The agent timed out after 0.3 s."
+    assert ask(harness, source, input="fine").output == "fine"
 
 
-def test_code_that_does_not_load_fails(bench):
-    assert "SyntaxError" in ask(bench, "export default (", "a.mjs").fault
-    assert "It exports: limit" in ask(bench, "export const limit = 3", "b.mjs").fault
+def test_code_that_does_not_load_fails(harness):
+    assert "SyntaxError" in ask(harness, "export default (", "a.mjs").fault
+    assert "It exports: limit" in ask(harness, "export const limit = 3", "b.mjs").fault
 
 
-def test_a_provider_refusal_is_an_error(bench):
+def test_a_provider_refusal_is_an_error(harness):
     trace = ask(
-        bench,
+        harness,
         "export default () => { throw new (class RateLimitError extends Error { status = 429 })('slow') }",
     )
     assert (trace.fault, trace.error) == (None, "The agent's provider refused it: Error: slow")
 
 
-def test_typescript_is_stripped_by_node_or_a_loader_is_asked_for(bench):
+def test_typescript_is_stripped_by_node_or_a_loader_is_asked_for(harness):
     strips = subprocess.check_output(["node", "-p", "Boolean(process.features.typescript)"], text=True) == "true\n"
-    trace = ask(bench, "export default (a: string): string => a", "agent.mts")
+    trace = ask(harness, "export default (a: string): string => a", "agent.mts")
     if strips or shutil.which("tsx"):
         assert trace.output == "a"
     else:
@@ -119,11 +120,11 @@ def test_typescript_is_stripped_by_node_or_a_loader_is_asked_for(bench):
 @pytest.mark.optin
 @pytest.mark.parametrize("loader", ["tsx", "ts-node"])
 @pytest.mark.parametrize("manifest", ["{}", '{"type": "module"}'])
-def test_typescript_through_the_projects_loader(bench, loader, manifest):
+def test_typescript_through_the_projects_loader(harness, loader, manifest):
     installed = opted_in("KAIZEN_TEST_NODE_MODULES")
-    bench.write(TYPED | {"package.json": manifest})
-    (bench.root / "node_modules").mkdir()
+    harness.write(TYPED | {"package.json": manifest})
+    (harness.root / "node_modules").mkdir()
     for name in (loader, "typescript"):
-        (bench.root / "node_modules" / name).symlink_to(installed / name)
-    assert bench.run(agent={"module": "src/agent.ts"}, input="Ada").output == {"text": "Hello Ada"}
-    assert bench.run(agent={"module": "src/agent.ts"}, input="").fault == "src/agent.ts:5: Error: no name"
+        (harness.root / "node_modules" / name).symlink_to(installed / name)
+    assert harness.run(agent={"module": "src/agent.ts"}, input="Ada").output == {"text": "Hello Ada"}
+    assert harness.run(agent={"module": "src/agent.ts"}, input="").fault == "src/agent.ts:5: Error: no name"

@@ -29,12 +29,12 @@ def test_a_selection_joins_the_users_filter(tmp_path):
 
 
 @pytest.mark.optin
-def test_the_real_sdk(bench, tmp_path):
+def test_the_real_sdk(harness, tmp_path):
     def run(**fields):
-        return bench.run(5, command=["dotnet", "test"], adapter={"name": "dotnet"}, **fields)
+        return harness.run(5, command=["dotnet", "test"], adapter={"name": "dotnet"}, **fields)
 
-    bench.env |= dotnet_env(tmp_path)
-    bench.write(PROJECT | {"Tests.cs": TESTS})
+    harness.env |= dotnet_env(tmp_path)
+    harness.write(PROJECT | {"Tests.cs": TESTS})
     trace = run()
     assert trace.fault is None
     assert {name.removeprefix("Shop.Tests."): test.fault for name, test in trace.tests.items()} == {
@@ -49,6 +49,6 @@ def test_the_real_sdk(bench, tmp_path):
     assert (list(chosen.tests), chosen.fault) == (["Shop.Tests.Last"], None)
     crashed = run(tests=["Shop.Tests.Crashes"])
     assert (list(crashed.tests), crashed.fault) == (["Shop.Tests.Crashes"], None)
-    bench.write({"Tests.cs": TESTS.replace("Exit(3);", "Exit(3)")})
+    harness.write({"Tests.cs": TESTS.replace("Exit(3);", "Exit(3)")})
     assert run().fault == "Tests.cs:8: error CS1002: ; expected"
-    assert not (bench.root / "TestResults").exists()
+    assert not (harness.root / "TestResults").exists()

@@ -47,8 +47,8 @@ ROUGH = """
 """
 
 
-def run(bench, *args, timeout=30, **fields):
-    return bench.run(timeout, command=["python", "-m", "pytest", *args], adapter={"name": "pytest"}, **fields)
+def run(harness, *args, timeout=30, **fields):
+    return harness.run(timeout, command=["python", "-m", "pytest", *args], adapter={"name": "pytest"}, **fields)
 
 
 def statuses(trace):
@@ -58,10 +58,10 @@ def statuses(trace):
     }
 
 
-def test_each_test_is_reported_and_the_checkout_is_unchanged(bench):
-    bench.write({"tests/test_a.py": MIXED})
-    before = bench.files()
-    trace = run(bench, "-x", "-q")
+def test_each_test_is_reported_and_the_checkout_is_unchanged(harness):
+    harness.write({"tests/test_a.py": MIXED})
+    before = harness.files()
+    trace = run(harness, "-x", "-q")
     assert trace.fault is None
     assert statuses(trace) == {
         "test_passes": "pass",
@@ -78,24 +78,26 @@ def test_each_test_is_reported_and_the_checkout_is_unchanged(bench):
     assert "some detail" in failed.log
     assert failed.tags == ["tests/test_a.py"]
     assert "fixture 'absent' not found" in trace.tests["tests/test_a.py::test_unknown_fixture"].fault
-    assert bench.files() == before
+    assert harness.files() == before
 
 
-def test_a_selection_collects_only_its_files(bench):
-    bench.write({"tests/test_a.py": MIXED, "tests/test_b.py": "raise RuntimeError", "test_c.py": "raise RuntimeError"})
+def test_a_selection_collects_only_its_files(harness):
+    harness.write(
+        {"tests/test_a.py": MIXED, "tests/test_b.py": "raise RuntimeError", "test_c.py": "raise RuntimeError"}
+    )
     wanted = ["tests/test_a.py::test_path[tests/test_a.py]", "tests/test_a.py::test_removed"]
-    trace = run(bench, "tests", "test_c.py", tests=wanted)
+    trace = run(harness, "tests", "test_c.py", tests=wanted)
     assert (list(trace.tests), trace.fault) == (wanted[:1], None)
 
 
-def test_a_selection_does_not_bring_back_what_the_project_leaves_out(bench):
-    bench.write({"test_a.py": MIXED, "conftest.py": "collect_ignore = ['test_a.py']"})
-    trace = run(bench, tests=["test_a.py::test_passes"])
+def test_a_selection_does_not_bring_back_what_the_project_leaves_out(harness):
+    harness.write({"test_a.py": MIXED, "conftest.py": "collect_ignore = ['test_a.py']"})
+    trace = run(harness, tests=["test_a.py::test_passes"])
     assert (trace.tests, trace.fault) == ({}, None)
 
 
-def test_a_file_that_does_not_import_spoils_no_other(bench):
-    bench.write(
+def test_a_file_that_does_not_import_spoils_no_other(harness):
+    harness.write(
         {
             "shop.py": "\ndef total(:",
             "test_a.py": "import shop",
@@ -104,7 +106,7 @@ def test_a_file_that_does_not_import_spoils_no_other(bench):
             "test_d.py": "def test_ok(): pass",
         }
     )
-    trace = run(bench)
+    trace = run(harness)
     assert statuses(trace) == {"test_ok": "pass"}
     assert trace.fault.splitlines() == [
         "shop.py:1: SyntaxError: invalid syntax",
@@ -113,9 +115,9 @@ def test_a_file_that_does_not_import_spoils_no_other(bench):
     ]
 
 
-def test_a_test_that_hangs_or_crashes_fails_alone(bench):
-    bench.write({"test_a.py": ROUGH})
-    trace = run(bench, timeout=1)
+def test_a_test_that_hangs_or_crashes_fails_alone(harness):
+    harness.write({"test_a.py": ROUGH})
+    trace = run(harness, timeout=1)
     assert trace.fault is None
     assert [test.fault for test in trace.tests.values()] == [
         None,
@@ -126,50 +128,50 @@ def test_a_test_that_hangs_or_crashes_fails_alone(bench):
     ]
 
 
-def test_under_xdist_too(bench):
-    bench.write({"test_a.py": ROUGH})
-    trace = run(bench, "-p", "xdist.plugin", "-n2", "-x", timeout=2)
+def test_under_xdist_too(harness):
+    harness.write({"test_a.py": ROUGH})
+    trace = run(harness, "-p", "xdist.plugin", "-n2", "-x", timeout=2)
     assert trace.fault is None
     assert [name for name, status in sorted(statuses(trace).items()) if status == "pass"] == ["test_first", "test_last"]
     assert len(trace.tests) == 5
 
 
-def test_a_hang_outside_any_test_ends_the_run(bench, monkeypatch):
+def test_a_hang_outside_any_test_ends_the_run(harness, monkeypatch):
     monkeypatch.setattr(adapter, "START_SECONDS", 0.5)
-    bench.write({"conftest.py": "import time; time.sleep(60)"})
-    assert run(bench, timeout=0.1).fault.startswith("The command timed out after 0.5 s.")
+    harness.write({"conftest.py": "import time; time.sleep(60)"})
+    assert run(harness, timeout=0.1).fault.startswith("The command timed out after 0.5 s.")
 
 
-def test_what_fails_outside_any_test_is_a_fault(bench):
-    assert "ran no tests" in run(bench).fault
-    bench.write(
+def test_what_fails_outside_any_test_is_a_fault(harness):
+    assert "ran no tests" in run(harness).fault
+    harness.write(
         {"test_a.py": "def test_ok(): pass", "conftest.py": "def pytest_sessionfinish(session): session.exitstatus = 1"}
     )
-    assert "exited with code 1" in run(bench).fault
-    bench.write({"conftest.py": "import os\nimport absent"})
-    assert run(bench).fault == "conftest.py:2: ModuleNotFoundError: No module named 'absent'"
+    assert "exited with code 1" in run(harness).fault
+    harness.write({"conftest.py": "import os\nimport absent"})
+    assert run(harness).fault == "conftest.py:2: ModuleNotFoundError: No module named 'absent'"
 
 
-def test_an_interrupted_session_does_not_hide_the_rest(bench):
-    bench.write({"test_a.py": "import pytest\ndef test_quits(): pytest.exit('done', 0)\ndef test_fails(): assert 0"})
-    assert statuses(run(bench)) == {"test_quits": "fail", "test_fails": "fail"}
+def test_an_interrupted_session_does_not_hide_the_rest(harness):
+    harness.write({"test_a.py": "import pytest\ndef test_quits(): pytest.exit('done', 0)\ndef test_fails(): assert 0"})
+    assert statuses(run(harness)) == {"test_quits": "fail", "test_fails": "fail"}
 
 
-def test_a_pytest_started_by_a_test_is_not_reported(bench):
+def test_a_pytest_started_by_a_test_is_not_reported(harness):
     outer = "import subprocess\ndef test_outer(): assert subprocess.run(['pytest', 'inner.py']).returncode == 1"
-    bench.write({"test_a.py": outer, "inner.py": "def test_inner(): assert False"})
-    assert statuses(run(bench)) == {"test_outer": "pass"}
+    harness.write({"test_a.py": outer, "inner.py": "def test_inner(): assert False"})
+    assert statuses(run(harness)) == {"test_outer": "pass"}
 
 
-def test_missing_pytest_is_an_error(bench):
-    trace = bench.run(command=["python", "-S", "-m", "pytest"], adapter={"name": "pytest"})
+def test_missing_pytest_is_an_error(harness):
+    trace = harness.run(command=["python", "-S", "-m", "pytest"], adapter={"name": "pytest"})
     assert "pytest is not installed" in trace.error
 
 
-def test_another_command_is_one_case(bench):
+def test_another_command_is_one_case(harness):
     for name in ("pytest", "dotnet"):
-        assert bench.run(command=["true"], adapter={"name": name}).tests is None
-        failed = bench.run(command=["sh", "-c", "echo 'a.c:3:1: error: no'; exit 1"], adapter={"name": name})
+        assert harness.run(command=["true"], adapter={"name": name}).tests is None
+        failed = harness.run(command=["sh", "-c", "echo 'a.c:3:1: error: no'; exit 1"], adapter={"name": name})
         assert (failed.tests, failed.fault) == (None, "a.c:3: error: no")
 
 
@@ -209,25 +211,25 @@ ASKING = """
 """
 
 
-def test_a_test_that_the_provider_refused_is_an_error(bench):
-    bench.write({"test_a.py": ASKING})
+def test_a_test_that_the_provider_refused_is_an_error(harness):
+    harness.write({"test_a.py": ASKING})
     with ModelServer(lambda request: Fail(int(request.messages[0]["content"]))) as server:
-        bench.env |= server.env
-        trace, alone = run(bench), run(bench, "-k", "401")
+        harness.env |= server.env
+        trace, alone = run(harness), run(harness, "-k", "401")
     errors = {name.partition("::")[2]: test.error for name, test in trace.tests.items() if not test.fault}
     assert list(errors) == ["test_asks[401]", "test_asks[429]", "test_asks[529]", "test_wrapped"]
     assert all("provider refused" in error for error in errors.values())
     assert (len(trace.tests), trace.fault, alone.fault) == (9, None, None)
 
 
-def test_an_import_that_lacks_the_providers_key_is_an_error(bench):
-    bench.env.pop("OPENAI_API_KEY", None)
-    bench.write({"test_a.py": "import openai\nclient = openai.OpenAI()\n"})
-    trace = run(bench)
+def test_an_import_that_lacks_the_providers_key_is_an_error(harness):
+    harness.env.pop("OPENAI_API_KEY", None)
+    harness.write({"test_a.py": "import openai\nclient = openai.OpenAI()\n"})
+    trace = run(harness)
     assert trace.fault is None
     assert "no key is set" in trace.error
 
 
-def test_without_an_sdk_no_failure_is_put_down_to_a_provider(bench):
-    bench.write({"test_a.py": "def test_login(): raise ValueError('Missing credentials')\n"})
-    assert statuses(run(bench)) == {"test_login": "fail"}
+def test_without_an_sdk_no_failure_is_put_down_to_a_provider(harness):
+    harness.write({"test_a.py": "def test_login(): raise ValueError('Missing credentials')\n"})
+    assert statuses(run(harness)) == {"test_login": "fail"}

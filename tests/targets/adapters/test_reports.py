@@ -17,8 +17,8 @@ FAILING = """<testsuites><testsuite name="s">
 </testsuite></testsuites>"""
 
 
-def run(bench, script, report="out/report.xml", **fields):
-    return bench.run(command=["sh", "-c", script], adapter={"name": "junit", "report": report}, **fields)
+def run(harness, script, report="out/report.xml", **fields):
+    return harness.run(command=["sh", "-c", script], adapter={"name": "junit", "report": report}, **fields)
 
 
 def test_real_reports_give_their_counts(public_data):
@@ -30,24 +30,24 @@ def test_real_reports_give_their_counts(public_data):
         assert counts == [int(row[key]) for key in ("total", "failed", "skipped")], row["file"]
 
 
-def test_a_report_is_read_and_not_left_behind(bench):
-    bench.write({"made": FAILING})
-    trace = run(bench, "mkdir out; cp made out/report.xml; exit 1")
+def test_a_report_is_read_and_not_left_behind(harness):
+    harness.write({"made": FAILING})
+    trace = run(harness, "mkdir out; cp made out/report.xml; exit 1")
     assert list(trace.tests) == ["Cart::adds", "Cart::adds #2", "Cart::later"]
     assert [test.fault for test in trace.tests.values()] == ["cart.js:4: 2 is not 3", None, None]
     assert (trace.fault, trace.tests["Cart::adds"].tags) == (None, ["Cart"])
-    assert bench.files() == ["made"]
+    assert harness.files() == ["made"]
 
 
-def test_a_stale_report_is_neither_read_nor_lost(bench):
-    bench.write({"out/report.xml": PASSING, "made": FAILING})
-    stale = run(bench, "true")
+def test_a_stale_report_is_neither_read_nor_lost(harness):
+    harness.write({"out/report.xml": PASSING, "made": FAILING})
+    stale = run(harness, "true")
     assert stale.tests == {}
     assert "wrote no report at out/report.xml" in stale.fault
-    assert len(run(bench, "rm -r out; mkdir out; cp made out/new.xml; exit 1", "out/*.xml").tests) == 3
-    assert len(run(bench, "cp made out/report.xml; exit 1").tests) == 3
-    assert (bench.root / "out/report.xml").read_text() == PASSING
-    assert bench.files() == ["made", "out", "out/report.xml"]
+    assert len(run(harness, "rm -r out; mkdir out; cp made out/new.xml; exit 1", "out/*.xml").tests) == 3
+    assert len(run(harness, "cp made out/report.xml; exit 1").tests) == 3
+    assert (harness.root / "out/report.xml").read_text() == PASSING
+    assert harness.files() == ["made", "out", "out/report.xml"]
 
 
 @pytest.mark.parametrize(
@@ -60,48 +60,48 @@ def test_a_stale_report_is_neither_read_nor_lost(bench):
         ("<html/>", "", "neither JUnit XML nor TRX"),
     ],
 )
-def test_what_no_test_explains_is_a_fault(bench, report, ending, fault):
-    bench.write({"made": report})
-    assert fault in run(bench, f"cp made {{report}}; {ending}", None).fault
+def test_what_no_test_explains_is_a_fault(harness, report, ending, fault):
+    harness.write({"made": report})
+    assert fault in run(harness, f"cp made {{report}}; {ending}", None).fault
 
 
-def test_the_report_must_be_named(bench):
+def test_the_report_must_be_named(harness):
     with pytest.raises(KaizenError, match="report: PATH"):
-        run(bench, "true", None)
+        run(harness, "true", None)
 
 
-def test_tests_are_selected_through_placeholders(bench):
-    bench.write({"made": FAILING})
+def test_tests_are_selected_through_placeholders(harness):
+    harness.write({"made": FAILING})
     command = ["sh", "-c", 'cp made {report}; printf "%s\\n" "$@"', "sh", "{pattern}", "{tests}"]
-    trace = bench.run(command=command, adapter={"name": "junit"}, tests=["Cart::adds #2", "Cart::a.b {report}"])
+    trace = harness.run(command=command, adapter={"name": "junit"}, tests=["Cart::adds #2", "Cart::a.b {report}"])
     assert trace.output.splitlines() == [r"(adds|a\.b \{report\})", "Cart::adds", "Cart::a.b {report}"]
     assert list(trace.tests) == ["Cart::adds #2"]
     many = [f"Cart::test number {n}" for n in range(50_000)]
-    assert bench.run(command=command, adapter={"name": "junit"}, tests=many).output == ".*\n"
+    assert harness.run(command=command, adapter={"name": "junit"}, tests=many).output == ".*\n"
 
 
-def test_a_repaired_build_passes_the_test_that_stood_for_it(bench):
-    bench.write({"made": PASSING})
-    trace = run(bench, "cp made {report}", None, tests=["shop/cart::[build failed]", "Cart::removed"])
+def test_a_repaired_build_passes_the_test_that_stood_for_it(harness):
+    harness.write({"made": PASSING})
+    trace = run(harness, "cp made {report}", None, tests=["shop/cart::[build failed]", "Cart::removed"])
     assert {name: test.fault for name, test in trace.tests.items()} == {"shop/cart::[build failed]": None}
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
-def test_nodes_own_runner(bench):
+def test_nodes_own_runner(harness):
     source = """
         import { describe, it } from "node:test";
         import assert from "node:assert";
         describe("cart", () => { it("adds", () => {}); it("rounds (up)", () => assert.equal(1, 2)); });
         describe("tax", () => { it("adds", () => {}); });
     """
-    bench.write({"a.test.mjs": source})
+    harness.write({"a.test.mjs": source})
     command = ["node", "--test", "--test-reporter=junit", "--test-reporter-destination={report}"]
-    trace = bench.run(command=command, adapter={"name": "junit"})
+    trace = harness.run(command=command, adapter={"name": "junit"})
     assert list(trace.tests) == ["cart::adds", "cart::rounds (up)", "tax::adds"]
     assert trace.tests["cart::rounds (up)"].fault == "a.test.mjs:3: 1 == 2"
 
 
-def test_an_adapter_is_one_small_class(bench):
+def test_an_adapter_is_one_small_class(harness):
     adapter = """
         from kaizen_core.records.trial import Trace
         from kaizen_core.targets.runners import Runner
@@ -111,8 +111,8 @@ def test_an_adapter_is_one_small_class(bench):
                 lines = (line.partition(" - ") for line in output.splitlines() if " - " in line)
                 return {name: Trace(fault=None if verdict.startswith("ok") else verdict) for verdict, _, name in lines}
     """
-    bench.write({"tap_adapter.py": adapter})
-    trace = bench.run(command=["printf", "ok 1 - a\nnot ok 2 - b\n"], adapter={"name": "tap_adapter:Tap"})
+    harness.write({"tap_adapter.py": adapter})
+    trace = harness.run(command=["printf", "ok 1 - a\nnot ok 2 - b\n"], adapter={"name": "tap_adapter:Tap"})
     assert {name: test.fault for name, test in trace.tests.items()} == {"a": None, "b": "not ok 2"}
 
 
