@@ -10,6 +10,7 @@ from ..records.protocols import Workspace
 from ..records.suite import Case
 from ..records.trial import Trace
 from .capture.observe import observe
+from .child.kaizen_provider_errors import PROVIDER_EXCEPTIONS
 from .conversation import Arguments, as_payload, converse, decode_answer
 from .process import CUT, Processes
 from .reasons import TOO_LONG, cannot_start, ending, last_lines, with_log
@@ -19,11 +20,8 @@ TEMPORARY_FAILURE = 75
 NOT_FOUND = 127
 """The exit code of a shell, or of `env`, that cannot find a program."""
 
-# How a Python program's traceback ends when a model SDK's refusal goes uncaught.
-_REFUSAL = re.compile(
-    r"^(anthropic|openai)\.(\w+\.)*"
-    r"(RateLimit|Authentication|PermissionDenied|InternalServer|Overloaded|APIConnection|APITimeout)Error\b"
-)
+# The last line of a Python traceback for an uncaught provider error.
+_PROVIDER_TRACEBACK = re.compile(rf"^(anthropic|openai)\.(\w+\.)*({'|'.join(PROVIDER_EXCEPTIONS)})\b")
 
 
 def missing_program(code: int | None, printed: str, *, expected: int = 0) -> str | None:
@@ -87,7 +85,8 @@ class CommandAgent:
         trace = replace(trace, output=decode_answer(done.stdout))
         if not (how := ending(done, timeout)):
             return observe(trace, given=arguments)
-        said = "".join(last_lines(done.stderr, 1))
-        reason = f"The agent {how}: {said}" if said else f"The agent {how}."
-        refused = done.code == TEMPORARY_FAILURE or (done.code and _REFUSAL.match(said))
-        return replace(trace, error=reason) if refused else observe(replace(trace, fault=reason), given=arguments)
+        last_line = "".join(last_lines(done.stderr, 1))
+        reason = f"The agent {how}: {last_line}" if last_line else f"The agent {how}."
+        if done.code == TEMPORARY_FAILURE or (done.code and _PROVIDER_TRACEBACK.match(last_line)):
+            return replace(trace, error=reason)
+        return observe(replace(trace, fault=reason), given=arguments)

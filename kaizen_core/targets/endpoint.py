@@ -18,9 +18,6 @@ from .process import Processes
 from .reasons import timed_out, with_log
 from .service import Service, StartFailure
 
-NOT_THE_AGENT = {401, 403, 407, 408, 429, 502, 503, 504, 529}
-"""A bad key, a rate limit or a gateway: these say nothing of the agent's answers."""
-
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 

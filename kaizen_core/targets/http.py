@@ -13,8 +13,9 @@ from ..records.protocols import Workspace
 from ..records.suite import Case
 from ..records.trial import Trace
 from .capture.observe import observe
+from .child.kaizen_provider_errors import ENDPOINT_STATUSES
 from .conversation import Arguments, as_payload, converse, decode_answer
-from .endpoint import NOT_THE_AGENT, Endpoint, expand_headers, has_fixed_port, turn
+from .endpoint import Endpoint, expand_headers, has_fixed_port, turn
 from .process import MAX_OUTPUT, Processes
 from .reasons import TOO_LONG, last_lines, timed_out, with_log
 from .service import Services
@@ -79,7 +80,7 @@ def _exchange(client: httpx2.Client, request: httpx2.Request, deadline: float) -
     if response.is_redirect:
         return Trace(error=f"{status}. Redirects are not followed: set `url` to {response.headers.get('location')}.")
     reason = "\n".join([f"{status}.", *last_lines(text)])
-    return Trace(error=reason) if response.status_code in NOT_THE_AGENT else Trace(output=text, fault=reason)
+    return Trace(error=reason) if response.status_code in ENDPOINT_STATUSES else Trace(output=text, fault=reason)
 
 
 def _unanswered(server: Endpoint, problem: httpx2.RequestError, timeout: float) -> Trace:

@@ -21,7 +21,8 @@ from ..records.agent import Agent
 from ..records.base import as_text
 from ..records.protocols import Tool, Workspace
 from ..records.trial import Trace
-from .endpoint import NOT_THE_AGENT, Endpoint, expand, expand_headers
+from .child.kaizen_provider_errors import ENDPOINT_STATUSES
+from .endpoint import Endpoint, expand, expand_headers
 from .process import MAX_OUTPUT, Processes
 from .reasons import timed_out, with_log
 from .service import StartFailure
@@ -108,7 +109,7 @@ class Connection(Endpoint):
         while isinstance(problem, BaseExceptionGroup):
             problem = problem.exceptions[0]
         # A server that someone else runs may merely be out of reach.
-        at_fault = problem.code not in NOT_THE_AGENT if isinstance(problem, _Status) else bool(self.child)
+        at_fault = problem.code not in ENDPOINT_STATUSES if isinstance(problem, _Status) else bool(self.child)
         how = f"gave no answer ({problem or 'the connection closed'})"
         raise Lost(*self.abandon(how, grace=0.5), at_fault=at_fault)
 
@@ -140,7 +141,7 @@ class Connection(Endpoint):
     async def _check_status(self, response: httpx2.Response) -> None:
         """The SDK would report these as a tool's error, which a case may expect."""
         broke = response.is_server_error and self._client.done()  # Before that, the SDK may be trying a newer protocol.
-        if response.request.method == "POST" and (broke or response.status_code in NOT_THE_AGENT):
+        if response.request.method == "POST" and (broke or response.status_code in ENDPOINT_STATUSES):
             raise _Status(response)
 
     @contextlib.asynccontextmanager

@@ -15,6 +15,7 @@ from ..records.protocols import Workspace
 from ..records.suite import Case
 from ..records.trial import Trace
 from .capture.observe import observe
+from .child.kaizen_provider_errors import PROVIDER_EXCEPTIONS, PROVIDER_STATUSES
 from .conversation import Arguments, converse
 from .process import CHILD, MAX_OUTPUT, Processes
 from .reasons import timed_out, with_log
@@ -61,6 +62,7 @@ class Worker(Service):
             "class": self._agent.class_,
             "method": self._agent.method,
             "programs": [str(Path(program).resolve()) for program in installed if program],
+            "providerErrors": {"statuses": sorted(PROVIDER_STATUSES), "exceptions": PROVIDER_EXCEPTIONS},
         }
         if (loaded := self._exchange(request, timeout)).fault or loaded.error:
             raise StartFailure(loaded)

@@ -108,6 +108,13 @@ def test_a_provider_refusal_is_an_error(harness):
     assert (trace.fault, trace.error) == (None, "The agent's provider refused it: Error: slow")
 
 
+@pytest.mark.parametrize(("status", "is_error"), [(402, True), (429, True), (500, True), (400, False), (404, False)])
+def test_a_status_from_the_vercel_sdk_is_classified_as_in_python(harness, status, is_error):
+    source = "export default (statusCode) => { throw Object.assign(Error(), { name: 'AI_APICallError', statusCode }) }"
+    trace = ask(harness, source, input=status)
+    assert (bool(trace.error), bool(trace.fault)) == (is_error, not is_error)
+
+
 def test_typescript_is_stripped_by_node_or_a_loader_is_asked_for(harness):
     strips = subprocess.check_output(["node", "-p", "Boolean(process.features.typescript)"], text=True) == "true\n"
     trace = ask(harness, "export default (a: string): string => a", "agent.mts")

@@ -10,7 +10,7 @@ import msgspec
 from ...models.prices import usage_of
 from ...records.base import as_list, as_text, decoded, digest, replace
 from ...records.trial import ToolCall, Trace, Usage
-from ..child.kaizen_capture import ANSWERED, LOG_MARK, REFUSED
+from ..child.kaizen_provider_errors import LOG_PREFIX, PROVIDER_FAILED, PROVIDER_RECOVERED
 from .streams import reply_of
 from .transcripts import Said, Unreadable, calls_in, read, read_call
 
@@ -32,8 +32,8 @@ def observe(trace: Trace, captured: Any = None, given: Any = None) -> Trace:
             trace = _from_output(trace, output, given)
     if captured:
         return _from_capture(trace, captured)
-    if trace.fault and trace.log.rfind(LOG_MARK + REFUSED) > trace.log.rfind(LOG_MARK + ANSWERED):
-        why = trace.log.rpartition(LOG_MARK)[2].partition("\n")[0]
+    if trace.fault and trace.log.rfind(LOG_PREFIX + PROVIDER_FAILED) > trace.log.rfind(LOG_PREFIX + PROVIDER_RECOVERED):
+        why = trace.log.rpartition(LOG_PREFIX)[2].partition("\n")[0]
         return replace(trace, fault=None, error=f"{why}. Then: {trace.fault}")
     return trace
 
@@ -63,8 +63,8 @@ def _from_capture(trace: Trace, captured: dict[str, Any]) -> Trace:
         calls = sorted([*(calls or []), *reported], key=lambda call: call.loop)
     return replace(
         trace,
-        fault=None if captured["refused"] else trace.fault,
-        error=trace.error or captured["refused"],
+        fault=None if captured["provider_error"] else trace.fault,
+        error=trace.error or captured["provider_error"],
         tool_calls=calls,
         messages=msgspec.to_builtins(messages) or trace.messages,
         tools_hash=digest(sorted(map(digest, captured["tools"]))) if captured["tools"] else trace.tools_hash,

@@ -42,11 +42,12 @@ class Agent:
             found = [name for name in request["variables"] if hasattr(self.instance, name)]
             reply["variables"] = {name: plain(getattr(self.instance, name)) for name in found}
         except BaseException as problem:  # noqa: BLE001 - whatever the agent raises is the trial's result.
-            refusal = kaizen_capture.refusal(problem)
-            reply = {
-                "seconds": time.perf_counter() - started,
-                "error" if refusal else "fault": refusal or describe(problem),
-            }
+            error = kaizen_capture.provider_error(problem)
+            reply = {"seconds": time.perf_counter() - started}
+            if error:
+                reply["error"] = error
+            else:
+                reply["fault"] = describe(problem)
         if os.getpid() != pid:  # The agent forked, and its copy came back here too.
             os._exit(0)
         reply["captured"] = kaizen_capture.end()

@@ -14,24 +14,26 @@ import os
 import re
 import sys
 
+from kaizen_provider_errors import (
+    ACCOUNT_MESSAGE,
+    CONNECTION_EXCEPTIONS,
+    KEY_VARIABLE,
+    LOG_PREFIX,
+    MISSING_KEY_MESSAGE,
+    PROVIDER_FAILED,
+    PROVIDER_RECOVERED,
+    PROVIDER_STATUSES,
+    SDK_PACKAGES,
+    STREAM_ERROR_EVENT,
+)
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import AsyncIterator, Iterator
     from typing import Any
 
-LOG_MARK = "[kaizen] "
-REFUSED = "The agent's model provider refused it: "
-ANSWERED = "The agent's model provider answered again."
-"""Both go to the log, which is all that is left of a trial that was killed while its SDK waited to retry."""
-
 _CLIENTS = ("httpx", "httpx2")
 _PATHS = ("/messages", "/chat/completions", "/responses", ":rawPredict", ":streamRawPredict", "/invoke")
-SDKS = ("anthropic", "openai", "litellm", "pydantic_ai", "google")
-_NO_KEY = r"Could not resolve authentication method|Missing credentials|[A-Z]_API_KEY\b.{0,60}environment variable"
-_NO_SERVICE = r"credit balance|API key not valid|valid API key"
-_BROKEN_STREAM = (
-    rb'(?m)^data: ?\{.{0,2000}?"(?:type|code)": ?"(overloaded_error|api_error|server_error|rate_limit_\w+)"'
-)
 
 
 class _Trial:
@@ -40,14 +42,16 @@ class _Trial:
         self.exchanges: list[_Exchange] = []
         self.reported: list[dict[str, Any]] = []
         self.tools: list[Any] = []
-        self.refused: str | None = None
-        """How the latest request was refused, if it was."""
+        self.error: str | None = None
+        """The provider error that the latest request got, if any."""
 
-    def note(self, refused: str | None) -> None:
-        if refused or self.refused:
+    def set_error(self, error: str | None) -> None:
+        """Record the outcome of the latest request, and log a provider error or the recovery from one."""
+        if error or self.error:
+            message = PROVIDER_FAILED + error if error else PROVIDER_RECOVERED
             with contextlib.suppress(OSError):
-                os.write(2, f"{LOG_MARK}{REFUSED + refused if refused else ANSWERED}\n".encode())
-        self.refused = refused
+                os.write(2, f"{LOG_PREFIX}{message}\n".encode())
+        self.error = error
 
 
 class _Exchange:
@@ -60,7 +64,7 @@ class _Exchange:
         try:
             yield
         except self.lost as problem:
-            self.trial.note(f"the connection failed ({type(problem).__name__})")
+            self.trial.set_error(f"the connection failed ({type(problem).__name__})")
             raise
 
     def received(self, response: Any) -> Any:
@@ -70,9 +74,9 @@ class _Exchange:
         if status >= 400:
             message = re.search(r'"message":\s*"((?:[^"\\]|\\.)+)', response.text)
             why = " ".join((message[1] if message else response.text)[:2000].split())
-            trial.note(f"HTTP {status} {why}".strip() if _is_refusal(status, why) else None)
+            trial.set_error(f"HTTP {status} {why}".strip() if _is_provider_error(status, why) else None)
             return response
-        trial.note(None)
+        trial.set_error(None)
         said = self.body.get("messages", self.body.get("input"))
         # Each request repeats the history, so only what is new is kept.
         self.said = _unanswered(said) if trial.exchanges and isinstance(said, list) else said
@@ -129,7 +133,7 @@ def end() -> dict[str, Any] | None:
         return None
     trial.open = False
     reports = "kaizen_tools" in sys.modules
-    if not (trial.exchanges or trial.refused or reports):
+    if not (trial.exchanges or trial.error or reports):
         return None
     return {
         "exchanges": [
@@ -138,7 +142,7 @@ def end() -> dict[str, Any] | None:
         ],
         "tools": trial.tools,
         "reported": trial.reported if reports else None,
-        "refused": refusal(None),
+        "provider_error": provider_error(None),
     }
 
 
@@ -151,20 +155,22 @@ def report(name: str, arguments: Any, result: Any) -> None:
         trial.reported.append(json.loads(json.dumps(call, default=str, skipkeys=True), parse_constant=str))
 
 
-def refusal(exception: BaseException | None) -> str | None:
-    """Why the agent's own provider failed it in the latest trial, if it did. The agent may have swallowed that."""
-    why = _trial and (_trial.refused or _broken_stream(_trial))
-    why = why or next(filter(None, map(_refused_by_sdk, causes(exception))), None)
-    return REFUSED + why if why else None
+def provider_error(exception: BaseException | None) -> str | None:
+    """Describe the provider error of the latest trial, if any. It counts even if the agent caught the exception."""
+    reason = None
+    if _trial:
+        reason = _trial.error or _stream_error(_trial)
+    if not reason:
+        reason = next(filter(None, map(_sdk_error, causes(exception))), None)
+    return PROVIDER_FAILED + reason if reason else None
 
 
-def _is_refusal(status: int, said: str) -> bool:
-    """Other failures, such as a malformed request or an unknown model, are the agent's to fix."""
-    return status in (401, 402, 403, 408, 429) or status >= 500 or bool(re.search(_NO_SERVICE, said))
+def _is_provider_error(status: int, message: str) -> bool:
+    return status in PROVIDER_STATUSES or bool(re.search(ACCOUNT_MESSAGE, message))
 
 
-def _broken_stream(trial: _Trial) -> str | None:
-    found = re.search(_BROKEN_STREAM, b"".join(trial.exchanges[-1].chunks)) if trial.exchanges else None
+def _stream_error(trial: _Trial) -> str | None:
+    found = re.search(STREAM_ERROR_EVENT, b"".join(trial.exchanges[-1].chunks)) if trial.exchanges else None
     return f"its stream ended in {found[1].decode()}" if found else None
 
 
@@ -177,16 +183,17 @@ def causes(exception: BaseException | None) -> list[BaseException]:
     return chain
 
 
-def _refused_by_sdk(exception: BaseException) -> str | None:
-    kind, said = type(exception), str(exception)
+def _sdk_error(exception: BaseException) -> str | None:
+    """Describe the exception if it stands for a provider error."""
+    kind, message = type(exception), str(exception)
     status = getattr(exception, "status_code", None) or getattr(exception, "code", None)
-    from_sdk = any(base.__module__.partition(".")[0] in SDKS for base in kind.__mro__)
-    unreachable = kind.__name__ in ("APIConnectionError", "APITimeoutError")
-    if from_sdk and (unreachable or (isinstance(status, int) and _is_refusal(status, said))):
-        return f"{kind.__name__}: {said}"
+    from_sdk = any(base.__module__.partition(".")[0] in SDK_PACKAGES for base in kind.__mro__)
+    unreachable = kind.__name__ in CONNECTION_EXCEPTIONS
+    if from_sdk and (unreachable or (isinstance(status, int) and _is_provider_error(status, message))):
+        return f"{kind.__name__}: {message}"
     # With no key at all, anthropic raises a plain TypeError, and os.environ a KeyError.
-    unset = kind is KeyError and re.fullmatch(r"'(ANTHROPIC|(AZURE_)?OPENAI|GOOGLE|GEMINI)_API_KEY'", said)
-    return f"no key is set ({said})" if unset or re.search(_NO_KEY, said) else None
+    unset = kind is KeyError and re.fullmatch(f"'{KEY_VARIABLE}'", message)
+    return f"no key is set ({message})" if unset or re.search(MISSING_KEY_MESSAGE, message) else None
 
 
 def _unanswered(messages: list[Any]) -> list[Any]:

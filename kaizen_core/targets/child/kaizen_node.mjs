@@ -9,8 +9,6 @@ import { pathToFileURL } from "node:url";
 
 const WITH_ALL_ARGUMENTS = ["run", "process", "execute", "invoke", "call"];
 const WITH_THE_FIRST = ["generate", "generateText"];
-// The names that the Anthropic, OpenAI and Vercel SDKs give to a provider's refusal.
-const REFUSAL = /^(RateLimit|Authentication|PermissionDenied|InternalServer|APIConnection(Timeout)?|AI_LoadAPIKey)Error$/;
 
 class SetupError extends Error {}
 
@@ -112,18 +110,24 @@ function describe(error) {
   const root = `${process.cwd()}/`;
   const stack = String(error?.stack ?? "").replaceAll(`file://${root}`, root);
   const message = String(error).replaceAll(root, "");
-  if (isRefusal(error)) return { error: `The agent's provider refused it: ${message}` };
+  if (isProviderError(error)) return { error: `The agent's provider refused it: ${message}` };
   const lines = stack.split("\n").filter((line) => !line.includes("kaizen_node.mjs"));
   const frame = lines.find((line) => line.includes(root) && !line.includes("node_modules") && /:\d+/.test(line));
   const place = frame?.slice(frame.indexOf(root) + root.length).match(/^[^:]+:\d+/)?.[0];
   return { fault: place ? `${place}: ${message}` : message, log: lines.join("\n").replaceAll(root, "") };
 }
 
-function isRefusal(error, depth = 0) {
+// The `statuses` and `exceptions` of kaizen_provider_errors.py, which arrive in the first request.
+let providerErrors;
+
+function isProviderError(error, depth = 0) {
   if (!isObject(error) || depth > 5) return false;
-  const status = error.name === "AI_APICallError" ? (error.statusCode ?? 503) : 0;
-  const named = REFUSAL.test(error.name) || (REFUSAL.test(error.constructor?.name) && "status" in error);
-  return named || [401, 403, 408, 429].includes(status) || status >= 500 || isRefusal(error.lastError ?? error.cause, depth + 1);
+  const { statuses, exceptions } = providerErrors;
+  if (exceptions.includes(error.name)) return true;
+  if (exceptions.includes(error.constructor?.name) && "status" in error) return true;
+  // The Vercel SDK has one class for every failed call. It has no status if the connection failed.
+  if (error.name === "AI_APICallError" && statuses.includes(error.statusCode ?? 503)) return true;
+  return isProviderError(error.lastError ?? error.cause, depth + 1);
 }
 
 // JSON.stringify refuses cycles and BigInt, and empties a Map or a Set.
@@ -145,6 +149,7 @@ let make, agent, trial;
 
 async function answer(request) {
   if (!make) {
+    providerErrors = request.providerErrors;
     make = findAgent(await importAgent(request), request);
     return {};
   }

@@ -21,6 +21,7 @@ from typing import Any
 
 import kaizen_capture
 import pytest
+from kaizen_provider_errors import SDK_PACKAGES
 
 FOLDER = "KAIZEN_PYTEST"
 MAX_TEXT = 16_000
@@ -48,7 +49,7 @@ class Reporter:
         self.distributes = False
         self.reason = self.log = self.skipped = ""
         self.seconds = 0.0
-        self.refusals: list[str | None] = []
+        self.provider_errors: list[str | None] = []
         """For each exception of the current test or import, how the provider caused it, if it did."""
 
     def emit(self, kind: str, node: str = "", **fields: Any) -> None:
@@ -57,7 +58,7 @@ class Reporter:
 
     def blame(self, fault: str) -> dict[str, str]:
         """An error if the provider caused all that went wrong, and otherwise the fault."""
-        refused = all(self.refusals) and next(iter(self.refusals), None)
+        refused = all(self.provider_errors) and next(iter(self.provider_errors), None)
         return {"error": _shorten(refused)} if refused else {"fault": _shorten(fault)}
 
     def name(self, node: str) -> str:
@@ -106,7 +107,7 @@ class Reporter:
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed and not self.distributes:
             self.emit("broken", report.nodeid, **self.blame(self.reason or f"{report.nodeid}: {_summary(report)}"))
-        self.reason, self.refusals = "", []
+        self.reason, self.provider_errors = "", []
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
@@ -122,12 +123,12 @@ class Reporter:
 
     def pytest_exception_interact(self, call: Any) -> None:
         self.reason = self.reason or _locate(call.excinfo.value, self.top)
-        self.refusals.append(_refusal(call.excinfo.value, self.top))
+        self.provider_errors.append(_provider_error(call.excinfo.value, self.top))
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         if not self.distributes:
             self.reason = self.log = self.skipped = ""
-            self.seconds, self.refusals = 0.0, []
+            self.seconds, self.provider_errors = 0.0, []
             self.emit("start", nodeid)
 
     def pytest_runtest_logreport(self, report: Any) -> None:
@@ -166,21 +167,19 @@ def _locate(problem: BaseException, top: str) -> str:
     return ""
 
 
-def _refusal(problem: BaseException, top: str) -> str | None:
-    """How the agent's model provider caused an exception, if it did. A failed assertion is always the test's word."""
-    if isinstance(problem, (AssertionError, pytest.fail.Exception)) or sys.modules.keys().isdisjoint(
-        kaizen_capture.SDKS
-    ):
+def _provider_error(problem: BaseException, top: str) -> str | None:
+    """Describe the provider error behind an exception, if any. A failed assertion always fails the test."""
+    if isinstance(problem, (AssertionError, pytest.fail.Exception)) or sys.modules.keys().isdisjoint(SDK_PACKAGES):
         return None
     with contextlib.suppress(Exception):  # An exception's own `__str__` may raise, which must not end the session.
-        if not any(_is_staged(link, top) for link in kaizen_capture.causes(problem)):
-            return kaizen_capture.refusal(problem)
+        if not any(_is_simulated(link, top) for link in kaizen_capture.causes(problem)):
+            return kaizen_capture.provider_error(problem)
     return None
 
 
-def _is_staged(problem: BaseException, top: str) -> bool:
+def _is_simulated(problem: BaseException, top: str) -> bool:
     """Whether this is an SDK's exception that a mock or the project raised, and not the SDK."""
-    if type(problem).__module__.partition(".")[0] not in kaizen_capture.SDKS:
+    if type(problem).__module__.partition(".")[0] not in SDK_PACKAGES:
         return False
     files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(problem.__traceback__)]
     return not files or _is_own(files[-1], top) or os.path.basename(files[-1]) == "mock.py"

@@ -42,8 +42,8 @@ class Worker:
         try:
             agent = Agent(spec)
         except BaseException as problem:  # noqa: BLE001 - code that does not import fails its cases.
-            refusal = kaizen_capture.refusal(problem)
-            return self.send({"error": refusal} if refusal else {"fault": describe(problem)})
+            error = kaizen_capture.provider_error(problem)
+            return self.send({"error": error} if error else {"fault": describe(problem)})
         self.flush()  # Or each fork would print the rest again.
         self.surroundings = _surroundings()
         self.send(watch.finish())
