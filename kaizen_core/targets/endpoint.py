@@ -14,9 +14,10 @@ from ..records.errors import KaizenError
 from ..records.protocols import Workspace
 from ..records.trial import Trace
 from ..redact import learn
+from .pool import StartFailure
 from .process import Processes
 from .reasons import timed_out, with_log
-from .service import Service, StartFailure
+from .service import Service
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -31,9 +32,7 @@ class Endpoint(Service):
     """A URL, and the server behind it if the agent has a `start` command."""
 
     def __init__(self, agent: Agent, workspace: Workspace, processes: Processes) -> None:
-        super().__init__(processes)
-        self.agent = agent
-        self.workspace = workspace
+        super().__init__(agent, workspace, processes)
         self.url = ""
         self._port: int | None = None
 
@@ -57,7 +56,7 @@ class Endpoint(Service):
         self.launch([PORT.sub(str(port), arg) for arg in self.agent.start], self.workspace.root, {"PORT": str(port)})
         while not _listens(host, port):
             if not self.usable or time.monotonic() > deadline:
-                how, log = self.abandon(timed_out(timeout))
+                how, log = self.kill(timed_out(timeout))
                 raise self.failed_start(with_log(f"The server {how} before it listened on its port.", log), log)
             time.sleep(0.02)
 

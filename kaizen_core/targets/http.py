@@ -18,7 +18,7 @@ from .conversation import Arguments, as_payload, converse, decode_answer
 from .endpoint import Endpoint, expand_headers, has_fixed_port, turn
 from .process import MAX_OUTPUT, Processes
 from .reasons import TOO_LONG, last_lines, timed_out, with_log
-from .service import Services
+from .service import run_on_service, service_pool
 
 
 class HttpAgent:
@@ -26,16 +26,19 @@ class HttpAgent:
         self._agent = agent
         self._env = workspace.env
         self._processes = Processes(workspace.env)
-        new = partial(Endpoint, agent, workspace, self._processes)
-        self._servers = Services(new, fresh=workspace.fresh, shared=not has_fixed_port(agent))
+        self._servers = service_pool(Endpoint, agent, workspace, self._processes, shared=not has_fixed_port(agent))
         self._lock = threading.Lock()
         self._client: httpx2.Client | None = None
 
     def run(self, case: Case, timeout: float) -> Trace:
         headers = httpx2.Headers({"Content-Type": "application/json", "User-Agent": "kaizen"})
         headers.update(expand_headers(self._agent.headers, self._env))
+
+        def trial(server: Endpoint) -> Trace:
+            return converse(case, timeout, partial(self._ask, server, headers))
+
         with turn(self._agent):
-            return self._servers.run(timeout, lambda at: converse(case, timeout, partial(self._ask, at, headers)))
+            return run_on_service(self._servers, timeout, trial)
 
     def close(self) -> None:
         self._processes.close()
@@ -86,9 +89,7 @@ def _exchange(client: httpx2.Client, request: httpx2.Request, deadline: float) -
 def _unanswered(server: Endpoint, problem: httpx2.RequestError, timeout: float) -> Trace:
     late = isinstance(problem, httpx2.ReadTimeout | httpx2.WriteTimeout)
     if server.child:
-        how, log = server.abandon(
-            timed_out(timeout) if late else f"gave no answer ({problem})", grace=0 if late else 0.3
-        )
+        how, log = server.kill(timed_out(timeout) if late else f"gave no answer ({problem})", grace=0 if late else 0.3)
         return Trace(fault=with_log(f"The agent {how}.", log), log=log)
     if late:
         return Trace(fault=f"The agent {timed_out(timeout)}.")

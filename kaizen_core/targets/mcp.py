@@ -20,7 +20,7 @@ from .endpoint import has_fixed_port, turn
 from .mcp_client import Connection, Lost
 from .process import Processes
 from .reasons import last_lines, timed_out, with_log
-from .service import Services
+from .service import run_on_service, service_pool
 
 SYSTEM = "Complete the user's task with the tools you are given, then say what the result was."
 
@@ -46,8 +46,7 @@ class McpAgent:
         self.workspace = workspace
         self.processes = Processes(workspace.env)
         self._agent = agent
-        new = partial(Connection, agent, workspace, self.processes)
-        self._servers = Services(new, fresh=workspace.fresh, shared=not has_fixed_port(agent))
+        self._servers = service_pool(Connection, agent, workspace, self.processes, shared=not has_fixed_port(agent))
         self._lock = threading.Lock()
         self._model: Client | None = None
 
@@ -60,7 +59,7 @@ class McpAgent:
             self.prepare()
             work = partial(self.perform, as_text(case.given), timeout)
         with turn(self._agent):
-            return self._servers.run(timeout, partial(_observed, work))
+            return run_on_service(self._servers, timeout, partial(_observed, work))
 
     def close(self) -> None:
         if self._model:

@@ -23,9 +23,9 @@ from ..records.protocols import Tool, Workspace
 from ..records.trial import Trace
 from .child.kaizen_provider_errors import ENDPOINT_STATUSES
 from .endpoint import Endpoint, expand, expand_headers
+from .pool import StartFailure
 from .process import MAX_OUTPUT, Processes
 from .reasons import timed_out, with_log
-from .service import StartFailure
 
 T = TypeVar("T")
 
@@ -104,14 +104,14 @@ class Connection(Endpoint):
             return future.result()
         if not done:
             future.cancel()
-            raise Lost(*self.abandon(timed_out(timeout)), at_fault=True)
+            raise Lost(*self.kill(timed_out(timeout)), at_fault=True)
         problem = next(filter(None, problems), None)
         while isinstance(problem, BaseExceptionGroup):
             problem = problem.exceptions[0]
         # A server that someone else runs may merely be out of reach.
         at_fault = problem.code not in ENDPOINT_STATUSES if isinstance(problem, _Status) else bool(self.child)
         how = f"gave no answer ({problem or 'the connection closed'})"
-        raise Lost(*self.abandon(how, grace=0.5), at_fault=at_fault)
+        raise Lost(*self.kill(how, grace=0.5), at_fault=at_fault)
 
     async def _hold(self) -> None:
         transport = self._over_http() if self.server.url else self._over_stdio()

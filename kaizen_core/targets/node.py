@@ -17,50 +17,47 @@ from ..records.trial import Trace
 from .capture.observe import observe
 from .child.kaizen_provider_errors import PROVIDER_EXCEPTIONS, PROVIDER_STATUSES
 from .conversation import Arguments, converse
+from .pool import StartFailure
 from .process import CHILD, MAX_OUTPUT, Processes
 from .reasons import timed_out, with_log
-from .service import Service, Services, StartFailure
+from .service import Service, run_on_service, service_pool
 
 
 class NodeAgent:
     def __init__(self, agent: Agent, workspace: Workspace) -> None:
         self._remembers = bool(agent.class_)
         self._processes = Processes(workspace.env)
-        self._workers = Services(
-            partial(Worker, agent, workspace, self._processes), fresh=workspace.fresh, shared=False
-        )
+        self._workers = service_pool(NodeWorker, agent, workspace, self._processes, shared=False)
 
     def run(self, case: Case, timeout: float) -> Trace:
-        def trial(worker: Worker) -> Trace:
+        def trial(worker: NodeWorker) -> Trace:
             worker.trials += 1
             return converse(case, timeout, partial(worker.ask, case.variables), remembers=self._remembers)
 
-        return self._workers.run(timeout, trial)
+        return run_on_service(self._workers, timeout, trial)
 
     def close(self) -> None:
         self._processes.close()
         self._workers.close()
 
 
-class Worker(Service):
+class NodeWorker(Service):
     """Requests and answers are lines of JSON on a socket, so whatever the agent prints is only its log."""
 
     def __init__(self, agent: Agent, workspace: Workspace, processes: Processes) -> None:
-        super().__init__(processes)
+        super().__init__(agent, workspace, processes)
         self.trials = 0
-        self._agent = agent
-        self._workspace = workspace
-        self._socket, self._theirs = socket.socketpair()
+        self._socket, self._child_socket = socket.socketpair()
 
     def start(self, timeout: float) -> None:
-        root, fd = self._workspace.root, self._theirs.fileno()
-        with self._theirs:
+        root, fd = self.workspace.root, self._child_socket.fileno()
+        with self._child_socket:
             self.launch(["node", "--enable-source-maps", str(CHILD / "kaizen_node.mjs"), str(fd)], root, {}, fds=[fd])
-        installed = (shutil.which(name, path=self._workspace.env.get("PATH")) for name in ("tsx", "ts-node"))
+        installed = (shutil.which(name, path=self.workspace.env.get("PATH")) for name in ("tsx", "ts-node"))
         request = {
-            "file": str(root / (self._agent.module or "")),
-            "class": self._agent.class_,
-            "method": self._agent.method,
+            "file": str(root / (self.agent.module or "")),
+            "class": self.agent.class_,
+            "method": self.agent.method,
             "programs": [str(Path(program).resolve()) for program in installed if program],
             "providerErrors": {"statuses": sorted(PROVIDER_STATUSES), "exceptions": PROVIDER_EXCEPTIONS},
         }
@@ -84,11 +81,11 @@ class Worker(Service):
             answer = msgspec.json.decode(line, type=Trace)
             return replace(answer, seconds=time.monotonic() - started, log=self.take_log() + answer.log)
         except TimeoutError:
-            how, log = self.abandon(timed_out(timeout))
+            how, log = self.kill(timed_out(timeout))
         except ConnectionError:
-            how, log = self.abandon("closed its channel", grace=1)
+            how, log = self.kill("closed its channel", grace=1)
         except (OverflowError, msgspec.DecodeError, RecursionError) as problem:
-            how, log = self.abandon(f"gave an answer that cannot be read: {problem}")
+            how, log = self.kill(f"gave an answer that cannot be read: {problem}")
         return Trace(fault=with_log(f"The agent {how}.", log), log=log, seconds=time.monotonic() - started)
 
     def _round_trip(self, request: bytes, deadline: float) -> bytearray:

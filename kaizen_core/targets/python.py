@@ -5,8 +5,9 @@ import os
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -16,32 +17,41 @@ from ..records.suite import Case
 from ..records.trial import Trace
 from .capture.observe import observe
 from .conversation import Arguments, arguments_of, converse
+from .pool import Pool, StartFailure
 from .process import CHILD, Processes
 from .reasons import cannot_start
-from .worker import Lost, Worker
+from .worker import PythonWorker, WorkerFailure
 
 IMPORT_SECONDS = 30
-"""The least that an import may take, however short the time-out of a case."""
-_IMPORTS_TO_BELIEVE = 5
+"""The timeout for importing the agent is the case's timeout, but at least this."""
+_MAX_FAILED_IMPORTS = 5
+"""In the gate, a failed import is cached only after this many, so that one flaky import is not many failures."""
 
 
-class _NoWorker(Exception):
-    def __init__(self, trace: Trace) -> None:
-        self.trace = trace
+class _Spawned(NamedTuple):
+    """A worker that has imported the agent, and what it found out about forking. See `child/kaizen_forking.py`."""
+
+    worker: PythonWorker
+    fork_safe: bool
+    forks_independent: bool
 
 
 class PythonAgent:
-    """A warm parent imports the agent once and forks the workers. Where that is unsafe, each worker imports it."""
+    """Runs a Python agent in worker processes.
+
+    A parent process imports the agent once and forks the workers. Where that is unsafe, each worker imports it.
+    """
 
     def __init__(self, agent: Agent, workspace: Workspace) -> None:
         self._agent = agent
         self._workspace = workspace
         self._processes = Processes(workspace.env)
         self._lock = threading.RLock()
-        self._imports = threading.Semaphore(os.cpu_count() or 1)
-        self._idle: list[Worker] = []
-        self._parent: Worker | None = None
-        self._forks = True
+        self._import_slots = threading.Semaphore(os.cpu_count() or 1)
+        # `_start` caches failed imports itself, so that workers which cannot be forked still import in parallel.
+        self._workers = Pool(self._start, fresh=workspace.fresh, shared=False, cache_failure=False)
+        self._parent: PythonWorker | None = None
+        self._can_fork = True
         self._failed_imports: list[Trace] = []
 
     def run(self, case: Case, timeout: float) -> Trace:
@@ -49,141 +59,137 @@ class PythonAgent:
 
         def ask(arguments: Arguments, seconds: float) -> Trace:
             nonlocal first
-            call, first = _call(case, arguments, first), False
-            return next(_answers(worker, [call], seconds))[0]
+            request = _request(case, arguments, first=first)
+            first = False
+            [trace] = next(_run_calls(worker, [request], seconds))
+            return trace
 
         try:
-            with self._worker(timeout, inherits=bool(case.depends_on)) as worker:
+            # A case with dependencies is meant to see the state that they left behind.
+            with self._lease(timeout, allow_dirty=bool(case.depends_on)) as worker:
                 return converse(case, timeout, ask, remembers=bool(self._agent.class_))
-        except _NoWorker as problem:
+        except StartFailure as problem:
             return problem.trace
 
     def run_in_a_row(self, cases: Sequence[Case], timeout: float) -> Iterator[list[Trace]]:
-        """Traces of the first few cases, as they come: the worker goes on unasked for as long as they are quick.
+        """Send the cases to one worker as a batch, and yield traces as they arrive. No case may have turns.
 
-        Asking for each trial costs several times more than a trivial agent does. No case may have turns.
+        The worker stops early once calls are slow, so only the first few cases may be run. Batching pays because a
+        round trip for each trial costs several times more than a trivial agent does.
         """
         try:
-            with self._worker(timeout) as worker:
-                yield from _answers(worker, [_call(case, arguments_of(case), True) for case in cases], timeout)
-        except _NoWorker as problem:
+            with self._lease(timeout) as worker:
+                requests = [_request(case, arguments_of(case), first=True) for case in cases]
+                yield from _run_calls(worker, requests, timeout)
+        except StartFailure as problem:
             yield [problem.trace] * len(cases)
 
     def call(self, function: str, values: dict[str, Any], timeout: float) -> Trace:
         """Run one of the project's check functions."""
         try:
-            with self._worker(timeout) as worker:
+            with self._lease(timeout) as worker:
                 return Trace(**worker.ask({"function": function, "values": values}, max(timeout, IMPORT_SECONDS)))
-        except Lost as lost:
-            return Trace(error=f"{function}: {lost}")
-        except _NoWorker as problem:
+        except WorkerFailure as failure:
+            return Trace(error=f"{function}: {failure}")
+        except StartFailure as problem:
             return Trace(error=problem.trace.error or problem.trace.fault)
 
     def close(self) -> None:
         self._processes.close()
         with self._lock:
-            while self._idle:
-                self._idle.pop().stop()
+            self._workers.close()
             if self._parent:
                 self._parent.stop()
 
-    @contextlib.contextmanager
-    def _worker(self, timeout: float, *, inherits: bool = False) -> Iterator[Worker]:
-        """Only a case that `inherits` from earlier ones gets a worker that they have changed."""
-        try:
-            while (worker := self._idle.pop()).spoilt and not inherits:
-                worker.stop()
-        except IndexError:
-            worker = self._start(max(timeout, IMPORT_SECONDS))
-        try:
-            yield worker
-        finally:
-            if worker.alive and not self._workspace.fresh:
-                self._idle.append(worker)
-            else:
-                worker.stop()
+    def _lease(self, timeout: float, *, allow_dirty: bool = False) -> AbstractContextManager[PythonWorker]:
+        return self._workers.lease(max(timeout, IMPORT_SECONDS), allow_dirty=allow_dirty)
 
-    def _start(self, timeout: float) -> Worker:
+    def _start(self, timeout: float) -> PythonWorker:
+        """Fork a worker from the parent, starting the parent first if needed. If forking is unsafe, spawn one."""
         with self._lock:
-            # In the gate, one mishap must not count as many independent failures.
-            if len(self._failed_imports) >= (_IMPORTS_TO_BELIEVE if self._workspace.fresh else 1):
-                raise _NoWorker(self._failed_imports[-1])
-            if self._forks and not (self._parent and self._parent.alive):
+            max_failures = _MAX_FAILED_IMPORTS if self._workspace.fresh else 1
+            if len(self._failed_imports) >= max_failures:
+                raise StartFailure(self._failed_imports[-1])
+            if self._can_fork and not (self._parent and self._parent.alive):
                 try:
-                    worker, ready = self._spawn(timeout)
-                except _NoWorker as problem:
+                    spawned = self._spawn(timeout)
+                except StartFailure as problem:
                     self._failed_imports.append(problem.trace)
                     raise
-                self._forks = ready["safe"] and (ready["independent"] or not self._workspace.fresh)
-                if not self._forks:
-                    return worker
-                self._parent = worker
+                self._can_fork = spawned.fork_safe and (spawned.forks_independent or not self._workspace.fresh)
+                if not self._can_fork:
+                    return spawned.worker
+                self._parent = spawned.worker
             if self._parent:
                 return self._fork(self._parent)
-        with self._imports:
-            return self._spawn(timeout)[0]
+        with self._import_slots:
+            return self._spawn(timeout).worker
 
-    def _spawn(self, timeout: float) -> tuple[Worker, dict[str, Any]]:
+    def _spawn(self, timeout: float) -> _Spawned:
+        """Start a new interpreter and wait until it has imported the agent. Raises `StartFailure`."""
         root, given = self._workspace.root, self._agent.python
         python = given or self._workspace.python
         if given and "/" in given:  # A worktree lacks an environment that git ignores, and borrows the checkout's.
             checkout = Path(self._workspace.env.get("KAIZEN_CHECKOUT", self._workspace.top))
             places = (root / given, checkout / root.relative_to(self._workspace.top) / given)
             python = str(next((place for place in places if place.exists()), places[0]))
-        worker = Worker()
-        channel, log = worker.far_ends
+        worker = PythonWorker()
+        channel, log = worker.child_fds
         spec = msgspec.json.encode(self._agent).decode()
         argv = [python, str(CHILD / "kaizen_worker.py"), str(channel), spec, str(self._workspace.top)]
         try:
             child = self._processes.start(argv, root, stdout=log, stderr=log, pass_fds=[channel])
         except OSError as problem:
             worker.stop()
-            raise _NoWorker(Trace(error=cannot_start(argv, problem))) from None
+            raise StartFailure(Trace(error=cannot_start(argv, problem))) from None
         worker.started(child.pid, lambda: self._processes.stop(child))
         try:
             ready = worker.ask(None, timeout)
-        except Lost as lost:
-            ready = {"fault": str(lost)}
+        except WorkerFailure as failure:
+            ready = {"fault": str(failure)}
         if "safe" in ready:
-            return worker, ready
+            return _Spawned(worker, ready["safe"], ready["independent"])
         worker.stop()
-        fault = ready.get("fault") and f"cannot load {self._agent.module} with {python}: {ready['fault']}"
-        raise _NoWorker(Trace(fault=fault, error=ready.get("error"), log=ready.get("log") or worker.take_log()))
+        fault = None
+        if ready.get("fault"):
+            fault = f"cannot load {self._agent.module} with {python}: {ready['fault']}"
+        raise StartFailure(Trace(fault=fault, error=ready.get("error"), log=ready.get("log") or worker.take_log()))
 
-    def _fork(self, parent: Worker) -> Worker:
+    def _fork(self, parent: PythonWorker) -> PythonWorker:
         def reap() -> int | None:
-            with self._lock, contextlib.suppress(Lost):
+            with self._lock, contextlib.suppress(WorkerFailure):
                 return int(parent.ask({"wait": pid}, IMPORT_SECONDS)["code"])
             return None
 
-        worker = Worker()
+        worker = PythonWorker()
         try:
-            pid = parent.ask(None, IMPORT_SECONDS, worker.far_ends)["pid"]
-        except Lost as lost:
+            pid = parent.ask(None, IMPORT_SECONDS, worker.child_fds)["pid"]
+        except WorkerFailure as failure:
             worker.stop()
-            raise _NoWorker(Trace(error=f"cannot fork a worker: {lost}")) from None
+            raise StartFailure(Trace(error=f"cannot fork a worker: {failure}")) from None
         worker.started(pid, reap)
         return worker
 
 
-def _call(case: Case, arguments: Arguments, first: bool) -> dict[str, Any]:
+def _request(case: Case, arguments: Arguments, *, first: bool) -> dict[str, Any]:
+    """Build the request for one call. The `first` call of a trial creates a new instance of the agent's class."""
     variables = case.variables if case.turns or case.expect.evaluation_targets else []
     return {"arguments": arguments, "first": first, "variables": variables}
 
 
-def _answers(worker: Worker, calls: list[dict[str, Any]], timeout: float) -> Iterator[list[Trace]]:
-    """Each call has its own deadline, and a worker that is lost fails only the call that it was in."""
+def _run_calls(worker: PythonWorker, calls: list[dict[str, Any]], timeout: float) -> Iterator[list[Trace]]:
+    """Yield the calls' traces. Each call has its own timeout, and a crash fails only the call that was running."""
     worker.send({"calls": calls})
     waiting, more = iter(calls), True
     while more:
         started = time.monotonic()
         try:
             replies = worker.replies(timeout)
-        except Lost as lost:
-            replies = [{"fault": str(lost), "seconds": time.monotonic() - started, "log": worker.take_log()}]
+        except WorkerFailure as failure:
+            replies = [{"fault": str(failure), "seconds": time.monotonic() - started, "log": worker.take_log()}]
         traces = []
         for reply, call in zip(replies, waiting, strict=False):
             more, captured = reply.pop("more", False), reply.pop("captured", None)
-            worker.spoilt |= reply.pop("spoilt", False)
+            worker.dirty |= reply.pop("dirty", False)
             traces.append(observe(Trace(**reply), captured, call["arguments"]))
         yield traces

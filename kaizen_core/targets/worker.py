@@ -10,23 +10,24 @@ from typing import Any
 
 import msgspec
 
+from .pool import PoolMember
 from .process import MAX_OUTPUT, Tail, describe_exit, kill_group
 from .reasons import TOO_LONG, timed_out
 
 _DECODER = msgspec.json.Decoder()
 
 
-class Lost(Exception):
+class WorkerFailure(Exception):
     """The worker was stopped before it replied. The message says why."""
 
 
-class Worker:
-    """Made before its process, which is given `far_ends`: a socket for requests, and a pipe for its log."""
+class PythonWorker(PoolMember):
+    """Made before its process, which is given `child_fds`: a socket for requests, and a pipe for its log."""
 
     def __init__(self) -> None:
-        self._channel, theirs = socket.socketpair()
-        self._log_fd, their_log = os.pipe()
-        self.far_ends: tuple[int, ...] = (theirs.detach(), their_log)
+        self._channel, child_channel = socket.socketpair()
+        self._log_fd, child_log = os.pipe()
+        self.child_fds: tuple[int, ...] = (child_channel.detach(), child_log)
         self._log = Tail()
         self._unread = bytearray()
         self._poller = select.poll()
@@ -35,16 +36,18 @@ class Worker:
         self._reap: Callable[[], int | None] | None = None
         self._pid = 0
         self.alive = True
-        self.spoilt = False
-        """A trial changed its folder, environment or streams."""
+
+    @property
+    def usable(self) -> bool:
+        return self.alive
 
     def started(self, pid: int, reap: Callable[[], int | None]) -> None:
         """`reap` waits for the dead process, and gives its exit code."""
         self._pid, self._reap = pid, reap
-        self._close_far_ends()
+        self._close_child_fds()
 
     def ask(self, request: Any, timeout: float, fds: Sequence[int] = ()) -> dict[str, Any]:
-        """The first reply. Raises `Lost`. With no request, only waits."""
+        """The first reply. Raises `WorkerFailure`. With no request, only waits."""
         self.send(request, fds)
         return self.replies(timeout)[0]
 
@@ -56,12 +59,14 @@ class Worker:
                 self._channel.sendall(msgspec.json.encode(request) + b"\n")
 
     def replies(self, timeout: float) -> list[dict[str, Any]]:
-        """All that have come, after waiting for one. Raises `Lost`."""
+        """All that have come, after waiting for one. Raises `WorkerFailure`."""
         try:
             replies: list[dict[str, Any]] = _DECODER.decode_lines(self._read(timeout))
         except (OSError, EOFError, msgspec.DecodeError):
             code = self.stop()
-            raise Lost(f"the process {'died' if code is None else describe_exit(code)} without answering") from None
+            raise WorkerFailure(
+                f"the process {'died' if code is None else describe_exit(code)} without answering"
+            ) from None
         # What was printed before these is the first one's. A worker stops at a reply whose printing is still unread.
         if self._log.data:
             replies[0]["log"] = self.take_log()
@@ -81,7 +86,7 @@ class Worker:
         if self._reap:
             kill_group(self._pid)
             code = self._reap()
-        self._close_far_ends()
+        self._close_child_fds()
         self._drain()
         self._channel.close()
         os.close(self._log_fd)
@@ -102,12 +107,12 @@ class Worker:
             elif ready and not self._log.read(self._log_fd):
                 self._poller.unregister(self._log_fd)
         self.stop()
-        raise Lost(timed_out(timeout) if left <= 0 else TOO_LONG)
+        raise WorkerFailure(timed_out(timeout) if left <= 0 else TOO_LONG)
 
     def _drain(self) -> bool:
         return self._log_fd in dict(self._poller.poll(0)) and self._log.read(self._log_fd)
 
-    def _close_far_ends(self) -> None:
-        for fd in self.far_ends:
+    def _close_child_fds(self) -> None:
+        for fd in self.child_fds:
             os.close(fd)
-        self.far_ends = ()
+        self.child_fds = ()

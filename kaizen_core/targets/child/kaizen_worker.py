@@ -64,8 +64,9 @@ class Worker:
         for call in calls:
             reply = agent.answer(call)
             self.flush()
-            reply["spoilt"] = spoilt = _surroundings() != self.surroundings
-            reply["more"] = call is not calls[-1] and not spoilt and time.monotonic() < until and not self.has_printed()
+            reply["dirty"] = _surroundings() != self.surroundings
+            is_last = call is calls[-1]
+            reply["more"] = not (is_last or reply["dirty"] or time.monotonic() >= until or self.has_printed())
             self.send(reply)
             if not reply["more"]:
                 break
