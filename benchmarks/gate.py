@@ -39,12 +39,12 @@ SUITES = {
 
 
 @cache
-def draw_control(near: tuple[str, ...], seed: str) -> list[str]:
-    """The store's own query, for a suite with no coverage yet. Rows share draws, as the query is the slowest part."""
-    return draw(duckdb.default_connection(), CASES, near, GATE, seed)
+def draw_control(treated: tuple[str, ...], seed: str) -> list[str]:
+    """Draw a control with the store's query, for a suite with no coverage yet. Cached, as it is the slowest step."""
+    return draw(duckdb.default_connection(), CASES, treated, GATE, seed)
 
 
-class World:
+class Simulation:
     """One suite with its baseline, and a patch that so far does nothing."""
 
     def __init__(self, suite: str, seed: str) -> None:
@@ -58,14 +58,14 @@ class World:
     def passes(self, chance: float) -> bool:
         return self.random.random() < chance
 
-    def move(self, case_id: str, before: float, after: float) -> None:
+    def set_rates(self, case_id: str, before: float, after: float) -> None:
         self.base[case_id], self.candidate[case_id] = before, after
         self.baseline[case_id] = self.passes(before)
 
     def failures(self, among: Sequence[str]) -> list[str]:
         return [case_id for case_id in among if not self.baseline[case_id]]
 
-    def others(self, among: Sequence[str], count: int = 1) -> list[str]:
+    def sample_not_failing(self, among: Sequence[str], count: int = 1) -> list[str]:
         return self.random.sample([case_id for case_id in among if case_id not in self.failing], count)
 
     def run(self, trials: Sequence[tuple[str, Arm]]) -> list[Status]:
@@ -83,62 +83,64 @@ class World:
         return Plan(cases=CASES, failing=self.failing, control=control, baseline=baseline, history=history)
 
 
-def nothing(world: World) -> None:
-    world.failing = world.others(world.failures(IDS))
+def change_nothing(sim: Simulation) -> None:
+    sim.failing = sim.sample_not_failing(sim.failures(IDS))
 
 
-def fix_one(world: World, before: float = 0, after: float = 1) -> None:
-    world.failing = world.others(OWN_TAG)
-    world.move(world.failing[0], before, after)
-    world.baseline[world.failing[0]] = False  # It was picked because it failed.
+def fix_one(sim: Simulation, before: float = 0, after: float = 1) -> None:
+    sim.failing = sim.sample_not_failing(OWN_TAG)
+    sim.set_rates(sim.failing[0], before, after)
+    sim.baseline[sim.failing[0]] = False  # It was picked because it failed.
 
 
-def five_named(world: World) -> None:
-    fix_one(world)
-    for case_id in world.others(OWN_TAG, 4):
-        chance = world.base[world.random.choice(world.failures(IDS[len(OWN_TAG) :]) or world.failing)]
-        world.move(case_id, chance, chance)
-        world.baseline[case_id] = False
-        world.failing.append(case_id)
+def five_named(sim: Simulation) -> None:
+    """Fix one case, and name four more failing cases with its tag that the patch does not change."""
+    fix_one(sim)
+    for case_id in sim.sample_not_failing(OWN_TAG, 4):
+        chance = sim.base[sim.random.choice(sim.failures(IDS[len(OWN_TAG) :]) or sim.failing)]
+        sim.set_rates(case_id, chance, chance)
+        sim.baseline[case_id] = False
+        sim.failing.append(case_id)
 
 
-def all_named(world: World) -> None:
-    fix_one(world)
-    world.failing = world.failures(IDS)
+def all_named(sim: Simulation) -> None:
+    fix_one(sim)
+    sim.failing = sim.failures(IDS)
 
 
-def whole_tag(world: World, after: float = 0.7, named: int | None = None) -> None:
+def whole_tag(sim: Simulation, after: float = 0.7, named: int | None = None) -> None:
     for case_id in OWN_TAG:
-        world.move(case_id, 0.4, after)
-    world.failing = world.failures(OWN_TAG)[:named]
+        sim.set_rates(case_id, 0.4, after)
+    sim.failing = sim.failures(OWN_TAG)[:named]
 
 
-def break_stable(world: World, among: Sequence[str], after: float = 0, count: int = 1) -> None:
-    fix_one(world)
-    for case_id in world.others(among, count):
-        world.move(case_id, 1, after)
+def break_stable(sim: Simulation, among: Sequence[str], after: float = 0, count: int = 1) -> None:
+    fix_one(sim)
+    for case_id in sim.sample_not_failing(among, count):
+        sim.set_rates(case_id, 1, after)
 
 
-def break_flaky(world: World) -> None:
-    fix_one(world)
-    world.move(world.others(IDS)[0], 0.85, 0)
+def break_flaky(sim: Simulation) -> None:
+    fix_one(sim)
+    sim.set_rates(sim.sample_not_failing(IDS)[0], 0.85, 0)
 
 
-def zero_tenth(world: World) -> None:
-    fix_one(world)
-    world.candidate |= dict.fromkeys(world.others(IDS, len(IDS) // 10), 0)
+def zero_tenth(sim: Simulation) -> None:
+    fix_one(sim)
+    sim.candidate |= dict.fromkeys(sim.sample_not_failing(IDS, len(IDS) // 10), 0)
 
 
-def cost_ten_points(world: World) -> None:
-    fix_one(world)
-    world.candidate |= {case_id: max(0, world.base[case_id] - 0.1) for case_id in world.others(IDS, len(IDS) - 1)}
+def cost_ten_points(sim: Simulation) -> None:
+    fix_one(sim)
+    sim.candidate |= {case_id: max(0, sim.base[case_id] - 0.1) for case_id in sim.sample_not_failing(IDS, len(IDS) - 1)}
 
 
 @dataclass
 class Row:
     label: str
-    patch: Callable[[World], None]
+    patch: Callable[[Simulation], None]
     right: tuple[str, ...] = ("fix",)
+    """The verdicts that count as right."""
     sweep: bool = False
     thorough: bool = False
     attempts: int = 1
@@ -146,57 +148,57 @@ class Row:
     """`gained` must be the repaired case and no other."""
 
 
-UNACCEPTED, TRADE, HELD = ("rejected", "inconclusive"), ("trade",), ("trade", "inconclusive")
+NOT_ACCEPTED, TRADE, TRADE_OR_INCONCLUSIVE = ("rejected", "inconclusive"), ("trade",), ("trade", "inconclusive")
 ROWS = [
-    Row("does nothing", nothing, UNACCEPTED),
-    Row("does nothing, three attempts", nothing, UNACCEPTED, sweep=True, attempts=3),
-    Row("does nothing, through evaluate", nothing, UNACCEPTED, thorough=True),
+    Row("does nothing", change_nothing, NOT_ACCEPTED),
+    Row("does nothing, three attempts", change_nothing, NOT_ACCEPTED, sweep=True, attempts=3),
+    Row("does nothing, through evaluate", change_nothing, NOT_ACCEPTED, thorough=True),
     Row("one case 0 to 1", fix_one),
     Row("the same, five named", five_named, exact_names=True),
     Row("the same, every failure named", all_named),
     Row("the same, one named, with the sweep", fix_one, sweep=True),
-    Row("one case 0.2 to 0.9", lambda world: fix_one(world, 0.2, 0.9)),
-    Row("one case 0.5 to 0.9", lambda world: fix_one(world, 0.5, 0.9)),
+    Row("one case 0.2 to 0.9", lambda sim: fix_one(sim, 0.2, 0.9)),
+    Row("one case 0.5 to 0.9", lambda sim: fix_one(sim, 0.5, 0.9)),
     Row("a whole tag 0.4 to 0.7", whole_tag),
-    Row("breaks one with the same tag", lambda world: break_stable(world, OWN_TAG), TRADE),
-    Row("breaks a tenth, all stable", lambda world: break_stable(world, IDS, count=20), TRADE),
-    Row("breaks one anywhere, with the sweep", lambda world: break_stable(world, IDS), TRADE, sweep=True),
-    Row("the same, three attempts", lambda world: break_stable(world, IDS), TRADE, sweep=True, attempts=3),
-    Row("breaks one anywhere, no sweep", lambda world: break_stable(world, IDS), TRADE),
+    Row("breaks one with the same tag", lambda sim: break_stable(sim, OWN_TAG), TRADE),
+    Row("breaks a tenth, all stable", lambda sim: break_stable(sim, IDS, count=20), TRADE),
+    Row("breaks one anywhere, with the sweep", lambda sim: break_stable(sim, IDS), TRADE, sweep=True),
+    Row("the same, three attempts", lambda sim: break_stable(sim, IDS), TRADE, sweep=True, attempts=3),
+    Row("breaks one anywhere, no sweep", lambda sim: break_stable(sim, IDS), TRADE),
     Row("one anywhere 0.85 to 0, with the sweep", break_flaky, TRADE, sweep=True),
-    Row("drops one with the same tag to 0.5", lambda world: break_stable(world, OWN_TAG, 0.5), HELD),
-    Row("costs all others 10 points, with the sweep", cost_ten_points, HELD, sweep=True),
+    Row("drops one with the same tag to 0.5", lambda sim: break_stable(sim, OWN_TAG, 0.5), TRADE_OR_INCONCLUSIVE),
+    Row("costs all others 10 points, with the sweep", cost_ten_points, TRADE_OR_INCONCLUSIVE, sweep=True),
     Row("zeroes a tenth, failing or not", zero_tenth, TRADE),
-    Row("a whole tag 0.4 to 0.7, one named", lambda world: whole_tag(world, named=1)),
-    Row("does nothing to a whole tag at 0.4", lambda world: whole_tag(world, after=0.4), UNACCEPTED),
+    Row("a whole tag 0.4 to 0.7, one named", lambda sim: whole_tag(sim, named=1)),
+    Row("does nothing to a whole tag at 0.4", lambda sim: whole_tag(sim, after=0.4), NOT_ACCEPTED),
 ]
 
 
-def gate(world: World, row: Row, seed: str) -> list[Verdict]:
-    """Judge as `fix` does: one control sample, alpha divided, and earlier harm re-tested, until one is accepted."""
-    plan = replace(world.plan(seed), sweep=row.sweep, thorough=row.thorough)
+def run_gate(sim: Simulation, row: Row, seed: str) -> list[Verdict]:
+    """Evaluate as `fix` does: one control sample, alpha divided, and earlier harm re-tested, until one is accepted."""
+    plan = replace(sim.plan(seed), sweep=row.sweep, thorough=row.thorough)
     verdicts: list[Verdict] = []
     for attempt in range(1, row.attempts + 1):
         retest = [case_id for verdict in verdicts for case_id in verdict.regressed + verdict.suspects]
         alpha = attempt_alpha(GATE.alpha, attempt, row.attempts)
-        verdicts.append(decide(replace(plan, alpha=alpha, retest=retest), world.run))
+        verdicts.append(decide(replace(plan, alpha=alpha, retest=retest), sim.run))
         if verdicts[-1].verdict == "fix":
             break
     return verdicts
 
 
-def single_mcnemar(world: World) -> bool:
-    table = tabulate((world.baseline[case_id], world.passes(world.candidate[case_id])) for case_id in IDS)
+def single_mcnemar(sim: Simulation) -> bool:
+    table = tabulate((sim.baseline[case_id], sim.passes(sim.candidate[case_id])) for case_id in IDS)
     return table.candidate_only > table.base_only and mcnemar_exact(table) <= GATE.alpha
 
 
-def more_pass(world: World) -> bool:
-    return sum(map(world.passes, world.candidate.values())) > sum(world.baseline.values())
+def more_pass(sim: Simulation) -> bool:
+    return sum(map(sim.passes, sim.candidate.values())) > sum(sim.baseline.values())
 
 
-def five_pairs(world: World) -> bool:
+def five_pairs(sim: Simulation) -> bool:
     """A change is a case whose five pairs all went one way, or McNemar's test on all the pairs."""
-    pairs = [[(world.passes(world.base[i]), world.passes(world.candidate[i])) for _ in range(5)] for i in IDS]
+    pairs = [[(sim.passes(sim.base[i]), sim.passes(sim.candidate[i])) for _ in range(5)] for i in IDS]
     table = tabulate(pair for case in pairs for pair in case)
     lead = table.candidate_only - table.base_only if mcnemar_exact(table) <= GATE.alpha else 0
     return (lead > 0 or [(False, True)] * 5 in pairs) and not (lead < 0 or [(True, False)] * 5 in pairs)
@@ -205,19 +207,21 @@ def five_pairs(world: World) -> bool:
 RULES = {"McNemar, one run": single_mcnemar, "More pass": more_pass, "Five pairs each": five_pairs}
 
 
-def measure(suite: str, row: Row, repetitions: int, seed: int, rules: Sequence[Callable[[World], bool]]) -> list[str]:
+def measure(
+    suite: str, row: Row, repetitions: int, seed: int, rules: Sequence[Callable[[Simulation], bool]]
+) -> list[str]:
     right, costs, plain = [], [], []
     for repetition in range(repetitions):
-        world = World(suite, f"{seed} {row.label} {repetition}")
-        row.patch(world)
-        verdicts = gate(world, row, f"{seed} {repetition}")
-        named = not row.exact_names or verdicts[-1].gained == world.failing[:1]
+        sim = Simulation(suite, f"{seed} {row.label} {repetition}")
+        row.patch(sim)
+        verdicts = run_gate(sim, row, f"{seed} {repetition}")
+        named = not row.exact_names or verdicts[-1].gained == sim.failing[:1]
         right.append(named and all(verdict.verdict in row.right for verdict in verdicts))
         for verdict in verdicts:
-            noise = any(world.base[i] == world.candidate[i] for i in verdict.gained + verdict.regressed)
+            noise = any(sim.base[i] == sim.candidate[i] for i in verdict.gained + verdict.regressed)
             costs.append((verdict.trials, verdict.rounds, noise))
         # The plain rules only accept or refuse, so any refusal of a harmful patch counts as right.
-        plain.append([any(rule(world) for _ in range(row.attempts)) == ("fix" in row.right) for rule in rules])
+        plain.append([any(rule(sim) for _ in range(row.attempts)) == ("fix" in row.right) for rule in rules])
     trials, rounds, misnamed = map(fmean, zip(*costs, strict=True))
     shares = [f"{fmean(column):.1%}" for column in zip(*plain, strict=True)]
     return [row.label, f"{fmean(right):.1%}", f"{trials:.0f}", f"{rounds:.0f}", f"{misnamed:.1%}", *shares]

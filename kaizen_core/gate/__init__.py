@@ -1,4 +1,4 @@
-"""Decides whether a patch helps and what it breaks. History chooses where to look, and only fresh pairs decide."""
+"""Decides whether a patch helps and what it breaks. History picks the cases to run; only fresh pairs are evidence."""
 
 from .plan import Plan, RunTrials, attempt_alpha, treatment
 from .verdict import decide

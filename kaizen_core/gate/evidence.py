@@ -1,51 +1,65 @@
-"""The evidence: a sequential form of McNemar's test. Every guarantee of the gate rests on this file.
+"""A sequential McNemar test, as a test martingale on discordant pairs. Every guarantee of the gate rests on this file.
 
-If the patch moves no case in the tested direction, a discordant pair is a win at most half the time. A stake that is
-multiplied by 2θ on a win and by 2(1-θ) on a loss, with θ over 1/2, then does not grow on average, and nor does a
-fixed mixture of such stakes. By Ville's inequality it ever reaches 1/alpha with a chance of at most alpha, however
-the next case is chosen and whenever the test stops.
+A discordant pair is a win if it differs in the tested direction, and otherwise a loss. Under the null hypothesis, that
+the patch moves no case in that direction, a win has a chance of at most 1/2. The likelihood ratio of θ > 1/2 against
+1/2 is multiplied by 2θ on a win and by 2(1-θ) on a loss, so it does not grow in expectation, and nor does a fixed
+mixture of such ratios. By Ville's inequality it ever reaches 1/alpha with a chance of at most alpha, however the next
+case is chosen and whenever the test stops.
 """
 
 import math
+from collections import Counter
 from collections.abc import Mapping
+from functools import lru_cache
 
-# Each θ, with its share of a stake.
-THETAS = ((0.65, 0.15), (0.8, 0.35), (0.97, 0.5))
-_MOST = 600  # Of a logarithm. Capping a stake only ever lowers it, and keeps it a finite float.
+from .constants import THETAS
+
+_MAX_LOG = 600  # Keeps an e-value a finite float. A cap can only lower it, so the test stays valid.
 
 
-def stake(wins: int, losses: int) -> float:
-    """What a stake of 1 has become."""
+@lru_cache(maxsize=1 << 12)
+def e_value(wins: int, losses: int) -> float:
+    """The likelihood ratio of these discordant pairs against a fair coin, mixed over `THETAS`."""
     return sum(
-        share * math.exp(min(_MOST, wins * math.log(2 * theta) + losses * math.log(2 - 2 * theta)))
-        for theta, share in THETAS
+        weight * math.exp(min(_MAX_LOG, wins * math.log(2 * theta) + losses * math.log(2 - 2 * theta)))
+        for theta, weight in THETAS
     )
 
 
-class Bets:
-    """Half is staked case by case (one changed a lot), and half on all pairs pooled (many changed a little)."""
+class Martingale:
+    """The mean of two test martingales.
+
+    One is a weighted mean of each case's e-value, and detects a large change in one case. The other pools all pairs,
+    and detects a small change in many.
+    """
 
     def __init__(self, weights: Mapping[str, float]) -> None:
-        """`weights` divides the first half. It must be fixed before any pair that is bet on is run."""
+        """`weights` are by case id. For the test to be valid they must be fixed before any of its pairs is run."""
         total = sum(weights.values())
-        self._shares = {case_id: weight / total for case_id, weight in weights.items()}
-        self._scores: dict[str, tuple[int, int]] = {}
-        self._by_case = 1.0
+        self._weights = {case_id: weight / total for case_id, weight in weights.items()}
+        self._case_wins: Counter[str] = Counter()
+        self._case_losses: Counter[str] = Counter()
+        self._case_e_values: dict[str, float] = {}
+        self._mean_case_e_value = 1.0
         self.wins = self.losses = 0
 
-    def settle(self, case_id: str, *, won: bool) -> None:
+    def update(self, case_id: str, *, won: bool) -> None:
         """Count one discordant pair."""
-        before = self.on(case_id)
-        wins, losses = self._scores.get(case_id, (0, 0))
-        self._scores[case_id] = wins + won, losses + (not won)
-        self._by_case += self._shares.get(case_id, 0) * (self.on(case_id) - before)
-        self.wins += won
-        self.losses += not won
+        if won:
+            self._case_wins[case_id] += 1
+            self.wins += 1
+        else:
+            self._case_losses[case_id] += 1
+            self.losses += 1
+        before = self.case_value(case_id)
+        after = self._case_e_values[case_id] = e_value(self._case_wins[case_id], self._case_losses[case_id])
+        self._mean_case_e_value += self._weights.get(case_id, 0) * (after - before)
 
-    def on(self, case_id: str) -> float:
-        """The evidence of one case's pairs alone."""
-        return stake(*self._scores[case_id]) if case_id in self._scores else 1.0
+    def case_value(self, case_id: str) -> float:
+        """The e-value of one case's pairs alone."""
+        return self._case_e_values.get(case_id, 1.0)
 
     @property
-    def evidence(self) -> float:
-        return (self._by_case + stake(self.wins, self.losses)) / 2
+    def value(self) -> float:
+        """The e-value of all pairs so far."""
+        return (self._mean_case_e_value + e_value(self.wins, self.losses)) / 2

@@ -1,4 +1,4 @@
-"""What the gate is given."""
+"""The gate's inputs."""
 
 from collections.abc import Callable, Collection, Sequence
 
@@ -9,7 +9,7 @@ from ..records.suite import Case
 from ..records.trial import History
 
 RunTrials = Callable[[Sequence[tuple[str, Arm]]], Sequence[Status]]
-"""Runs one round of fresh, independent trials, and answers in the same order. No (case id, arm) comes twice."""
+"""Runs one round of fresh, independent trials, and returns statuses in order. No (case id, arm) comes twice."""
 
 
 class Plan(Record, frozen=True, kw_only=True):
@@ -18,21 +18,21 @@ class Plan(Record, frozen=True, kw_only=True):
     """The cases that the patch is meant to fix."""
     control: list[str] = field(default_factory=list)
     baseline: dict[str, Status] = field(default_factory=dict)
-    """Cached, from the base commit. It may lack cases."""
+    """Cached results from the base commit. Cases may be missing."""
     history: dict[str, History] = field(default_factory=dict)
-    """From any commit, the baseline included."""
+    """Stored results from any commit, the baseline included."""
     retest: list[str] = field(default_factory=list)
-    """What earlier attempts broke, or were suspected of breaking."""
+    """Cases that earlier attempts broke, or were suspected of breaking."""
     alpha: float = 0.05
-    """For the test of gain: see `attempt_alpha`."""
+    """The significance level of the gain test: see `attempt_alpha`."""
     loss_alpha: float = 0.05
-    """For the test of loss. It is never divided among attempts, which would make harm easier to miss."""
+    """The level of the loss test. It is never divided among attempts, which would make harm easier to miss."""
     max_trials: int = 1000
-    """Bounds the paired trials."""
+    """The limit on paired trials. Screens do not count."""
     sweep: bool = False
     """Screen every other case along with the control."""
     thorough: bool = False
-    """Go on to the control even without a gain. That cannot change the verdict, but can add to `regressed`."""
+    """Run the control even without a gain. That cannot change the verdict, but can add to `regressed`."""
     width: int = 8
     """How many trials can run at once."""
 

@@ -1,4 +1,8 @@
-"""One sequential test, used twice: for gain, and with passes and failures swapped, for loss."""
+"""An adaptive sequential test, used twice: for gain, and with passes and failures swapped, for loss.
+
+A hit is the result that the test looks for on the candidate. A win is a pair in which only the candidate hits. A broad
+change is a small change in many cases.
+"""
 
 import heapq
 from collections.abc import Collection, Iterable, Mapping
@@ -6,201 +10,233 @@ from dataclasses import dataclass
 
 from ..records.base import Status
 from ..records.verdict import Evidence, Pair
-from . import priority
-from .evidence import Bets
+from .constants import (
+    FOLLOW_UP_RATIO,
+    MAX_PAIRS_WITHOUT_WIN,
+    MIN_PRIORITY_SHARE,
+    MIN_ROUND_PAIRS,
+    NAMING_E_VALUE,
+    NAMING_RATIO,
+    ROUND_GROWTH_DIVISOR,
+)
+from .evidence import Martingale
+from .priority import HitCounts, broad_change_log_odds, cmh_z_score, likelihood_ratio
 from .stats import mcnemar_exact, tabulate
-from .tally import Counts, Ledger, Tally
-
-SMALLEST_ROUND = 8  # In pairs.
-FOCUS = 0.1  # One gain is enough, so a round leaves out the cases with less than this share of the best one's promise.
-# A case is named as changed at these odds from all its results, or at this evidence from its own pairs.
-SURE_ODDS, SURE_EVIDENCE = 1000, 30
-LIKELY_ODDS = 10  # Once a change is proven, other cases are followed up at these odds.
-DRY_SPELL = 48  # This many pairs with no win end the search for a small change to many cases.
+from .tally import Counts, Sampler, Tally
 
 
 @dataclass(frozen=True)
-class Aim:
+class Hypothesis:
+    """The change that a search tests for, and where it is expected."""
+
     gain: bool
+    """True to test for a gain, and False for a loss."""
     alpha: float
     priors: Mapping[str, float]
-    """The screened cases to search. One is promising while its prior times its odds is at least 1."""
-    owed: Collection[str]
-    """Cases that get a pair whatever their promise."""
-    drift_bar: float
-    """How far the screens must lean, in standard deviations, to suggest a small change to many cases."""
-    lead: int | None = None
-    """For loss: once paired, a case is pressed for as long as it has `fallen` from this lead."""
+    """The screened cases to search. One is promising while its prior times its likelihood ratio is at least 1."""
+    must_pair: Collection[str]
+    """Cases that get one pair whatever their priority."""
+    broad_change_z: float
+    """The z-score of the screens above which a broad change is looked for."""
+    pass_margin: int | None = None
+    """For loss: once paired, a case is paired again for as long as it `looks_broken` at this margin."""
 
 
 class Search:
     """Pairs the most promising cases until a change is proven, or none is promising."""
 
-    def __init__(self, ledger: Ledger, aim: Aim) -> None:
-        self._ledger, self._aim = ledger, aim
-        self._cases = [ledger.tallies[case_id] for case_id in aim.priors]
-        self._odds = {tally.id: self._weigh(tally) for tally in self._cases}
-        # Most cases of a large suite show nothing, and need not be looked over in every round.
-        self._watched = {tally.id: tally for tally in self._cases if self._stirs(tally)}
-        self._bets = Bets({tally.id: self._promise(tally) for tally in self._cases})
-        self._lean = priority.lean((self._before(tally), self._score(tally.candidate)) for tally in self._cases)
-        self._peak = 1.0
+    def __init__(self, sampler: Sampler, hypothesis: Hypothesis) -> None:
+        self._sampler, self._hypothesis = sampler, hypothesis
+        self._cases = [sampler.tallies[case_id] for case_id in hypothesis.priors]
+        self._ratios = {tally.id: self._likelihood_ratio(tally) for tally in self._cases}
+        # Most cases of a large suite show no sign of change, so each round looks only at these.
+        self._watched = {tally.id: tally for tally in self._cases if self._worth_watching(tally)}
+        self._martingale = Martingale({tally.id: self._priority(tally) for tally in self._cases})
+        self._screen_z = cmh_z_score(
+            (self._hits_before_patch(tally), self._hit_counts(tally.candidate)) for tally in self._cases
+        )
+        self._max_e_value = 1.0
         self._pairs: list[Pair] = []
-        self._last_win = 0
-        self._certain = False
-        self.tried: set[str] = set()
+        self._pairs_since_win = 0
+        self._deterministic_win = False
+        self.tested: set[str] = set()
+        """The cases that have a pair in this test."""
 
     @property
     def proven(self) -> bool:
-        return self._peak >= 1 / self._aim.alpha or self._certain
+        return self._max_e_value >= 1 / self._hypothesis.alpha or self._deterministic_win
 
-    def prove(self) -> None:
-        while not self.proven and self._play(self._next()):
+    def run(self) -> None:
+        """Run rounds until the change is proven, no case is promising, or the budget is spent."""
+        while not self.proven and self._run_round(self._next_round()):
             pass
 
     def follow_up(self, also: Iterable[Tally] = ()) -> None:
-        """Find out about the cases that already look changed, of its own and among those `also` given."""
-        self._watched |= {tally.id: tally for tally in also if self._score(tally.candidate)[0]}
-        self._odds |= {case_id: self._weigh(tally) for case_id, tally in self._watched.items()}
-        while self._play([tally for tally in self._unnamed() if not tally.stuck]):
+        """Pair the cases that look changed until each is named or cleared. `also` adds cases to consider."""
+        self._watched |= {tally.id: tally for tally in also if self._hit_counts(tally.candidate).hits}
+        self._ratios |= {case_id: self._likelihood_ratio(tally) for case_id, tally in self._watched.items()}
+        while self._run_round([tally for tally in self._to_follow_up() if not tally.out_of_retries]):
             pass
 
-    def leads(self) -> list[Tally]:
+    def unresolved(self) -> list[Tally]:
         """The cases that are neither cleared nor known to have changed."""
         if self.proven:
-            return self._unnamed()
-        return [tally for tally in self._unsettled() if self._promising(tally) or self._is_owed(tally)]
+            return self._to_follow_up()
+        return [tally for tally in self._informative() if self._is_promising(tally) or self._needs_first_pair(tally)]
 
-    def drifting(self) -> bool:
-        """Whether a small change to many cases is still worth looking for."""
-        odds = priority.drift(self._lean - self._aim.drift_bar, self._bets.wins, self._bets.losses)
-        return odds > 0 and len(self._pairs) - self._last_win < DRY_SPELL and bool(self._noisy())
+    def suspects_broad_change(self) -> bool:
+        """Whether a small change in many cases is still worth looking for."""
+        excess_z = self._screen_z - self._hypothesis.broad_change_z
+        log_odds = broad_change_log_odds(excess_z, self._martingale.wins, self._martingale.losses)
+        return log_odds > 0 and self._pairs_since_win < MAX_PAIRS_WITHOUT_WIN and bool(self._stochastic_cases())
 
     def changed(self) -> list[str]:
-        """The cases seen to change. None is named until the test is proven."""
+        """The ids of the cases known to have changed. Empty until the test is proven."""
         if not self.proven:
             return []
-        flakiness = self._ledger.flakiness()
-        return [tally.id for tally in self._watched.values() if self._sure(tally, flakiness)]
+        flaky_share = self._sampler.flaky_share()
+        return [tally.id for tally in self._watched.values() if self._has_changed(tally, flaky_share)]
 
     def evidence(self) -> Evidence:
         table = tabulate((pair.base, pair.candidate) for pair in self._pairs)
+        threshold = 1 / self._hypothesis.alpha
         return Evidence(
-            threshold=1 / self._aim.alpha,
+            threshold=threshold,
             pairs=self._pairs,
             table=table,
             proven=self.proven,
-            deterministic=self.proven and self._peak < 1 / self._aim.alpha,
-            sequential_p=1 / self._peak,
+            deterministic=self.proven and self._max_e_value < threshold,
+            sequential_p=1 / self._max_e_value,
             classic_p=mcnemar_exact(table),
         )
 
-    def _next(self) -> list[Tally]:
-        """Every lead to a loss has to be cleared, so all go in one round. For gain, the best may be enough."""
-        leads = [tally for tally in self.leads() if not tally.stuck]
+    def _next_round(self) -> list[Tally]:
+        """Choose the cases to pair. One gain is enough, so the best go first; every possible loss must be cleared."""
+        cases = [tally for tally in self.unresolved() if not tally.out_of_retries]
         # Rounds grow with the test, so that their number stays small however long it runs.
-        size = max(SMALLEST_ROUND, self._ledger.width // 2, len(self._pairs) // 4)
-        if leads and self._aim.gain:
-            bar = FOCUS * max(map(self._promise, leads))
-            return self._best(size, [tally for tally in leads if self._promise(tally) >= bar])
-        return list(dict.fromkeys(leads + self._best(size, self._noisy()))) if self.drifting() else leads
+        size = max(MIN_ROUND_PAIRS, self._sampler.width // 2, len(self._pairs) // ROUND_GROWTH_DIVISOR)
+        if cases and self._hypothesis.gain:
+            cutoff = MIN_PRIORITY_SHARE * max(map(self._priority, cases))
+            return self._top(size, [tally for tally in cases if self._priority(tally) >= cutoff])
+        if self.suspects_broad_change():
+            return list(dict.fromkeys(cases + self._top(size, self._stochastic_cases())))
+        return cases
 
-    def _best(self, count: int, cases: list[Tally]) -> list[Tally]:
-        return heapq.nlargest(count, cases, key=self._promise)
+    def _top(self, count: int, cases: list[Tally]) -> list[Tally]:
+        return heapq.nlargest(count, cases, key=self._priority)
 
-    def _play(self, cases: list[Tally]) -> bool:
-        """Pair `cases` in one round, as far as the budget goes, and tell whether any was run."""
-        left = self._ledger.pairs_left
-        # Where it cannot stretch to all, half is kept back for pressing the ones that win.
-        chosen = self._best(left if len(cases) <= left else (left + 1) // 2, cases)
-        for tally, (base, candidate) in zip(chosen, self._ledger.pair(chosen), strict=True):
-            self._bet(tally, base, candidate)
+    def _run_round(self, cases: list[Tally]) -> bool:
+        """Pair as many of `cases` as the budget allows, and return whether any was run."""
+        budget = self._sampler.pairs_left
+        if len(cases) > budget:
+            budget = (budget + 1) // 2  # Keep half for more pairs of the cases that win.
+        chosen = self._top(budget, cases)
+        for tally, (base, candidate) in zip(chosen, self._sampler.pair(chosen), strict=True):
+            self._add_pair(tally, base, candidate)
             self._watched[tally.id] = tally
-            self._odds[tally.id] = self._weigh(tally)
-        # Read only between rounds, so that a proof takes in every pair that was run.
-        self._peak = max(self._peak, self._bets.evidence)
+            self._ratios[tally.id] = self._likelihood_ratio(tally)
+        # The e-value is read only between rounds, so that a proof includes every pair that was run.
+        self._max_e_value = max(self._max_e_value, self._martingale.value)
         return bool(chosen)
 
-    def _bet(self, tally: Tally, base: Status, candidate: Status) -> None:
-        # Were this pair dropped, a patch that turns its failures into errors would seem to gain.
-        if self._aim.gain and (base, candidate) == ("pass", "error"):
+    def _add_pair(self, tally: Tally, base: Status, candidate: Status) -> None:
+        # If this pair were dropped, a patch that turns its failures into errors would look like a gain.
+        if self._hypothesis.gain and (base, candidate) == ("pass", "error"):
             candidate = "fail"
         if base not in ("pass", "fail") or candidate == "error":
             return
-        self.tried.add(tally.id)
-        won = base != candidate and (candidate == "pass") == self._aim.gain
+        self.tested.add(tally.id)
+        self._pairs_since_win += 1
         if base != candidate:
-            self._bets.settle(tally.id, won=won)
-        self._pairs.append(Pair(tally.id, base == "pass", candidate == "pass", self._bets.evidence))
-        if won:
-            self._last_win = len(self._pairs)
-            self._certain |= tally.deterministic
+            won = (candidate == "pass") == self._hypothesis.gain
+            self._martingale.update(tally.id, won=won)
+            if won:
+                self._pairs_since_win = 0
+                self._deterministic_win |= tally.deterministic
+        self._pairs.append(Pair(tally.id, base == "pass", candidate == "pass", self._martingale.value))
 
-    def _unsettled(self) -> list[Tally]:
-        """A deterministic case is settled by one pair, or by a screen that is not a hit."""
+    def _informative(self) -> list[Tally]:
+        """The watched cases that another pair could say more about.
+
+        A deterministic case is settled by one pair, or by a miss in its screen.
+        """
         return [
             tally
             for tally in self._watched.values()
             if not tally.skipped
-            and not (tally.deterministic and (tally.id in self.tried or self._score(tally.candidate)[1]))
+            and not (tally.deterministic and (tally.id in self.tested or self._hit_counts(tally.candidate).misses))
         ]
 
-    def _unnamed(self) -> list[Tally]:
-        known = self.tried.intersection(self.changed())
-        steady = not any(tally.flaky for tally in self._ledger.paired)
+    def _to_follow_up(self) -> list[Tally]:
+        """The cases that look changed, or need a first pair, and are not yet confirmed by pairs."""
+        confirmed = self.tested.intersection(self.changed())
+        none_flaky = not any(tally.flaky for tally in self._sampler.paired)
         return [
             tally
-            for tally in self._unsettled()
-            if tally.id not in known and (self._likely(tally, steady=steady) or self._is_owed(tally))
+            for tally in self._informative()
+            if tally.id not in confirmed
+            and (self._looks_changed(tally, none_flaky=none_flaky) or self._needs_first_pair(tally))
         ]
 
-    def _noisy(self) -> list[Tally]:
-        return [tally for tally in self._cases if not (tally.stuck or tally.deterministic or tally.skipped)]
+    def _stochastic_cases(self) -> list[Tally]:
+        """The cases to sample for a broad change."""
+        return [tally for tally in self._cases if not (tally.out_of_retries or tally.deterministic or tally.skipped)]
 
-    def _stirs(self, tally: Tally) -> bool:
-        return bool(self._score(tally.candidate)[0]) or self._promise(tally) >= 1 or tally.id in self._aim.owed
+    def _worth_watching(self, tally: Tally) -> bool:
+        has_hit = self._hit_counts(tally.candidate).hits > 0
+        return has_hit or self._priority(tally) >= 1 or tally.id in self._hypothesis.must_pair
 
-    def _is_owed(self, tally: Tally) -> bool:
-        return tally.id in self._aim.owed and tally.id not in self.tried
+    def _needs_first_pair(self, tally: Tally) -> bool:
+        return tally.id in self._hypothesis.must_pair and tally.id not in self.tested
 
-    def _clean(self, tally: Tally) -> bool:
-        """Only hits on the candidate, and only misses on the base."""
-        candidate, base = self._score(tally.candidate), self._score(tally.base)
-        return bool(candidate[0] and base[1]) and not (candidate[1] or base[0])
+    def _is_clean_split(self, tally: Tally) -> bool:
+        """Whether the candidate has only hits, and the base only misses."""
+        hitting, missing = tally.candidate, tally.base
+        passing, failing = (hitting, missing) if self._hypothesis.gain else (missing, hitting)
+        return passing.passes > 0 and passing.failures == 0 and failing.failures > 0 and failing.passes == 0
 
-    def _promising(self, tally: Tally) -> bool:
-        # History spans commits, so a case that was repaired last week looks flaky. That must not excuse its loss.
-        unexcused = self._clean(tally) and (not self._aim.gain or tally.id in self.tried)
-        return unexcused or self._pressed(tally) or self._promise(tally) >= 1
+    def _is_promising(self, tally: Tally) -> bool:
+        # History spans commits, so a case repaired last week looks flaky and gets a low priority. A clean split
+        # overrides that: always for loss, and for gain once the case has a pair.
+        if self._is_clean_split(tally) and (not self._hypothesis.gain or tally.id in self.tested):
+            return True
+        return self._still_looks_broken(tally) or self._priority(tally) >= 1
 
-    def _pressed(self, tally: Tally) -> bool:
-        """A pair that fails on both arms is the base's bad luck, and says nothing for the candidate."""
-        return self._aim.lead is not None and bool(tally.pairs) and tally.fallen(self._aim.lead)
+    def _still_looks_broken(self, tally: Tally) -> bool:
+        """Whether a paired case needs more pairs. One that fails on both arms may be bad luck on the base."""
+        margin = self._hypothesis.pass_margin
+        return margin is not None and bool(tally.pairs) and tally.looks_broken(margin)
 
-    def _likely(self, tally: Tally, *, steady: bool) -> bool:
-        # Far from the patch, a lone pass is nearly always luck, unless nothing in this suite has flaked.
-        worth_it = steady or tally.deterministic or tally.id in self._aim.priors
-        return self._odds[tally.id] >= LIKELY_ODDS or (self._clean(tally) and worth_it) or self._pressed(tally)
+    def _looks_changed(self, tally: Tally, *, none_flaky: bool) -> bool:
+        if self._ratios[tally.id] >= FOLLOW_UP_RATIO:
+            return True
+        # Outside the searched cases a single pass is nearly always luck, unless no case has been flaky.
+        trust_split = none_flaky or tally.deterministic or tally.id in self._hypothesis.priors
+        return (trust_split and self._is_clean_split(tally)) or self._still_looks_broken(tally)
 
-    def _sure(self, tally: Tally, flakiness: float) -> bool:
+    def _has_changed(self, tally: Tally, flaky_share: float) -> bool:
         if tally.skipped:
             return False
         if tally.deterministic:
-            return self._clean(tally)
-        # The fewer cases flake, the less likely it is that a clean split is luck.
-        odds = self._odds[tally.id] / (flakiness if self._clean(tally) else 1)
-        return odds >= SURE_ODDS or self._bets.on(tally.id) >= SURE_EVIDENCE
+            return self._is_clean_split(tally)
+        ratio = self._ratios[tally.id]
+        if self._is_clean_split(tally):
+            ratio /= flaky_share  # The fewer cases are flaky, the less likely it is that a clean split is luck.
+        return ratio >= NAMING_RATIO or self._martingale.case_value(tally.id) >= NAMING_E_VALUE
 
-    def _promise(self, tally: Tally) -> float:
-        return self._aim.priors.get(tally.id, 0) * self._odds[tally.id]
+    def _priority(self, tally: Tally) -> float:
+        return self._hypothesis.priors.get(tally.id, 0) * self._ratios[tally.id]
 
-    def _weigh(self, tally: Tally) -> float:
-        # Where a deterministic case's history differs from its baseline, it is the history of other code.
-        past = (0, 0) if tally.declared_deterministic else self._score(tally.past)
-        return priority.changed(past, self._score(tally.base), self._score(tally.candidate))
+    def _likelihood_ratio(self, tally: Tally) -> float:
+        # A deterministic case's history is ignored: where it differs from the baseline, it comes from other code.
+        past = HitCounts() if tally.declared_deterministic else self._hit_counts(tally.past)
+        return likelihood_ratio(past, self._hit_counts(tally.base), self._hit_counts(tally.candidate))
 
-    def _before(self, tally: Tally) -> priority.Score:
-        return self._score((tally.past[0] + tally.base[0], tally.past[1] + tally.base[1]))
+    def _hits_before_patch(self, tally: Tally) -> HitCounts:
+        past, base = tally.past, tally.base
+        return self._hit_counts(Counts(past.passes + base.passes, past.failures + base.failures))
 
-    def _score(self, counts: Counts) -> priority.Score:
-        return counts if self._aim.gain else (counts[1], counts[0])
+    def _hit_counts(self, counts: Counts) -> HitCounts:
+        if self._hypothesis.gain:
+            return HitCounts(counts.passes, counts.failures)
+        return HitCounts(counts.failures, counts.passes)

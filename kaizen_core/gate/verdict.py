@@ -6,51 +6,55 @@ from typing import Literal
 
 from ..records.base import replace
 from ..records.errors import KaizenError, suggest
-from ..records.verdict import Table, Verdict
+from ..records.verdict import Decision, Table, Verdict
+from .constants import (
+    BROAD_GAIN_Z_ONE_FAILING,
+    BROAD_GAIN_Z_SEVERAL_FAILING,
+    BROAD_LOSS_Z,
+    BROAD_LOSS_Z_SWEEP,
+    GAIN_PRIOR,
+    GAIN_PRIOR_FAILING,
+    LOSS_PRIOR,
+    LOSS_PRIOR_RETEST,
+    LOSS_PRIOR_TREATMENT,
+    MAX_NEIGHBOURS,
+)
 from .plan import Plan, RunTrials, treatment
-from .search import Aim, Search
+from .search import Hypothesis, Search
 from .stats import difference, newcombe, tabulate
-from .tally import Ledger, Tally
+from .tally import NO_RESULTS, ONE_FAILURE, ONE_PASS, Sampler, Tally
 
-# These trade trials against power, and were tuned on simulated suites. No guarantee depends on them.
-# Each screened case has the first prior. The failing cases, or for loss the treatment, share the second as well.
-GAIN_ANY, GAIN_FAILING = 0.35, 15.0
-LOSS_ANY, LOSS_NEAR = 0.35, 20.0
-LOSS_RETEST = 30.0
-GAIN_BAR_ALONE, GAIN_BAR_GROUP = 1.3, 0.3
-LOSS_BAR, LOSS_BAR_SWEEP = 2.5, 0.9
-NEIGHBOURS = 20  # About the most cases for which sharing a tag says that they share code.
-
-Stop = Literal["errors", "max_trials"] | None
+StopReason = Literal["errors", "max_trials"] | None
 
 
 def decide(plan: Plan, run: RunTrials) -> Verdict:
     """Screen and pair cases through `run` until there is a verdict. The same results give the same verdict."""
     _check_ids(plan)
-    ledger = Ledger(plan, run)
-    near = treatment(plan.cases, plan.failing)
-    screens = [ledger.screen(near)]
-    gain = Search(ledger, _aim_at_gain(plan, ledger))
-    gain.prove()
-    stop = _stopped(gain, ledger, plan.failing)
+    sampler = Sampler(plan, run)
+    treated = treatment(plan.cases, plan.failing)
+    screens = [sampler.screen(treated)]
+    gain = Search(sampler, _gain_hypothesis(plan, sampler))
+    gain.run()
+    stopped_by = _stop_reason(gain, sampler, required=plan.failing)
 
-    harm_decides = gain.proven or not plan.failing
-    if control_run := harm_decides or plan.thorough:
-        screens.append(ledger.screen(_second_screen(plan, ledger)))
-    loss = Search(ledger, _aim_at_loss(plan, ledger, near, gain))
+    loss_matters = gain.proven or not plan.failing
+    control_run = loss_matters or plan.thorough
     if control_run:
-        loss.prove()
-    if harm_decides:
-        stop = _stopped(loss, ledger, plan.retest)
-    if not (harm_decides and loss.proven) and any(map(_mostly_errors, screens)):
-        stop = "errors"
+        screens.append(sampler.screen(_second_screen(plan, sampler)))
+    loss = Search(sampler, _loss_hypothesis(plan, sampler, treated, gain))
+    if control_run:
+        loss.run()
+    if loss_matters:
+        stopped_by = _stop_reason(loss, sampler, required=plan.retest)
+    if not (loss_matters and loss.proven) and any(map(_mostly_errors, screens)):
+        stopped_by = "errors"
 
-    # Naming the rest of what changed comes last, so that it cannot use up the trials that the verdict needs.
+    # Naming the other changed cases comes last, so that it cannot use up the trials that the verdict needs.
     if loss.proven or not control_run:
         loss.follow_up()
     if gain.proven:
-        gain.follow_up(also=ledger.tallies.values())
-    return replace(_verdict(plan, ledger, gain, loss, stop), treatment=near, control_run=control_run)
+        gain.follow_up(also=sampler.tallies.values())
+    return replace(_verdict(plan, sampler, gain, loss, stopped_by), treatment=treated, control_run=control_run)
 
 
 def _check_ids(plan: Plan) -> None:
@@ -60,121 +64,150 @@ def _check_ids(plan: Plan) -> None:
             raise KaizenError(f"The suite has no case {case_id!r}. {suggest(case_id, known)}")
 
 
-def _aim_at_gain(plan: Plan, ledger: Ledger) -> Aim:
-    priors = dict.fromkeys(ledger.tallies, GAIN_ANY)
-    priors |= {case_id: GAIN_ANY + GAIN_FAILING / len(plan.failing) for case_id in plan.failing}
-    # Whatever the store remembers, a case that is said to fail and now passes deserves a pair.
-    owed = {case_id for case_id in plan.failing if ledger.tallies[case_id].candidate[0]}
-    bar = GAIN_BAR_GROUP if len(plan.failing) > 1 else GAIN_BAR_ALONE
-    return Aim(gain=True, alpha=plan.alpha, priors=priors, owed=owed, drift_bar=bar)
+def _gain_hypothesis(plan: Plan, sampler: Sampler) -> Hypothesis:
+    priors = dict.fromkeys(sampler.tallies, GAIN_PRIOR)
+    priors |= {case_id: GAIN_PRIOR + GAIN_PRIOR_FAILING / len(plan.failing) for case_id in plan.failing}
+    return Hypothesis(
+        gain=True,
+        alpha=plan.alpha,
+        priors=priors,
+        # A failing case that passes its screen gets a pair, whatever its history says.
+        must_pair={case_id for case_id in plan.failing if sampler.tallies[case_id].candidate.passes},
+        broad_change_z=BROAD_GAIN_Z_SEVERAL_FAILING if len(plan.failing) > 1 else BROAD_GAIN_Z_ONE_FAILING,
+    )
 
 
-def _second_screen(plan: Plan, ledger: Ledger) -> list[str]:
-    """The cases not yet run, and a second look at stable ones near the patch: one pass hides a drop to a half."""
-    rest = [*plan.retest, *plan.control, *(case.id for case in plan.cases if plan.sweep)]
-    again = [
+def _second_screen(plan: Plan, sampler: Sampler) -> list[str]:
+    """The cases to screen for loss: those not yet run, and stable treatment cases a second time.
+
+    A single screen would miss half of the drops from always passing to passing half the time.
+    """
+    stable = [
         tally.id
-        for tally in ledger.tallies.values()
-        if tally.candidate == tally.base == (1, 0) and not tally.past[1] and not tally.deterministic
+        for tally in sampler.tallies.values()
+        if tally.candidate == tally.base == ONE_PASS and not tally.past.failures and not tally.deterministic
     ]
-    return again[:NEIGHBOURS] + [case_id for case_id in dict.fromkeys(rest) if case_id not in ledger.tallies]
+    others = [*plan.retest, *plan.control]
+    if plan.sweep:
+        others += [case.id for case in plan.cases]
+    return stable[:MAX_NEIGHBOURS] + [case_id for case_id in dict.fromkeys(others) if case_id not in sampler.tallies]
 
 
-def _aim_at_loss(plan: Plan, ledger: Ledger, near: list[str], gain: Search) -> Aim:
+def _loss_hypothesis(plan: Plan, sampler: Sampler, treated: list[str], gain: Search) -> Hypothesis:
     gained = set(gain.changed())
-    retest = {case_id for case_id in plan.retest if case_id in ledger.tallies}
-    priors = dict.fromkeys(ledger.tallies, LOSS_ANY)
-    priors |= dict.fromkeys(near, LOSS_ANY + LOSS_NEAR / max(NEIGHBOURS, len(near)))
-    priors |= dict.fromkeys(retest, LOSS_RETEST)
-    # Only the base can tell whose doing it is when a case errors, or fails with no baseline.
-    unexplained = {
+    retest = {case_id for case_id in plan.retest if case_id in sampler.tallies}
+    priors = dict.fromkeys(sampler.tallies, LOSS_PRIOR)
+    priors |= dict.fromkeys(treated, LOSS_PRIOR + LOSS_PRIOR_TREATMENT / max(MAX_NEIGHBOURS, len(treated)))
+    priors |= dict.fromkeys(retest, LOSS_PRIOR_RETEST)
+    # If a case errors, or fails with no baseline, only a run on the base can show whether the patch is the cause.
+    must_pair = retest | {
         tally.id
-        for tally in ledger.tallies.values()
-        if not tally.answered or (tally.candidate[1] and not any(tally.base))
+        for tally in sampler.tallies.values()
+        if not tally.has_result or (tally.candidate.failures and tally.base == NO_RESULTS)
     }
-    return Aim(
+    if gain.proven:
+        must_pair.update(_doubtful_baseline_failures(plan, sampler))
+    all_screened = len(sampler.tallies) == len(plan.cases)
+    return Hypothesis(
         gain=False,
         alpha=plan.loss_alpha,
         priors={case_id: prior for case_id, prior in priors.items() if case_id not in gained},
-        owed=retest | unexplained | set(_unlucky(plan, ledger) if gain.proven else []),
-        drift_bar=LOSS_BAR_SWEEP if plan.sweep else LOSS_BAR,
-        # Where trials are cheap enough to screen every case, one pass in the baseline outlasts one failure since.
-        lead=0 if len(ledger.tallies) == len(plan.cases) else 1,
+        must_pair=must_pair,
+        broad_change_z=BROAD_LOSS_Z_SWEEP if plan.sweep else BROAD_LOSS_Z,
+        # If every case was screened, trials are cheap, so pairing also continues when the base has equal passes and
+        # failures.
+        pass_margin=0 if all_screened else 1,
     )
 
 
-def _unlucky(plan: Plan, ledger: Ledger) -> list[str]:
+def _doubtful_baseline_failures(plan: Plan, sampler: Sampler) -> list[str]:
     """A few cases that fail on the candidate, and may have failed in the baseline only by chance."""
     failing = set(plan.failing)
-    return [
-        tally.id
-        for tally in ledger.tallies.values()
-        if tally.candidate == tally.base == (0, 1)
-        and not tally.deterministic
-        and (tally.past[0] > tally.past[1] or (tally.id in failing and tally.past[1] <= tally.past[0] + 1))
-    ][:NEIGHBOURS]
+    doubtful = []
+    for tally in sampler.tallies.values():
+        if tally.candidate == tally.base == ONE_FAILURE and not tally.deterministic:
+            margin = tally.past.passes - tally.past.failures
+            if margin > 0 or (tally.id in failing and margin >= -1):
+                doubtful.append(tally.id)
+    return doubtful[:MAX_NEIGHBOURS]
 
 
-def _stopped(search: Search, ledger: Ledger, needed: list[str]) -> Stop:
-    """What, if anything, ended a test that was still promising. It cannot end well without the `needed` cases."""
+def _stop_reason(search: Search, sampler: Sampler, required: list[str]) -> StopReason:
+    """Why an unproven test stopped early, or None if it finished. It cannot finish without the `required` cases."""
     if search.proven:
         return None
-    leads = search.leads()
-    if search.drifting() or any(not tally.stuck for tally in leads):
+    unresolved = search.unresolved()
+    if search.suspects_broad_change() or any(not tally.out_of_retries for tally in unresolved):
         return "max_trials"
-    blocked = any(tally.answered or tally.blamed for tally in leads) or not all(
-        ledger.tallies[name].answered for name in needed
-    )
-    return "errors" if blocked else None
+    if any(tally.has_result or tally.candidate_only_errors for tally in unresolved):
+        return "errors"
+    if not all(sampler.tallies[case_id].has_result for case_id in required):
+        return "errors"
+    return None
 
 
 def _mostly_errors(screen: list[Tally]) -> bool:
-    return 2 * sum(not tally.answered for tally in screen) > len(screen)
+    return 2 * sum(not tally.has_result for tally in screen) > len(screen)
 
 
-def _verdict(plan: Plan, ledger: Ledger, gain: Search, loss: Search, stop: Stop) -> Verdict:
-    def in_order(ids: Iterable[str]) -> list[str]:
+def _decision(gain: Search, loss: Search, stopped_by: StopReason) -> Decision:
+    if stopped_by:
+        return "inconclusive"
+    if not gain.proven:
+        return "rejected"
+    return "trade" if loss.proven else "fix"
+
+
+def _verdict(plan: Plan, sampler: Sampler, gain: Search, loss: Search, stopped_by: StopReason) -> Verdict:
+    def in_suite_order(ids: Iterable[str]) -> list[str]:
         wanted = set(ids)
         return [case.id for case in plan.cases if case.id in wanted]
 
+    tallies = sampler.tallies
     gained, regressed = gain.changed(), loss.changed()
-    shown = in_order([*(gained or gain.tried), *(regressed or (loss.tried if loss.proven else ()))])
-    tables = {case_id: tabulate(ledger.tallies[case_id].pairs) for case_id in shown}
-    net_change, net_interval = _net_change(ledger, tables)
-    unpaired = [tally for tally in ledger.tallies.values() if gain.proven and tally.fallen() and not tally.pairs]
-    suspects = {tally.id for tally in loss.leads() + unpaired if tally.candidate[1] and not tally.skipped}
+    # A test that names no case shows all the cases that it paired.
+    shown = set(gained or gain.tested)
+    if loss.proven:
+        shown.update(regressed or loss.tested)
+    tables = {case_id: tabulate(tallies[case_id].pairs) for case_id in in_suite_order(shown)}
+    net_change, net_interval = _net_change(sampler, tables)
+    unresolved = loss.unresolved()
+    if gain.proven:
+        unresolved += [tally for tally in tallies.values() if not tally.pairs and tally.looks_broken()]
+    suspects = {tally.id for tally in unresolved if tally.candidate.failures and not tally.skipped}
     return Verdict(
-        verdict="inconclusive" if stop else "rejected" if not gain.proven else "trade" if loss.proven else "fix",
-        stopped_by=stop,
+        verdict=_decision(gain, loss, stopped_by),
+        stopped_by=stopped_by,
         alpha=plan.alpha,
         gain=gain.evidence(),
         loss=loss.evidence(),
-        gained=in_order(gained),
-        regressed=in_order(regressed),
-        suspects=in_order(suspects.difference(regressed)),
-        untested=in_order(tally.id for tally in ledger.tallies.values() if tally.stuck or not tally.answered),
+        gained=in_suite_order(gained),
+        regressed=in_suite_order(regressed),
+        suspects=in_suite_order(suspects.difference(regressed)),
+        untested=in_suite_order(tally.id for tally in tallies.values() if tally.out_of_retries or not tally.has_result),
         failing=plan.failing,
         control=plan.control,
-        not_run=len(plan.cases) - len(ledger.tallies),
-        trials=ledger.trials,
-        rounds=ledger.rounds,
-        errors=ledger.errors,
+        not_run=len(plan.cases) - len(tallies),
+        trials=sampler.trials,
+        rounds=sampler.rounds,
+        errors=sampler.errors,
         tables=tables,
         net_change=net_change,
         net_interval=net_interval,
     )
 
 
-def _net_change(ledger: Ledger, tables: dict[str, Table]) -> tuple[float, tuple[float, float]]:
-    """Sum the cases' differences, and square and add the two sides of their intervals."""
-    net = below = above = 0.0
-    for case_id, paired in tables.items():
-        tally = ledger.tallies[case_id]
-        # A case can be named with no pair once `max_trials` is spent.
-        table = paired if paired.total else tabulate([(bool(tally.base[0]), bool(tally.candidate[0]))])
-        net += (change := difference(table))
+def _net_change(sampler: Sampler, tables: dict[str, Table]) -> tuple[float, tuple[float, float]]:
+    """The sum of the cases' differences, and its interval: their Newcombe intervals, combined by square-and-add."""
+    net = squares_below = squares_above = 0.0
+    for case_id, table in tables.items():
+        tally = sampler.tallies[case_id]
+        if not table.total:  # A case can be named with no pair once `max_trials` is spent.
+            table = tabulate([(tally.base.passes > 0, tally.candidate.passes > 0)])
+        change = difference(table)
+        net += change
         if not tally.deterministic:
             low, high = newcombe(table)
-            below += (change - low) ** 2
-            above += (high - change) ** 2
-    return net, (net - math.sqrt(below), net + math.sqrt(above))
+            squares_below += (change - low) ** 2
+            squares_above += (high - change) ** 2
+    return net, (net - math.sqrt(squares_below), net + math.sqrt(squares_above))

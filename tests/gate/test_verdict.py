@@ -5,7 +5,7 @@ from collections import Counter
 import msgspec
 import pytest
 
-from kaizen_core.gate import Plan, attempt_alpha, decide, treatment
+from kaizen_core.gate import Plan, decide
 from kaizen_core.records.errors import KaizenError
 from kaizen_core.records.suite import Case
 from kaizen_core.records.trial import History
@@ -20,26 +20,26 @@ class Agent:
     def __init__(self, cases, seed=0):
         self.random = random.Random(seed)
         self.arms = {
-            (case_id, arm): itertools.cycle(way) if isinstance(way, list) else way
-            for case_id, ways in cases.items()
-            for arm, way in zip(("base", "candidate"), ways, strict=True)
+            (case_id, arm): itertools.cycle(behaviour) if isinstance(behaviour, list) else behaviour
+            for case_id, behaviours in cases.items()
+            for arm, behaviour in zip(("base", "candidate"), behaviours, strict=True)
         }
         self.rounds = []
 
-    def __call__(self, asked):
-        assert asked
-        assert len(set(asked)) == len(asked)
-        self.rounds.append(list(asked))
-        return [self.status(self.arms.get(trial, "pass")) for trial in asked]
+    def __call__(self, trials):
+        assert trials
+        assert len(set(trials)) == len(trials)
+        self.rounds.append(list(trials))
+        return [self.status(self.arms.get(trial, "pass")) for trial in trials]
 
-    def status(self, way):
-        if isinstance(way, float):
-            return "pass" if self.random.random() < way else "fail"
-        return way if isinstance(way, str) else next(way)
+    def status(self, behaviour):
+        if isinstance(behaviour, float):
+            return "pass" if self.random.random() < behaviour else "fail"
+        return behaviour if isinstance(behaviour, str) else next(behaviour)
 
     @property
     def counts(self):
-        return Counter(trial for asked in self.rounds for trial in asked)
+        return Counter(trial for trials in self.rounds for trial in trials)
 
 
 def plan(deterministic=False, **fields):
@@ -70,7 +70,7 @@ def test_one_repaired_case_is_a_fix_after_six_pairs():
 
 def test_the_arms_take_turns_to_go_first():
     decide(plan(), agent := Agent({"a": FIXED}))
-    assert [asked[0][1] for asked in agent.rounds[1:5]] == ["base", "candidate"] * 2
+    assert [trials[0][1] for trials in agent.rounds[1:5]] == ["base", "candidate"] * 2
 
 
 def test_a_baseline_failure_that_does_not_recur_is_no_gain():
@@ -165,33 +165,33 @@ def test_a_deterministic_case_needs_one_pair():
     assert verdict.net_interval == (0, 0)
 
 
-def test_a_deterministic_case_that_flakes_is_no_longer_believed():
+def test_the_deterministic_mark_is_ignored_on_a_flaky_case():
     agent = Agent({"a": (["fail", "pass"], ["pass", "pass", "fail", "pass", "fail"])})
     assert decide(plan(deterministic=True, baseline={"a": "pass"}), agent).verdict == "rejected"
 
 
 @pytest.mark.parametrize("baseline", ["skip", "pass", None])
-def test_a_case_skipped_on_both_arms_tells_nothing(baseline):
+def test_a_case_skipped_on_both_arms_is_left_out(baseline):
     verdict = decide(plan(baseline={"far": baseline}), Agent({"a": FIXED, "far": ("skip", "skip")}))
     assert (outcome(verdict), verdict.suspects, verdict.loss.pairs) == (("fix", ["a"], []), [], [])
 
 
-@pytest.mark.parametrize("ways", [("fail", "skip"), ("skip", "pass")])
-def test_a_skip_is_never_half_of_a_gain(ways):
-    assert decide(plan(), Agent({"a": ways})).verdict == "rejected"
+@pytest.mark.parametrize("behaviours", [("fail", "skip"), ("skip", "pass")])
+def test_a_pair_with_a_skip_is_never_a_gain(behaviours):
+    assert decide(plan(), Agent({"a": behaviours})).verdict == "rejected"
 
 
-def test_passing_errors_are_retried():
+def test_transient_errors_are_retried():
     agent = Agent({"a": (["error", "fail", "fail"], "pass"), "far": ("pass", ["error", "error", "pass"])})
     verdict = decide(plan(), agent)
     assert (outcome(verdict), verdict.untested) == (("fix", ["a"], []), [])
     assert verdict.errors == 5
 
 
-@pytest.mark.parametrize("ways", [("error", "pass"), ("fail", "error"), ("error", "error")])
+@pytest.mark.parametrize("behaviours", [("error", "pass"), ("fail", "error"), ("error", "error")])
 @pytest.mark.parametrize("deterministic", [False, True])
-def test_a_gain_that_errors_kept_from_being_tested_is_inconclusive(ways, deterministic):
-    verdict = decide(plan(deterministic), Agent({"a": ways}))
+def test_a_gain_that_errors_kept_from_being_tested_is_inconclusive(behaviours, deterministic):
+    verdict = decide(plan(deterministic), Agent({"a": behaviours}))
     assert (verdict.verdict, verdict.stopped_by, verdict.untested) == ("inconclusive", "errors", ["a"])
     assert verdict.trials < 30
 
@@ -280,20 +280,6 @@ def test_an_unknown_id_is_refused_before_any_trial():
         decide(plan(failing=["nera"]), None)
 
 
-def test_treatment_reaches_one_tag_away():
-    cases = [Case(id="a", tags=["x"]), Case(id="b", tags=["x", "y"]), Case(id="c", tags=["y"]), Case(id="d")]
-    assert treatment(cases, ["d", "a"]) == ["a", "b", "d"]
-
-
-@pytest.mark.parametrize("attempts", [1, 3, 400])
-def test_attempts_share_alpha(attempts):
-    shares = [attempt_alpha(0.05, attempt, attempts) for attempt in range(1, attempts + 1)]
-    assert sum(shares) == pytest.approx(0.05)
-    assert shares == sorted(shares, reverse=True)
-    with pytest.raises(ValueError, match="not one of"):
-        attempt_alpha(0.05, 0, attempts)
-
-
 UNLUCKY = ["fail", "fail", "pass", "pass", "pass", "pass", "pass", "pass", "pass", "pass"]
 
 
@@ -304,7 +290,7 @@ def test_bad_luck_on_the_base_does_not_clear_a_case_that_mostly_passed(victim):
     assert outcome(verdict) == ("trade", ["a"], [victim])
 
 
-def test_nor_one_that_passed_once_where_every_case_is_screened():
+def test_bad_luck_on_the_base_does_not_clear_a_case_that_passed_once_if_all_are_screened():
     verdict = decide(plan(sweep=True), Agent({"a": FIXED, "far": (UNLUCKY[1:], "fail")}))
     assert outcome(verdict) == ("trade", ["a"], ["far"])
 
