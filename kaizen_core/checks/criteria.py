@@ -12,24 +12,33 @@ from ..records.text import clipped
 from ..records.trial import Score, ToolCall, Trace
 from ..redact import redact
 from .judge import Ask, Question
+from .scores import make_score
 from .values import lookup
 
 MAX_RESULT = 20_000
 
 
 def criteria_scores(expect: Expect, trace: Trace, about: str, ask: Ask) -> Iterator[Score]:
+    """Score the `judge` criteria and the evaluation targets that need the judge."""
+
+    def judged(name: str, question: Question, weight: float) -> Score:
+        answer = ask(question)
+        return make_score(name, answer.status, answer.reason, weight)
+
     for criterion in as_list(expect.judge):
-        yield Score(criterion, *ask(Question(criterion, about)), weight=1.0)
+        yield judged(criterion, Question(criterion, about), 1.0)
     for target in expect.evaluation_targets:
         criterion = f"{target.criteria} ({target.description})" if target.description else target.criteria
         if target.source == "return":
-            yield Score(target.name, *ask(Question(criterion, about)), weight=target.weight)
-        elif target.source == "variable" and (value := _variable(target.name, trace)) is not UNSET:
-            question = Question(criterion, f"the variable {target.name}", as_text(value))
-            yield Score(target.name, *ask(question), weight=target.weight)
+            yield judged(target.name, Question(criterion, about), target.weight)
         elif target.source == "variable":
-            reason = f"{target.name!r} is neither a field of the result nor an attribute of the agent."
-            yield Score(target.name, "fail", reason, target.weight)
+            value = _variable(target.name, trace)
+            if value is UNSET:
+                reason = f"{target.name!r} is neither a field of the result nor an attribute of the agent."
+                yield make_score(target.name, "fail", reason, target.weight)
+            else:
+                question = Question(criterion, f"the variable {target.name}", as_text(value))
+                yield judged(target.name, question, target.weight)
 
 
 def record_of(case: Case, trace: Trace) -> dict[str, Any]:

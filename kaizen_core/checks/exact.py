@@ -11,6 +11,7 @@ from ..records.base import as_list, as_text, decoded
 from ..records.expect import Expect
 from ..records.trial import Score, Trace
 from ..redact import redacted
+from .scores import make_score
 from .values import Undecided, contrast, has_fields, same, search, show
 
 
@@ -29,13 +30,13 @@ def exact_scores(expect: Expect, trace: Trace) -> Iterator[Score]:
         yield _score("max_seconds", _max_seconds, expect.max_seconds, trace.seconds)
 
 
-def _score(name: str, check: Callable[[Any, Any], str | None], rule: Any, value: Any) -> Score:
-    """A check returns what is wrong, or None."""
+def _score(name: str, check: Callable[[Any, Any], str | None], rule: Any, actual: Any) -> Score:
+    """Apply `check`, which returns the reason for a failure, or None for a pass."""
     try:
-        wrong = check(rule, value)
+        reason = check(rule, actual)
     except Undecided as problem:
-        return Score(name, "error", str(problem))
-    return Score(name, "fail", wrong) if wrong else Score(name, "pass")
+        return make_score(name, "error", str(problem))
+    return make_score(name, "fail", reason) if reason else make_score(name, "pass")
 
 
 def _equals(wanted: Any, output: Any) -> str | None:

@@ -3,28 +3,42 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..records.base import Status, as_text
-from ..records.trial import Trace
+from ..records.base import as_text
+from ..records.trial import Score, Trace
+from .scores import is_valid_value, make_score
 from .values import show
 
-Call = Callable[[str, dict[str, Any]], Trace]
-"""Runs `module:attr` under the project's interpreter, with those of the arguments that it names."""
+FunctionCaller = Callable[[str, dict[str, Any]], Trace]
+"""Runs `module:attr` under the project's interpreter, passing the arguments that its signature names."""
+
+PASS_THRESHOLD = 0.5
 
 
-def run_function(call: Call, name: str, arguments: dict[str, Any]) -> tuple[Status, str]:
-    """A failed assertion fails the agent. Any other exception means that the check itself is broken."""
-    result = call(name if ":" in name else ":".join(name.rsplit(".", 1)), arguments)
+def run_function(call: FunctionCaller, function: str, arguments: dict[str, Any]) -> Score:
+    """Call a check function. A failed assertion is a `fail`; any other exception is an `error` in the check."""
+    result = call(function if ":" in function else ":".join(function.rsplit(".", 1)), arguments)
     if result.fault and result.fault.startswith("AssertionError"):
-        return "fail", result.fault.removeprefix("AssertionError").lstrip(": ") or "An assertion failed."
+        reason = result.fault.removeprefix("AssertionError").lstrip(": ")
+        return make_score(function, "fail", reason or "An assertion failed.")
     if problem := result.error or result.fault:
-        return "error", f"The check itself failed: {problem}"
-    verdict, reason = result.output, ""
-    if isinstance(verdict, list) and len(verdict) == 2 and isinstance(verdict[1], str):
-        verdict, reason = verdict
-    elif isinstance(verdict, dict):
-        reason = as_text(verdict.get("reason") or "")
-        verdict = next((verdict[key] for key in ("pass", "passed", "score") if key in verdict), None)
-    # None is no pass: it is also what a function returns when it falls off the end of an `if`.
-    if not isinstance(verdict, int | float) or not 0 <= verdict <= 1:
-        return "error", f"Returned {show(result.output)}. Return True or False, (passed, reason), or a score of 0 to 1."
-    return ("pass", reason) if verdict >= 0.5 else ("fail", reason or f"Returned {verdict}.")
+        return make_score(function, "error", f"The check itself failed: {problem}")
+    return _interpret(function, result.output)
+
+
+def _interpret(name: str, returned: Any) -> Score:
+    """Turn a function's return value into a score."""
+    verdict, reason, stated_score = returned, "", None
+    if isinstance(returned, list) and len(returned) == 2 and isinstance(returned[1], str):
+        verdict, reason = returned
+    elif isinstance(returned, dict):
+        verdict = next((returned[key] for key in ("pass", "passed", "score") if key in returned), None)
+        reason = as_text(returned.get("reason") or "")
+        stated_score = returned.get("score")
+    # None is an error, because a function also returns it when it is missing a `return`.
+    if not is_valid_value(verdict):
+        advice = "Return True or False, (passed, reason), or a score of 0 to 1."
+        return make_score(name, "error", f"Returned {show(returned)}. {advice}")
+    value = float(stated_score if is_valid_value(stated_score) else verdict)
+    if verdict >= PASS_THRESHOLD:
+        return Score(name, "pass", reason, value=value)
+    return Score(name, "fail", reason or f"Returned {verdict}.", value=value)

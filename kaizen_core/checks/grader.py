@@ -17,8 +17,9 @@ from ..records.suite import Case, Models
 from ..records.trial import Score, Trace, Usage
 from .criteria import criteria_scores, record_of
 from .exact import exact_scores
-from .functions import Call, run_function
+from .functions import FunctionCaller, run_function
 from .judge import Answer, Ask, Judge, Question
+from .scores import is_valid_value, make_score
 from .tools import tool_scores
 
 
@@ -43,7 +44,9 @@ class _Part(NamedTuple):
 class Grader:
     """Thread-safe. `cache` is a folder for the judge's verdicts, which processes may share."""
 
-    def __init__(self, models: Models, env: Mapping[str, str], root: Path, call: Call, cache: Path | None) -> None:
+    def __init__(
+        self, models: Models, env: Mapping[str, str], root: Path, call: FunctionCaller, cache: Path | None
+    ) -> None:
         self._models, self._env, self._root, self._call, self._cache = models, env, root, call, cache
         self._lock = threading.Lock()
         self._judge: Judge | None = None
@@ -105,20 +108,25 @@ class Grader:
         return [_asking(part, lambda question: answers.get(question, unasked)) for part in parts], usage
 
     def _own_scores(self, case: Case, part: _Part) -> Iterator[Score]:
-        """The checks that the project wrote itself."""
-        functions: list[tuple[str, str, str, float | None]] = [(f, f, "", None) for f in as_list(part.expect.function)]
-        functions += [(t.name, t.function, t.criteria, t.weight) for t in part.expect.evaluation_targets if t.function]
-        for name, function, criteria, weight in functions:
-            arguments = {
-                "output": part.trace.output,
-                "input": part.given,
-                "expected": case.expected_output,
-                "tool_calls": part.trace.tool_calls,
-                "criteria": criteria,
-            }
-            yield Score(name, *run_function(self._call, function, msgspec.to_builtins(arguments)), weight=weight)
+        """Run the project's check functions and `Check` classes."""
+        for function in as_list(part.expect.function):
+            yield self._function_score(function, "", case, part)
+        for target in part.expect.evaluation_targets:
+            if target.function:
+                score = self._function_score(target.function, target.criteria, case, part)
+                yield replace(score, name=target.name, weight=target.weight)
         for name, argument in part.expect.checks.items():
             yield self._custom(name, argument, case, part.trace)
+
+    def _function_score(self, function: str, criteria: str, case: Case, part: _Part) -> Score:
+        arguments = {
+            "output": part.trace.output,
+            "input": part.given,
+            "expected": case.expected_output,
+            "tool_calls": part.trace.tool_calls,
+            "criteria": criteria,
+        }
+        return run_function(self._call, function, msgspec.to_builtins(arguments))
 
     def _custom(self, name: str, argument: Any, case: Case, trace: Trace) -> Score:
         build = self._class(name)
@@ -128,10 +136,15 @@ class Grader:
         except KaizenError:
             raise
         except Exception as problem:  # noqa: BLE001 - The user's code may raise anything, and the run must go on.
-            return Score(name, "error", f"The check itself failed: {type(problem).__name__}: {problem}")
+            return make_score(name, "error", f"The check itself failed: {type(problem).__name__}: {problem}")
         if not isinstance(score, Score) or score.status not in ("pass", "fail", "error"):
-            return Score(name, "error", f"Returned {score!r}. Return a Score of pass, fail or error.")
-        return score
+            return make_score(name, "error", f"Returned {score!r}. Return a Score of pass, fail or error.")
+        if score.value is None:
+            return make_score(score.name, score.status, score.reason, score.weight)
+        if not is_valid_value(score.value):
+            reason = f"Returned the value {score.value!r}. Set `value` to a number from 0 to 1, or leave it out."
+            return make_score(score.name, "error", reason, score.weight)
+        return replace(score, value=float(score.value))
 
     def _class(self, name: str) -> Any:
         with self._lock:

@@ -11,6 +11,7 @@ from ..records.base import as_text, decoded
 from ..records.expect import ANY_TOOL, ParamRule, ToolRule
 from ..records.trial import Score, ToolCall
 from .judge import Ask, Question
+from .scores import make_score
 from .values import Undecided, compare, contrast, lookup, same, search, show
 
 BLIND = (
@@ -25,7 +26,7 @@ Differences = dict[int, list[str]]
 def tool_scores(rules: list[ToolRule], calls: list[ToolCall] | None, ask: Ask) -> list[Score]:
     """One score for each rule. Plain rules are given calls of their own by maximum matching."""
     if calls is None:
-        return [Score(_name(rule), "error", BLIND) for rule in rules]
+        return [make_score(_name(rule), "error", BLIND) for rule in rules]
     timeline = _Timeline(calls)
     scores: dict[int, Score] = {}
     found: dict[int, Differences] = {}
@@ -33,7 +34,7 @@ def tool_scores(rules: list[ToolRule], calls: list[ToolCall] | None, ask: Ask) -
         try:
             found[index] = {at: _differences(rule, calls[at], timeline, ask) for at in timeline.places[rule.tool]}
         except Undecided as problem:
-            scores[index] = Score(_name(rule), "error", str(problem))
+            scores[index] = make_score(_name(rule), "error", str(problem))
     fits = {index: [at for at, wrong in differences.items() if not wrong] for index, differences in found.items()}
     matched = _match({index: places for index, places in fits.items() if rules[index].counts is None})
     for index, differences in found.items():
@@ -45,7 +46,7 @@ def tool_scores(rules: list[ToolRule], calls: list[ToolCall] | None, ask: Ask) -
             reason = _too_few(rule, least, differences, calls, matched)
         else:
             reason = ""
-        scores[index] = Score(_name(rule), "fail" if reason else "pass", reason)
+        scores[index] = make_score(_name(rule), "fail" if reason else "pass", reason)
     return [scores[index] for index in range(len(rules))]
 
 
