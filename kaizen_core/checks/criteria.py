@@ -11,14 +11,14 @@ from ..records.suite import Case
 from ..records.text import clipped
 from ..records.trial import Score, ToolCall, Trace
 from ..redact import redact
-from .judge import Ask, Question
+from .judge import AskJudge, Question
 from .scores import make_score
 from .values import lookup
 
 MAX_RESULT = 20_000
 
 
-def criteria_scores(expect: Expect, trace: Trace, about: str, ask: Ask) -> Iterator[Score]:
+def criteria_scores(expect: Expect, trace: Trace, about: str, ask: AskJudge) -> Iterator[Score]:
     """Score the `judge` criteria and the evaluation targets that need the judge."""
 
     def judged(name: str, question: Question, weight: float) -> Score:
@@ -41,8 +41,8 @@ def criteria_scores(expect: Expect, trace: Trace, about: str, ask: Ask) -> Itera
                 yield judged(target.name, question, target.weight)
 
 
-def record_of(case: Case, trace: Trace) -> dict[str, Any]:
-    """Everything that the judge sees of a trial."""
+def judge_record(case: Case, trace: Trace) -> dict[str, Any]:
+    """Build the record of a trial that the judge sees."""
     if case.turns:
         turns = enumerate(zip(case.turns, trace.turns, strict=False), 1)
         record = {f"turn_{n}": _exchange(turn.input, reply) for n, (turn, reply) in turns}
@@ -65,5 +65,5 @@ def _exchange(given: Any, trace: Trace) -> dict[str, Any]:
 
 
 def _call(call: ToolCall) -> dict[str, Any]:
-    result = call.result and clipped(redact(call.result), MAX_RESULT)
+    result = clipped(redact(call.result), MAX_RESULT) if call.result else call.result
     return {"loop": call.loop, "tool": call.name, "arguments": call.arguments, "result": result}

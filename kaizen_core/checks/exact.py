@@ -12,7 +12,7 @@ from ..records.expect import Expect
 from ..records.trial import Score, Trace
 from ..redact import redacted
 from .scores import make_score
-from .values import Undecided, contrast, has_fields, same, search, show
+from .values import CheckError, has_fields, same, search, show, show_mismatch
 
 
 def exact_scores(expect: Expect, trace: Trace) -> Iterator[Score]:
@@ -34,17 +34,17 @@ def _score(name: str, check: Callable[[Any, Any], str | None], rule: Any, actual
     """Apply `check`, which returns the reason for a failure, or None for a pass."""
     try:
         reason = check(rule, actual)
-    except Undecided as problem:
+    except CheckError as problem:
         return make_score(name, "error", str(problem))
     return make_score(name, "fail", reason) if reason else make_score(name, "pass")
 
 
 def _equals(wanted: Any, output: Any) -> str | None:
     if isinstance(wanted, str) and isinstance(output, str):
-        # Programs and YAML blocks both end their text with a newline that nobody means.
+        # Program output and YAML blocks both end with an incidental newline.
         wanted, output = wanted.rstrip("\r\n"), output.rstrip("\r\n")
         return None if wanted == output else _text_difference(wanted, output)
-    return None if same(wanted, decoded(output)) else f"Expected {show(wanted)}, got {contrast(output, wanted)}."
+    return None if same(wanted, decoded(output)) else f"Expected {show(wanted)}, got {show_mismatch(output, wanted)}."
 
 
 def _text_difference(wanted: str, output: str) -> str:
@@ -57,20 +57,21 @@ def _text_difference(wanted: str, output: str) -> str:
 
 
 def _contains(part: Any, output: Any) -> str | None:
-    return None if _holds(output, part) else f"Expected the output to contain {show(part)}, got {show(output)}."
+    return None if _includes(output, part) else f"Expected the output to contain {show(part)}, got {show(output)}."
 
 
 def _not_contains(part: Any, output: Any) -> str | None:
-    # What is forbidden is looked for in every form, such as a number inside a field's text.
-    found = _holds(output, part) or (isinstance(part, int | float) and _holds(output, as_text(part)))
+    # Stricter than `contains`: a forbidden number also counts inside a field's text.
+    found = _includes(output, part) or (isinstance(part, int | float) and _includes(output, as_text(part)))
     return f"The output contains {show(part)}, and must not." if found else None
 
 
-def _holds(output: Any, part: Any) -> bool:
+def _includes(output: Any, part: Any) -> bool:
+    """Whether `part` occurs in the output, as text or as a value at any depth."""
     # Unquoted, YAML reads the text `Error: failed` as a map, and `True` as a boolean.
     if isinstance(part, dict) and len(part) == 1:
         [(key, value)] = part.items()
-        if not isinstance(value, dict | list) and _holds(output, f"{key}:" if value is None else f"{key}: {value}"):
+        if not isinstance(value, dict | list) and _includes(output, f"{key}:" if value is None else f"{key}: {value}"):
             return True
     if isinstance(part, bool) and isinstance(output, str) and as_text(part) in output.lower():
         return True
@@ -78,14 +79,17 @@ def _holds(output: Any, part: Any) -> bool:
         output = decoded(output)
     if (isinstance(output, str) or isinstance(part, str)) and as_text(part) in as_text(output):
         return True
-    unseen = [output]
-    while unseen:
-        value = unseen.pop()
+    pending = [output]
+    while pending:
+        value = pending.pop()
         if same(part, value) or (isinstance(part, str) and isinstance(value, str) and part in value):
             return True
         if isinstance(value, dict) and isinstance(part, dict) and has_fields(part, value):
             return True
-        unseen += value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+        if isinstance(value, dict):
+            pending += value.values()
+        elif isinstance(value, list):
+            pending += value
     return False
 
 
@@ -106,12 +110,14 @@ def _schema(schema: dict[str, Any], output: Any) -> str | None:
     if "type" not in schema and {"properties", "required", "items"} & schema.keys() and type(value) not in (dict, list):
         return f"Expected a JSON object or array, got {show(output)}."
     try:
-        fault = best_match(_validator(msgspec.json.encode(schema)).iter_errors(value))
+        violation = best_match(_validator(msgspec.json.encode(schema)).iter_errors(value))
     except (Unresolvable, RecursionError) as problem:
-        raise Undecided(f"The schema could not be applied: {problem}. A `$ref` must point inside it.") from problem
-    if fault is None:
+        raise CheckError(f"The schema could not be applied: {problem}. A `$ref` must point inside it.") from problem
+    if violation is None:
         return None
-    return f"At {fault.json_path}: {fault.message.replace(repr(fault.instance), show(fault.instance), 1)}."
+    return (
+        f"At {violation.json_path}: {violation.message.replace(repr(violation.instance), show(violation.instance), 1)}."
+    )
 
 
 @functools.lru_cache(maxsize=256)

@@ -1,4 +1,4 @@
-"""Turns a trace into a status: runs every check of its case, and weighs them."""
+"""Turns a trace into a status: runs every check of its case, and combines the results."""
 
 import threading
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,10 +15,10 @@ from ..records.protocols import Check, load_extension
 from ..records.results import worst
 from ..records.suite import Case, Models
 from ..records.trial import Score, Trace, Usage
-from .criteria import criteria_scores, record_of
+from .criteria import criteria_scores, judge_record
 from .exact import exact_scores
 from .functions import FunctionCaller, run_function
-from .judge import Answer, Ask, Judge, Question
+from .judge import AskJudge, JudgeAnswer, ModelJudge, Question
 from .scores import is_valid_value, make_score
 from .tools import tool_scores
 
@@ -33,35 +33,41 @@ class Grade(Record, frozen=True):
 
 
 class _Part(NamedTuple):
-    """The checks on one turn, or on the whole trial."""
+    """One turn, or the whole trial, with the checks that apply to it."""
 
     expect: Expect
     trace: Trace
-    given: Any
+    input: Any
     turn: int | None = None
 
 
+class _Judged(NamedTuple):
+    scores: list[list[Score]]
+    """For each part, the scores of its tool rules and criteria."""
+    usage: list[Usage]
+
+
 class Grader:
-    """Thread-safe. `cache` is a folder for the judge's verdicts, which processes may share."""
+    """Grades traces. Thread-safe. `cache` is a folder for the judge's verdicts, which processes may share."""
 
     def __init__(
         self, models: Models, env: Mapping[str, str], root: Path, call: FunctionCaller, cache: Path | None
     ) -> None:
         self._models, self._env, self._root, self._call, self._cache = models, env, root, call, cache
         self._lock = threading.Lock()
-        self._judge: Judge | None = None
+        self._judge: ModelJudge | None = None
         self._classes: dict[str, Any] = {}
 
     def prepare(self, cases: Iterable[Case]) -> None:
-        """Raise now for a missing key or check, before any agent has run, and load the judge's SDK meanwhile."""
+        """Raise for a missing key or check class before any agent runs, and start loading the judge's SDK."""
         expects = [expect for case in cases if not case.skip for expect in case.expects]
         for name in {name for expect in expects for name in expect.checks}:
-            self._class(name)
+            self._load_class(name)
         if any(expect.needs_judge for expect in expects):
-            self._connected().model.warm()
+            self._get_judge().model.warm()
 
     def grade(self, case: Case, trace: Trace) -> Grade:
-        """Raises `KaizenError` for a bad key or an unknown model. An outage is an `error`."""
+        """Run the case's checks. Raises `KaizenError` for a bad key or an unknown model; an outage is an `error`."""
         if trace.error is not None:
             return Grade("error", trace.error)
         if trace.fault is not None:
@@ -69,45 +75,55 @@ class Grader:
         if trace.skipped is not None:
             return Grade("skip", trace.skipped)
         expect = case.expect
-        # Most cases have exact checks only, and what follows would cost more than those do.
+        # Fast path: most cases have only exact checks, which cost less than the general path's set-up.
         if not (
             case.turns or expect.judge or expect.tools or expect.evaluation_targets or expect.function or expect.checks
         ):
-            return _weigh(list(exact_scores(expect, trace)), _Part(expect, trace, None))
+            return _combine(list(exact_scores(expect, trace)), _Part(expect, trace, None))
         if len(trace.turns) < len(case.turns):
             return Grade("error", f"Only {len(trace.turns)} of the {len(case.turns)} turns were answered.")
         turns = enumerate(zip(case.turns, trace.turns, strict=False), 1)
         parts = [_Part(turn.expect, reply, turn.input, number) for number, (turn, reply) in turns]
         parts.append(_Part(case.expect, trace, case.given))
-        judged, usage = self._judged_scores(case, trace, parts)
+        judged = self._judged_scores(case, trace, parts)
         grades = [
-            _weigh([*exact_scores(part.expect, part.trace), *self._own_scores(case, part), *scores], part)
-            for part, scores in zip(parts, judged, strict=True)
+            _combine([*exact_scores(part.expect, part.trace), *self._custom_scores(case, part), *scores], part)
+            for part, scores in zip(parts, judged.scores, strict=True)
         ]
         checks = [score for grade in grades for score in grade.checks]
         status = worst(grade.status for grade in grades)
         reason = next(grade.reason for grade in grades if grade.status == status)
-        share = _share(checks)
-        if share and any(score.weight is None and score.status == "fail" for score in checks):
-            share = 0.0
-        return Grade(status, reason, share, checks, usage)
+        pass_rate = _weighted_pass_rate(checks)
+        if pass_rate and any(score.weight is None and score.status == "fail" for score in checks):
+            pass_rate = 0.0
+        return Grade(status, reason, pass_rate, checks, judged.usage)
 
     def close(self) -> None:
         if self._judge:
             self._judge.model.close()
 
-    def _judged_scores(self, case: Case, trace: Trace, parts: list[_Part]) -> tuple[list[list[Score]], list[Usage]]:
-        """Scores once to learn what the judge must be asked, and again with its answers, so one request serves all."""
-        answers: dict[Question, Answer] = {}
-        scores = [_asking(part, lambda question: answers.setdefault(question, Answer("pass"))) for part in parts]
-        if not answers:
-            return scores, []
-        given, usage = self._connected().answer(record_of(case, trace), list(answers))
-        answers.update(zip(list(answers), given, strict=True))
-        unasked = Answer("error", "The judge was not asked about this call.")
-        return [_asking(part, lambda question: answers.get(question, unasked)) for part in parts], usage
+    def _judged_scores(self, case: Case, trace: Trace, parts: list[_Part]) -> _Judged:
+        """Score the tool rules and criteria of all parts with one request to the judge.
 
-    def _own_scores(self, case: Case, part: _Part) -> Iterator[Score]:
+        A first pass collects the questions, assuming that each one passes. A second pass uses the real answers.
+        """
+        answers: dict[Question, JudgeAnswer] = {}
+
+        def collect(question: Question) -> JudgeAnswer:
+            return answers.setdefault(question, JudgeAnswer("pass"))
+
+        def look_up(question: Question) -> JudgeAnswer:
+            return answers.get(question, JudgeAnswer("error", "The judge was not asked about this call."))
+
+        scores = [_tool_and_criteria_scores(part, collect) for part in parts]
+        if not answers:
+            return _Judged(scores, [])
+        questions = list(answers)
+        real_answers, usage = self._get_judge().answer(judge_record(case, trace), questions)
+        answers.update(zip(questions, real_answers, strict=True))
+        return _Judged([_tool_and_criteria_scores(part, look_up) for part in parts], usage)
+
+    def _custom_scores(self, case: Case, part: _Part) -> Iterator[Score]:
         """Run the project's check functions and `Check` classes."""
         for function in as_list(part.expect.function):
             yield self._function_score(function, "", case, part)
@@ -116,20 +132,20 @@ class Grader:
                 score = self._function_score(target.function, target.criteria, case, part)
                 yield replace(score, name=target.name, weight=target.weight)
         for name, argument in part.expect.checks.items():
-            yield self._custom(name, argument, case, part.trace)
+            yield self._class_score(name, argument, case, part.trace)
 
     def _function_score(self, function: str, criteria: str, case: Case, part: _Part) -> Score:
         arguments = {
             "output": part.trace.output,
-            "input": part.given,
+            "input": part.input,
             "expected": case.expected_output,
             "tool_calls": part.trace.tool_calls,
             "criteria": criteria,
         }
         return run_function(self._call, function, msgspec.to_builtins(arguments))
 
-    def _custom(self, name: str, argument: Any, case: Case, trace: Trace) -> Score:
-        build = self._class(name)
+    def _class_score(self, name: str, argument: Any, case: Case, trace: Trace) -> Score:
+        build = self._load_class(name)
         try:
             check: Check = build(argument)
             score = check.score(case, trace)
@@ -146,26 +162,31 @@ class Grader:
             return make_score(score.name, "error", reason, score.weight)
         return replace(score, value=float(score.value))
 
-    def _class(self, name: str) -> Any:
+    def _load_class(self, name: str) -> Any:
         with self._lock:
             if name not in self._classes:
                 self._classes[name] = load_extension(name, self._root)
             return self._classes[name]
 
-    def _connected(self) -> Judge:
+    def _get_judge(self) -> ModelJudge:
         with self._lock:
-            self._judge = self._judge or Judge(connect("judge", self._models, self._env, self._root), self._cache)
+            self._judge = self._judge or ModelJudge(connect("judge", self._models, self._env, self._root), self._cache)
             return self._judge
 
 
-def _asking(part: _Part, ask: Ask) -> list[Score]:
+def _tool_and_criteria_scores(part: _Part, ask: AskJudge) -> list[Score]:
     rules = tool_scores(part.expect.tools, part.trace.tool_calls, ask) if part.expect.tools else []
-    about = f"the output of turn {part.turn}" if part.turn else "the conversation" if part.trace.turns else "the output"
+    if part.turn:
+        about = f"the output of turn {part.turn}"
+    elif part.trace.turns:
+        about = "the conversation"
+    else:
+        about = "the output"
     return [*rules, *criteria_scores(part.expect, part.trace, about, ask)]
 
 
-def _weigh(scores: list[Score], part: _Part) -> Grade:
-    """A failure that no missing verdict could undo is a `fail`. Short of that, any missing verdict is an `error`."""
+def _combine(scores: list[Score], part: _Part) -> Grade:
+    """Combine a part's scores. It fails if it would fail whatever the errored checks said; else any error wins."""
     if part.turn:
         scores = [replace(score, name=f"turn {part.turn}: {score.name}") for score in scores]
     if all(score.status == "pass" for score in scores):
@@ -175,7 +196,8 @@ def _weigh(scores: list[Score], part: _Part) -> Grade:
     if decisive := [score for score in failed if score.weight is None or threshold is None]:
         return Grade("fail", _summary(decisive), checks=scores)
     if failed and threshold:
-        best = _share([replace(score, status="pass") if score.status == "error" else score for score in scores]) or 0
+        errors_as_passes = [replace(score, status="pass") if score.status == "error" else score for score in scores]
+        best = _weighted_pass_rate(errors_as_passes) or 0
         if best < threshold:
             return Grade("fail", f"Scored {best:g}, under {threshold:g}. {_summary(failed)}", checks=scores)
     if errors := [score for score in scores if score.status == "error"]:
@@ -183,12 +205,15 @@ def _weigh(scores: list[Score], part: _Part) -> Grade:
     return Grade("pass", checks=scores)
 
 
-def _share(scores: list[Score]) -> float | None:
-    weighted = [(score.weight, score.status) for score in scores if score.weight]
-    if not weighted or any(status == "error" for _, status in weighted):
+def _weighted_pass_rate(scores: list[Score]) -> float | None:
+    """The share of the total weight that passed. None if nothing has a weight, or a weighted check is an error."""
+    weighted = [score for score in scores if score.weight]
+    if not weighted or any(score.status == "error" for score in weighted):
         return None
+    passed = sum(score.weight or 0 for score in weighted if score.status == "pass")
+    total = sum(score.weight or 0 for score in weighted)
     # Rounded, so that weights of 0.7 and 0.1 reach a threshold of 0.8.
-    return round(sum(weight for weight, status in weighted if status == "pass") / sum(w for w, _ in weighted), 9)
+    return round(passed / total, 9)
 
 
 def _summary(scores: list[Score]) -> str:

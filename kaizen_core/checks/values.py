@@ -1,4 +1,4 @@
-"""Compares what a rule says with what an agent produced. Text in a rule takes the value's type, never the reverse."""
+"""Compares a rule's values with an agent's. Text in a rule is converted to the agent's type, never the reverse."""
 
 import functools
 import re
@@ -15,8 +15,8 @@ _NUMBER = re.compile(r"[+-]?(\d{1,400}(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 _KINDS = {str: "text", bool: "boolean", int: "number", float: "number", list: "list", dict: "map"}
 
 
-class Undecided(Exception):
-    """A check could not tell, so its status is `error`."""
+class CheckError(Exception):
+    """A check could not be evaluated, so its status is `error`."""
 
 
 def same(wanted: Any, value: Any) -> bool:
@@ -45,13 +45,13 @@ def compare(value: Any, bound: Any) -> int | None:
 
 
 def search(pattern: str, value: Any) -> bool:
-    """Unlike `re`, the `regex` package can give up on a pattern that backtracks without end."""
+    """Search for a pattern, with a timeout against catastrophic backtracking. `regex` has one; `re` does not."""
     import regex
 
     try:
         return bool(regex.search(pattern, as_text(value), timeout=PATTERN_SECONDS))
     except (TimeoutError, MemoryError, regex.error) as problem:
-        raise Undecided(f"The pattern {pattern!r} could not be applied ({problem}). Simplify it.") from problem
+        raise CheckError(f"The pattern {pattern!r} could not be applied ({problem}). Simplify it.") from problem
 
 
 def lookup(value: Any, path: str) -> Any:
@@ -60,7 +60,7 @@ def lookup(value: Any, path: str) -> Any:
         return value[path]
     for step in re.split(r"(?<!\\)\.", path):
         if isinstance(value, str):
-            value = _document(value)
+            value = _parse_document(value)
         if isinstance(value, dict):
             value = value.get(step.replace("\\.", "."), UNSET)
         elif isinstance(value, list) and step.isdecimal() and int(step) < len(value):
@@ -75,14 +75,14 @@ def kind(value: Any) -> str:
 
 
 def show(value: Any, limit: int = 200) -> str:
-    """Short JSON for a reason. Secrets go first, since half of one would no longer be recognised."""
+    """Format a value as short JSON for a reason. It is redacted first, since a truncated secret would be missed."""
     text = redact(value) if isinstance(value, str) else redact(as_text(value))
     text = text if len(text) <= limit else text[:limit] + "..."
     return msgspec.json.encode(text).decode() if isinstance(value, str) else text
 
 
-def contrast(value: Any, wanted: Any) -> str:
-    """The value for a reason, with its type where that is what differs."""
+def show_mismatch(value: Any, wanted: Any) -> str:
+    """Format a value for a reason, with its type if that differs from the type of `wanted`."""
     if value is UNSET:
         return "nothing"
     return show(value) if value is None or kind(value) == kind(wanted) else f"the {kind(value)} {show(value)}"
@@ -101,13 +101,13 @@ def _number(text: str, default: Any) -> Any:
 
 
 @functools.lru_cache(maxsize=16)
-def _document(text: str) -> Any:
+def _parse_document(text: str) -> Any:
     if (data := decoded(text, UNSET)) is not UNSET:
         return data
     import yaml
 
     class Loader(yaml.BaseLoader):
-        """Types only what JSON would, so that `no` and dates stay text, as they do in a suite file."""
+        """Converts only JSON's scalar types, so that `no` and dates stay text, as they do in a suite file."""
 
         def construct_scalar(self, node: Any) -> Any:
             return node.value if node.style else decoded(node.value or "null", node.value)

@@ -1,5 +1,5 @@
 """Language models behind one protocol. No SDK is imported until a request needs it."""
 
-from .client import Client, connect
+from .client import ModelClient, connect
 
-__all__ = ["Client", "connect"]
+__all__ = ["ModelClient", "connect"]

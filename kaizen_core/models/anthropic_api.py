@@ -6,9 +6,9 @@ from typing import Any
 import anthropic
 
 from ..records.protocols import Message, Reply, Stop, Tool, ToolUse
-from .failures import REQUEST_SECONDS, translated
+from .failures import REQUEST_SECONDS, translate_errors
 from .prices import usage_of
-from .providers import Endpoint
+from .providers import ModelEndpoint
 
 MAX_TOKENS = 16_000
 _STOPS: dict[str, Stop] = {
@@ -19,8 +19,8 @@ _STOPS: dict[str, Stop] = {
 }
 
 
-class Messages:
-    def __init__(self, endpoint: Endpoint) -> None:
+class MessagesApi:
+    def __init__(self, endpoint: ModelEndpoint) -> None:
         self.name = endpoint.model
         self._endpoint = endpoint
         bearer = endpoint.key_variable == "ANTHROPIC_AUTH_TOKEN"
@@ -40,7 +40,7 @@ class Messages:
         tools: Sequence[Tool] = (),
         schema: dict[str, Any] | None = None,
     ) -> Reply:
-        request: dict[str, Any] = {"model": self.name, "max_tokens": MAX_TOKENS, "messages": _wire(messages)}
+        request: dict[str, Any] = {"model": self.name, "max_tokens": MAX_TOKENS, "messages": _to_wire_format(messages)}
         if system:
             request["system"] = system
         if tools:
@@ -51,7 +51,7 @@ class Messages:
             request["cache_control"] = {"type": "ephemeral"}
         if schema:
             request["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
-        with translated(anthropic, self._endpoint):
+        with translate_errors(anthropic, self._endpoint):
             body = self._client.messages.with_raw_response.create(**request).http_response.json()
             blocks = body["content"]
             text = "".join(block["text"] for block in blocks if block["type"] == "text")
@@ -60,8 +60,8 @@ class Messages:
             return Reply(Message("assistant", text, calls, raw=blocks), stop, usage_of(self.name, body.get("usage")))
 
 
-def _wire(messages: Sequence[Message]) -> list[dict[str, Any]]:
-    """The results of one turn's calls must share one user message, and no block of text may be blank."""
+def _to_wire_format(messages: Sequence[Message]) -> list[dict[str, Any]]:
+    """Convert messages for the API, which wants a turn's tool results in one user message, and no blank text."""
     wire: list[dict[str, Any]] = []
     for message in messages:
         role = "assistant" if message.role == "assistant" else "user"

@@ -1,4 +1,4 @@
-"""The `Model` that Kaizen uses: it redacts what is sent, and waits out failures within a bound."""
+"""The model client that Kaizen uses: it redacts secrets from requests, and retries with backoff."""
 
 import contextlib
 import random
@@ -13,24 +13,27 @@ from ..records.errors import KaizenError, Outage
 from ..records.protocols import Message, Model, Reply, Tool, load_extension
 from ..records.suite import Models
 from ..redact import learn, redact, redacted
-from .failures import Busy
+from .failures import RetryableError
 from .prices import usage_of
-from .providers import PROVIDERS, Endpoint, Role, choose, locate
+from .providers import PROVIDERS, ModelEndpoint, Role, choose, locate
 
-FIRST_WAIT = 0.5
-REST_AFTER = 3
-REST_SECONDS = 30
-"""After `REST_AFTER` requests in a row have used up their retries, others fail at once for this long."""
+INITIAL_BACKOFF_SECONDS = 0.5
+COOLDOWN_AFTER = 3
+COOLDOWN_SECONDS = 30
+"""Once `COOLDOWN_AFTER` requests in a row have exhausted their retries, new ones fail immediately for this long."""
 
 
-def connect(role: Role, settings: Models, env: Mapping[str, str], root: Path | None = None) -> "Client":
-    """Sends nothing and imports no SDK. Raises `KaizenError` if there is no key. `root` may hold a custom model."""
+def connect(role: Role, settings: Models, env: Mapping[str, str], root: Path | None = None) -> "ModelClient":
+    """Build the client for a role, without sending a request or importing an SDK.
+
+    Raises `KaizenError` if there is no key. A custom model class is imported from `root`.
+    """
     learn(env)
     provider, model = choose(role, settings, env)
     name = f"{provider}:{model}"
     if provider in PROVIDERS:
         endpoint = locate(provider, model, settings, env)
-        return Client(name, endpoint.url, role, settings, lambda: _open(endpoint))
+        return ModelClient(name, endpoint.url, role, settings, lambda: _api_for(endpoint))
     try:
         build = load_extension(name, root or Path.cwd())
     except KaizenError as problem:
@@ -38,25 +41,26 @@ def connect(role: Role, settings: Models, env: Mapping[str, str], root: Path | N
             f"{name!r} names neither a provider ({', '.join(PROVIDERS)}) nor a model class: {problem.__cause__}. "
             "For an OpenAI-compatible server, write openai:NAME and set `model.base_url`."
         ) from problem
-    return Client(name, "", role, settings, build)
+    return ModelClient(name, "", role, settings, build)
 
 
-class Client:
+class ModelClient:
     def __init__(self, name: str, address: str, role: Role, settings: Models, build: Callable[[], Model]) -> None:
         self.name, self.address = name, address
         self._role, self._settings, self._build = role, settings, build
         self._lock = threading.Lock()
         self._model: Model | None = None
         self._closed = threading.Event()
-        self._outages = 0
-        self._resting = (0.0, "")
+        self._consecutive_outages = 0
+        self._cooldown_until = 0.0
+        self._cooldown_reason = ""
 
     def warm(self) -> None:
         """Load the SDK and the prices on another thread, since that takes seconds."""
 
         def load() -> None:
-            with contextlib.suppress(KaizenError):  # The first request meets it again.
-                self._opened()
+            with contextlib.suppress(KaizenError):  # The first request raises it again.
+                self._load_model()
             usage_of(self.name, {"input_tokens": 1})
 
         threading.Thread(target=load, daemon=True).start()
@@ -69,54 +73,55 @@ class Client:
         tools: Sequence[Tool] = (),
         schema: dict[str, Any] | None = None,
     ) -> Reply:
-        model = self._opened()
-        # What the model itself said may be signed, and must go back unchanged.
+        model = self._load_model()
+        # The model's own messages may be signed, so they are sent back unredacted.
         sent = [message if message.raw is not None else redacted(message) for message in messages]
         offered = redacted(list(tools))
-        reply = self._patiently(lambda: model.complete(redact(system), sent, tools=offered, schema=schema))
+        reply = self._with_retries(lambda: model.complete(redact(system), sent, tools=offered, schema=schema))
         return replace(reply, usage=replace(reply.usage, role="agent" if self._role == "runner" else self._role))
 
     def close(self) -> None:
-        """End every wait, and refuse further requests."""
+        """Interrupt any backoff, and reject further requests."""
         self._closed.set()
 
-    def _opened(self) -> Model:
+    def _load_model(self) -> Model:
         with self._lock:
             self._model = self._model or self._build()
             return self._model
 
-    def _patiently(self, send: Callable[[], Reply]) -> Reply:
-        until, why = self._resting
-        if time.monotonic() < until:
-            raise Outage(why)
+    def _with_retries(self, send: Callable[[], Reply]) -> Reply:
+        if time.monotonic() < self._cooldown_until:
+            raise Outage(self._cooldown_reason)
         deadline = time.monotonic() + self._settings.max_wait
         retries, pause = 0, 0.0
         while not self._closed.wait(pause):
             try:
                 reply = send()
-            except Busy as busy:
-                pause = max(busy.retry_after, FIRST_WAIT * 2 ** min(retries, 6) * random.uniform(0.75, 1.25))
+            except RetryableError as problem:
+                backoff = INITIAL_BACKOFF_SECONDS * 2 ** min(retries, 6) * random.uniform(0.75, 1.25)
+                pause = max(problem.retry_after, backoff)
                 if retries == self._settings.max_retries or time.monotonic() + pause > deadline:
-                    raise self._give_up(busy, retries + 1) from busy
+                    raise self._give_up(problem, retries + 1) from problem
                 retries += 1
             else:
-                self._outages = 0
+                self._consecutive_outages = 0
                 return reply
         raise Outage("The run was stopped.")
 
-    def _give_up(self, busy: Busy, tries: int) -> Outage:
-        why = f"{self.name} is unavailable after {tries} {'try' if tries == 1 else 'tries'}: {busy}"
-        self._outages += 1
-        if self._outages >= REST_AFTER or busy.retry_after > self._settings.max_wait:
-            self._resting = (time.monotonic() + REST_SECONDS, why)
-        return Outage(why)
+    def _give_up(self, problem: RetryableError, attempts: int) -> Outage:
+        reason = f"{self.name} is unavailable after {attempts} {'try' if attempts == 1 else 'attempts'}: {problem}"
+        self._consecutive_outages += 1
+        if self._consecutive_outages >= COOLDOWN_AFTER or problem.retry_after > self._settings.max_wait:
+            self._cooldown_reason = reason
+            self._cooldown_until = time.monotonic() + COOLDOWN_SECONDS
+        return Outage(reason)
 
 
-def _open(endpoint: Endpoint) -> Model:
+def _api_for(endpoint: ModelEndpoint) -> Model:
     if endpoint.api == "messages":
-        from .anthropic_api import Messages
+        from .anthropic_api import MessagesApi
 
-        return Messages(endpoint)
-    from .openai_api import Chat, Responses
+        return MessagesApi(endpoint)
+    from .openai_api import ChatApi, ResponsesApi
 
-    return Chat(endpoint) if endpoint.api == "chat" else Responses(endpoint)
+    return ChatApi(endpoint) if endpoint.api == "chat" else ResponsesApi(endpoint)

@@ -1,4 +1,4 @@
-"""Sorts a failed request: wait and retry, give up on this request, or stop the run. Both SDKs fail alike."""
+"""Classifies Kaizen's own failed model requests: retry, fail this request, or stop the run. Covers both SDKs."""
 
 import contextlib
 import math
@@ -10,12 +10,12 @@ from typing import Any
 
 from ..records.errors import KaizenError, Outage
 from ..redact import redact
-from .providers import Endpoint
+from .providers import ModelEndpoint
 
 REQUEST_SECONDS = 300
 
 
-class Busy(Outage):
+class RetryableError(Outage):
     """The same request may succeed later."""
 
     def __init__(self, message: str, retry_after: float = 0) -> None:
@@ -24,37 +24,39 @@ class Busy(Outage):
 
 
 @contextlib.contextmanager
-def translated(sdk: ModuleType, endpoint: Endpoint) -> Iterator[None]:
-    """Wraps one request and the reading of its reply."""
+def translate_errors(sdk: ModuleType, endpoint: ModelEndpoint) -> Iterator[None]:
+    """Turn the SDK's exceptions, and any from parsing its reply, into Kaizen's."""
     try:
         yield
     except sdk.APIConnectionError as problem:
-        raise Busy(redact(f"no answer from {endpoint.url} ({problem.__cause__ or problem}).")) from problem
+        raise RetryableError(redact(f"no answer from {endpoint.url} ({problem.__cause__ or problem}).")) from problem
     except sdk.APIStatusError as problem:
-        raise _sort(problem.response, endpoint) from problem
+        raise _classify(problem.response, endpoint) from problem
     except (ValueError, LookupError, TypeError, AttributeError) as problem:
-        # A proxy's sign-in page, or a server that only half speaks the API.
-        raise Busy(redact(f"{endpoint.url} did not answer as a model API does ({problem!r:.200}).")) from problem
+        # A proxy's sign-in page, or a server that implements only part of the API.
+        raise RetryableError(
+            redact(f"{endpoint.url} did not return a valid model API response ({problem!r:.200}).")
+        ) from problem
 
 
-def _sort(response: Any, endpoint: Endpoint) -> KaizenError:
+def _classify(response: Any, endpoint: ModelEndpoint) -> KaizenError:
     status, body = response.status_code, redact(response.text)
     message = re.search(r'"message":\s*"((?:[^"\\]|\\.){1,400})', body)
-    said = f"HTTP {status}, {(message[1] if message else ' '.join(body[:200].split())).rstrip('.')}."
+    summary = message[1] if message else " ".join(body[:200].split())
+    detail = f"HTTP {status}, {summary.rstrip('.')}."
     name = f"{endpoint.provider}:{endpoint.model}"
     if status == 402 or re.search("insufficient_quota|credit balance", body):
-        return Busy(f"its quota is used up. {said}", math.inf)
+        return RetryableError(f"its quota is used up. {detail}", math.inf)
     if status in (408, 409, 429) or status >= 500:
-        return Busy(said, _retry_after(response.headers))
+        return RetryableError(detail, _retry_after(response.headers))
     # Gemini answers a bad key with 400, and some servers do so for an unknown model.
     if status in (401, 403) or re.search("API_KEY_INVALID|valid API key|API key not valid", body):
-        entra = endpoint.provider == "azure" and not endpoint.key
-        return KaizenError(
-            f"{name} refused the key: {said} Check {'your Entra role' if entra else endpoint.key_variable}."
-        )
+        uses_entra = endpoint.provider == "azure" and not endpoint.key
+        credential = "your Entra role" if uses_entra else endpoint.key_variable
+        return KaizenError(f"{name} refused the key: {detail} Check {credential}.")
     if status in (404, 405) or re.search("model_not_found|invalid model|not a valid model", body, re.IGNORECASE):
-        return KaizenError(f"{name} was not found at {redact(endpoint.url)}: {said} Check its name under `model`.")
-    return Outage(f"{name} rejected the request: {said}")
+        return KaizenError(f"{name} was not found at {redact(endpoint.url)}: {detail} Check its name under `model`.")
+    return Outage(f"{name} rejected the request: {detail}")
 
 
 def _retry_after(headers: Mapping[str, str]) -> float:

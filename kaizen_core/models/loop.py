@@ -1,4 +1,4 @@
-"""A model working with tools, within limits of turns, time and money."""
+"""The tool-calling loop, with limits on turns, time and cost."""
 
 import threading
 import time
@@ -20,9 +20,9 @@ class Conversation(Record, frozen=True):
     usage: list[Usage]
     """One for each request."""
     stop: Ending
-    """`end` if the model had no more to do, and `done` if the caller's `done` said so."""
+    """`end` if the model replied without calling a tool, and `done` if the caller's `done` returned True."""
     problem: str = ""
-    """What the outage was."""
+    """The error message, if `stop` is `outage`."""
 
 
 def run_tools(
@@ -38,11 +38,11 @@ def run_tools(
     on_reply: Callable[[Reply], None] | None = None,
     done: Callable[[], bool] | None = None,
 ) -> Conversation:
-    """Ask, run the calls that come back, and ask again.
+    """Send the prompt, run the tool calls in the reply, and repeat until the model stops or a limit is reached.
 
     `execute` gets only calls of the given tools with a map of arguments, and returns the result and whether it is an
-    error. `deadline` is a `time.monotonic()` value; it interrupts a request but not `execute`. `done` is asked after
-    each turn's calls. A bad key or model raises `KaizenError`; an outage is returned, with what was spent before it.
+    error. `deadline` is a `time.monotonic()` value; it interrupts a request but not `execute`. `done` is checked after
+    each turn's calls. A bad key or model raises `KaizenError`; an outage is returned, with the usage so far.
     """
     messages = [Message("user", prompt)]
     usage: list[Usage] = []
@@ -51,7 +51,7 @@ def run_tools(
         if max_cost is not None and sum(spent.cost or 0 for spent in usage) >= max_cost:
             return Conversation(messages, usage, "max_cost")
         try:
-            reply = _before(deadline, lambda: model.complete(system, list(messages), tools=tools))
+            reply = _request_with_deadline(deadline, lambda: model.complete(system, list(messages), tools=tools))
         except Outage as problem:
             return Conversation(messages, usage, "outage", str(problem))
         if reply is None:
@@ -68,21 +68,26 @@ def run_tools(
         for call in reply.message.calls:
             if time.monotonic() >= deadline:
                 return Conversation(messages, usage, "deadline")
-            text, is_error = _mistake(call, names) or execute(call)
+            if error := _call_error(call, names):
+                text, is_error = error, True
+            else:
+                text, is_error = execute(call)
             messages.append(Message("tool", text, call_id=call.id, is_error=is_error))
         if done and done():
             return Conversation(messages, usage, "done")
     return Conversation(messages, usage, "max_turns")
 
 
-def _mistake(call: ToolUse, names: list[str]) -> tuple[str, bool] | None:
+def _call_error(call: ToolUse, names: list[str]) -> str | None:
     if call.name not in names:
-        return f"There is no tool {call.name!r}. The tools are: {', '.join(names)}.", True
-    return None if isinstance(call.arguments, dict) else ("The arguments must be one JSON object.", True)
+        return f"There is no tool {call.name!r}. The tools are: {', '.join(names)}."
+    if not isinstance(call.arguments, dict):
+        return "The arguments must be one JSON object."
+    return None
 
 
-def _before(deadline: float, request: Callable[[], Reply]) -> Reply | None:
-    """A blocked request cannot be stopped, so it is left behind on a thread that will not delay our exit."""
+def _request_with_deadline(deadline: float, request: Callable[[], Reply]) -> Reply | None:
+    """Return the reply, or None at the deadline. A request cannot be cancelled, so it runs on a daemon thread."""
     if time.monotonic() >= deadline:
         return None
     future: Future[Reply] = Future()

@@ -1,4 +1,4 @@
-"""OpenAI's two APIs, which Azure, Gemini and local servers also speak."""
+"""OpenAI's chat completions and Responses APIs, which Azure, Gemini and local servers also implement."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,15 +9,15 @@ import openai
 from ..records.base import as_text, decoded
 from ..records.errors import KaizenError
 from ..records.protocols import Message, Reply, Stop, Tool, ToolUse
-from .failures import REQUEST_SECONDS, Busy, translated
+from .failures import REQUEST_SECONDS, RetryableError, translate_errors
 from .prices import usage_of
-from .providers import Endpoint
+from .providers import ModelEndpoint
 
 ENTRA_SCOPE = "https://cognitiveservices.azure.com/.default"
 
 
 class _Api:
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: ModelEndpoint) -> None:
         self.name = endpoint.model
         self._endpoint = endpoint
         options: dict[str, Any] = {"max_retries": 0, "timeout": openai.Timeout(REQUEST_SECONDS, connect=10)}
@@ -30,7 +30,7 @@ class _Api:
             self._client = openai.OpenAI(base_url=endpoint.url, api_key=token or endpoint.key or "none", **options)
 
 
-class Chat(_Api):
+class ChatApi(_Api):
     def complete(
         self,
         system: str,
@@ -39,25 +39,30 @@ class Chat(_Api):
         tools: Sequence[Tool] = (),
         schema: dict[str, Any] | None = None,
     ) -> Reply:
-        opening = [{"role": "system", "content": system}] if system else []
-        request: dict[str, Any] = {"model": self.name, "messages": [*opening, *map(_chat_message, messages)]}
+        system_messages = [{"role": "system", "content": system}] if system else []
+        request: dict[str, Any] = {"model": self.name, "messages": [*system_messages, *map(_chat_message, messages)]}
         if tools:
             request["tools"] = [{"type": "function", "function": msgspec.to_builtins(tool)} for tool in tools]
         if schema:
-            request["response_format"] = {"type": "json_schema", "json_schema": _format(schema)}
-        with translated(openai, self._endpoint):
+            request["response_format"] = {"type": "json_schema", "json_schema": _schema_format(schema)}
+        with translate_errors(openai, self._endpoint):
             body = self._client.chat.completions.with_raw_response.create(**request).http_response.json()
-            said, finish = body["choices"][0]["message"], body["choices"][0].get("finish_reason")
-            calls = [_call(call["id"], call["function"]) for call in said.get("tool_calls") or []]
-            # Gemini signs its calls, inside `tool_calls`, and wants them back whole.
-            raw = {"role": "assistant", "content": said.get("content") or ""}
-            raw |= {"tool_calls": said["tool_calls"]} if calls else {}
-            stop = _stop(calls, cut=finish == "length", refused=finish == "content_filter" or bool(said.get("refusal")))
-            message = Message("assistant", as_text(said.get("content") or said.get("refusal") or ""), calls, raw=raw)
+            answer, finish = body["choices"][0]["message"], body["choices"][0].get("finish_reason")
+            calls = [_parse_call(call["id"], call["function"]) for call in answer.get("tool_calls") or []]
+            # Gemini signs its calls, inside `tool_calls`, and needs them back unchanged.
+            raw = {"role": "assistant", "content": answer.get("content") or ""}
+            if calls:
+                raw["tool_calls"] = answer["tool_calls"]
+            stop = _stop_reason(
+                calls, cut=finish == "length", refused=finish == "content_filter" or bool(answer.get("refusal"))
+            )
+            message = Message(
+                "assistant", as_text(answer.get("content") or answer.get("refusal") or ""), calls, raw=raw
+            )
             return Reply(message, stop, usage_of(self.name, body.get("usage")))
 
 
-class Responses(_Api):
+class ResponsesApi(_Api):
     def complete(
         self,
         system: str,
@@ -66,42 +71,42 @@ class Responses(_Api):
         tools: Sequence[Tool] = (),
         schema: dict[str, Any] | None = None,
     ) -> Reply:
-        items = [item for message in messages for item in _items(message)]
+        items = [item for message in messages for item in _response_items(message)]
         request: dict[str, Any] = {"model": self.name, "instructions": system, "input": items, "store": False}
         if tools:
             request["tools"] = [{"type": "function", "strict": False, **msgspec.to_builtins(tool)} for tool in tools]
             # With nothing stored, reasoning can only be carried from turn to turn in this form.
             request["include"] = ["reasoning.encrypted_content"]
         if schema:
-            request["text"] = {"format": {"type": "json_schema", **_format(schema)}}
-        with translated(openai, self._endpoint):
+            request["text"] = {"format": {"type": "json_schema", **_schema_format(schema)}}
+        with translate_errors(openai, self._endpoint):
             body = self._client.responses.with_raw_response.create(**request).http_response.json()
             if body.get("error"):
-                raise Busy(f"the response failed: {as_text(body['error']):.400}")
+                raise RetryableError(f"the response failed: {as_text(body['error']):.400}")
             output = body["output"]
             parts = [part for item in output if item["type"] == "message" for part in item["content"]]
             text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
-            calls = [_call(item["call_id"], item) for item in output if item["type"] == "function_call"]
+            calls = [_parse_call(item["call_id"], item) for item in output if item["type"] == "function_call"]
             refused = any(part["type"] == "refusal" for part in parts)
-            stop = _stop(calls, cut=body.get("status") == "incomplete", refused=refused)
+            stop = _stop_reason(calls, cut=body.get("status") == "incomplete", refused=refused)
             return Reply(Message("assistant", text, calls, raw=output), stop, usage_of(self.name, body.get("usage")))
 
 
 def _chat_message(message: Message) -> Any:
     if message.role == "tool":
-        return {"role": "tool", "tool_call_id": message.call_id, "content": _result(message)}
+        return {"role": "tool", "tool_call_id": message.call_id, "content": _tool_result(message)}
     calls = [{"id": call.id, "type": "function", "function": _function(call)} for call in message.calls]
     return message.raw or {"role": message.role, "content": message.text, **({"tool_calls": calls} if calls else {})}
 
 
-def _items(message: Message) -> Any:
+def _response_items(message: Message) -> Any:
     if message.role == "tool":
-        return [{"type": "function_call_output", "call_id": message.call_id, "output": _result(message)}]
+        return [{"type": "function_call_output", "call_id": message.call_id, "output": _tool_result(message)}]
     calls = [{"type": "function_call", "call_id": call.id, **_function(call)} for call in message.calls]
     return message.raw or [{"role": message.role, "content": message.text}, *calls]
 
 
-def _result(message: Message) -> str:
+def _tool_result(message: Message) -> str:
     return f"Error: {message.text}" if message.is_error else message.text
 
 
@@ -109,18 +114,22 @@ def _function(call: ToolUse) -> dict[str, str]:
     return {"name": call.name, "arguments": as_text(call.arguments)}
 
 
-def _format(schema: dict[str, Any]) -> dict[str, Any]:
+def _schema_format(schema: dict[str, Any]) -> dict[str, Any]:
     return {"name": "answer", "strict": True, "schema": schema}
 
 
-def _call(call_id: str, function: dict[str, Any]) -> ToolUse:
-    """Arguments that are not JSON stay text, so that the model can be told of its mistake."""
-    written = as_text(function.get("arguments") or {})
-    return ToolUse(call_id, function["name"], decoded(written))
+def _parse_call(call_id: str, function: dict[str, Any]) -> ToolUse:
+    """Read a tool call. Arguments that are not valid JSON stay text, so that the error can be sent to the model."""
+    arguments = as_text(function.get("arguments") or {})
+    return ToolUse(call_id, function["name"], decoded(arguments))
 
 
-def _stop(calls: list[ToolUse], *, cut: bool, refused: bool) -> Stop:
-    return "refused" if refused else "cut_off" if cut else "tools" if calls else "end"
+def _stop_reason(calls: list[ToolUse], *, cut: bool, refused: bool) -> Stop:
+    if refused:
+        return "refused"
+    if cut:
+        return "cut_off"
+    return "tools" if calls else "end"
 
 
 def _entra_token() -> Callable[[], str]:

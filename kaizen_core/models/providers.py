@@ -1,4 +1,4 @@
-"""Works out, from the suite and the environment, which model to ask, where, and with what key."""
+"""Resolves a role's model, URL and API key from the suite and the environment."""
 
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
@@ -43,7 +43,7 @@ _ALIASES = {"gemini": "google", "google_genai": "google", "azure_openai": "azure
 _FAMILIES = {"gpt-": "openai", "gemini-": "google"}
 
 
-class Endpoint(NamedTuple):
+class ModelEndpoint(NamedTuple):
     provider: str
     model: str
     api: Literal["messages", "chat", "responses"]
@@ -54,75 +54,88 @@ class Endpoint(NamedTuple):
     api_version: str | None = None
 
 
-def choose(role: Role, settings: Models, env: Mapping[str, str]) -> tuple[str, str]:
-    """The provider and the model. A provider that is not in `PROVIDERS` is a module of the user's."""
+class ModelName(NamedTuple):
+    provider: str
+    model: str
+
+
+def choose(role: Role, settings: Models, env: Mapping[str, str]) -> ModelName:
+    """Pick the model for a role. A provider that is not in `PROVIDERS` is the name of a user's module."""
     if name := getattr(settings, f"{role}_model"):
-        return _split(name)
+        return _parse_name(name)
     if settings.base_url or settings.azure:
-        # These addresses serve whatever the user put there, so another role's model is the only fair guess.
+        # A custom server has no known default model, so use the one configured for another role.
         if name := settings.judge_model or settings.fixer_model or settings.runner_model:
-            return _split(name)
+            return _parse_name(name)
         example = "azure:DEPLOYMENT" if settings.azure else "openai:NAME"
         raise KaizenError(f"The suite gives a model address but no model. Set `model.{role}_model: {example}`.")
     if name := env.get(f"KAIZEN_{role.upper()}_MODEL"):
-        return _split(name)
+        return _parse_name(name)
     if role == "judge" and env.get("LLM_MODEL_NAME", "").startswith("gemini-"):
-        return _split(env["LLM_MODEL_NAME"])  # How Kaizen Agent's users chose their judge.
+        return _parse_name(env["LLM_MODEL_NAME"])  # How Kaizen Agent's users chose their judge.
     for name, provider in PROVIDERS.items():
         if provider.small and any(map(env.get, provider.keys)):
-            return name, provider.large if role == "fixer" else provider.small
+            return ModelName(name, provider.large if role == "fixer" else provider.small)
     raise KaizenError(
         f"The {role} needs a model, and no key is set. Set ANTHROPIC_API_KEY, OPENAI_API_KEY or GOOGLE_API_KEY in the "
         f"environment or in .env, or name a local or Azure model in `model.{role}_model`, such as ollama:NAME."
     )
 
 
-def locate(name: str, model: str, settings: Models, env: Mapping[str, str]) -> Endpoint:
+def locate(name: str, model: str, settings: Models, env: Mapping[str, str]) -> ModelEndpoint:
+    """Find the provider's URL, key and wire format. Raises `KaizenError` if a setting is missing or invalid."""
     provider = PROVIDERS[name]
     variable = next((key for key in provider.keys if env.get(key)), provider.keys[0])
     key = env.get(variable, "").strip() or None
     if key and not (key.isascii() and key.isprintable()):
-        raise KaizenError(f"{variable} holds characters that no key has. Copy the key again.")
-    given = settings.base_url if _owns_base_url(name, settings) else None
-    url = (settings.azure.endpoint if name == "azure" and settings.azure else given) or env.get(provider.url_variable)
-    url = url or provider.url
+        raise KaizenError(f"{variable} contains characters that are not valid in a key. Copy the key again.")
+    base_url = settings.base_url if _owns_base_url(name, settings) else None
+    configured = settings.azure.endpoint if name == "azure" and settings.azure else base_url
+    url = configured or env.get(provider.url_variable) or provider.url
     if not url.startswith(("http://", "https://")):
         setting = "model.azure.endpoint" if name == "azure" else "model.base_url"
         raise KaizenError(f"{name}:{model} needs an http(s) address in `{setting}` or {provider.url_variable}.")
     if name == "azure":
         return _azure(model, settings.azure or Azure(url), key, variable)
-    own_server = given or name == "ollama" or (name == "openai" and url != provider.url)
-    if not key and not own_server:
+    self_hosted = base_url or name == "ollama" or (name == "openai" and url != provider.url)
+    if not key and not self_hosted:
         raise KaizenError(f"{name}:{model} needs a key. Set {variable} in the environment or in .env.")
     if name == "anthropic":
-        return Endpoint(name, model, "messages", url, key, variable)
+        return ModelEndpoint(name, model, "messages", url, key, variable)
     # OpenAI's newer models take tools on Responses only, and compatible servers all speak chat completions.
-    return Endpoint(name, model, "responses" if url == PROVIDERS["openai"].url else "chat", url, key, variable)
+    return ModelEndpoint(name, model, "responses" if url == PROVIDERS["openai"].url else "chat", url, key, variable)
 
 
-def _split(name: str) -> tuple[str, str]:
+def _parse_name(name: str) -> ModelName:
     provider, colon, model = name.partition(":")
     if not colon:
-        return next((owner for family, owner in _FAMILIES.items() if name.startswith(family)), "anthropic"), name
+        inferred = next((owner for family, owner in _FAMILIES.items() if name.startswith(family)), "anthropic")
+        return ModelName(inferred, name)
     if not model:
         raise KaizenError(f"{name!r} names no model. Write it as provider:model.")
-    return _ALIASES.get(provider, provider), model
+    return ModelName(_ALIASES.get(provider, provider), model)
 
 
 def _owns_base_url(provider: str, settings: Models) -> bool:
-    """With a local judge and a hosted fixer, the address is the local one's, and the hosted key must not go there."""
+    """Whether `base_url` applies to this provider.
+
+    With a local judge and a hosted fixer, the URL is the local server's, and the hosted key must not be sent there.
+    """
     names = (settings.judge_model, settings.fixer_model, settings.runner_model)
-    local = {_split(name)[0] for name in names if name} & {"openai", "ollama"}
-    return provider == min(local) if local else True
+    configured = {_parse_name(name).provider for name in names if name}
+    for local in ("ollama", "openai"):
+        if local in configured:
+            return provider == local
+    return True
 
 
-def _azure(deployment: str, azure: Azure, key: str | None, variable: str) -> Endpoint:
+def _azure(deployment: str, azure: Azure, key: str | None, variable: str) -> ModelEndpoint:
     if azure.auth_mode not in (None, "api_key", "azure_ad"):
         raise KaizenError(f"`model.azure.auth_mode` is {azure.auth_mode!r}. It must be api_key or azure_ad.")
     if azure.auth_mode == "api_key" and not key:
         raise KaizenError(f"azure:{deployment} needs a key. Set {variable}, or use `auth_mode: azure_ad`.")
     key = None if azure.auth_mode == "azure_ad" else key
     if azure.api_version and not azure.use_responses_api:
-        return Endpoint("azure", deployment, "chat", azure.endpoint, key, variable, azure.api_version)
+        return ModelEndpoint("azure", deployment, "chat", azure.endpoint, key, variable, azure.api_version)
     url = f"{azure.endpoint.rstrip('/').removesuffix('/openai/v1')}/openai/v1/"
-    return Endpoint("azure", deployment, "responses" if azure.use_responses_api else "chat", url, key, variable)
+    return ModelEndpoint("azure", deployment, "responses" if azure.use_responses_api else "chat", url, key, variable)

@@ -11,12 +11,12 @@ from ..records.suite import Case
 from ..records.trial import Trace
 from .capture.observe import observe
 from .child.kaizen_provider_errors import PROVIDER_EXCEPTIONS
-from .conversation import Arguments, as_payload, converse, decode_answer
-from .process import CUT, Processes
-from .reasons import TOO_LONG, cannot_start, ending, last_lines, with_log
+from .conversation import Arguments, as_payload, decode_answer, run_conversation
+from .process import TRUNCATION_NOTICE, Processes
+from .reasons import TOO_LONG, cannot_start, describe_failure, last_lines, with_log
 
 TEMPORARY_FAILURE = 75
-"""The exit code by which an agent says that its provider refused it: EX_TEMPFAIL of sysexits.h."""
+"""The exit code by which an agent reports a provider error: EX_TEMPFAIL of sysexits.h."""
 NOT_FOUND = 127
 """The exit code of a shell, or of `env`, that cannot find a program."""
 
@@ -24,11 +24,11 @@ NOT_FOUND = 127
 _PROVIDER_TRACEBACK = re.compile(rf"^(anthropic|openai)\.(\w+\.)*({'|'.join(PROVIDER_EXCEPTIONS)})\b")
 
 
-def missing_program(code: int | None, printed: str, *, expected: int = 0) -> str | None:
+def missing_program(code: int | None, stderr: str, *, expected: int = 0) -> str | None:
     """The error for a command that started, but could not find a program that it runs."""
     if code != NOT_FOUND or expected == NOT_FOUND:
         return None
-    return with_log(f"A program was not found (exit code {NOT_FOUND}). Install it, or correct the command.", printed)
+    return with_log(f"A program was not found (exit code {NOT_FOUND}). Install it, or correct the command.", stderr)
 
 
 class CommandCase:
@@ -46,9 +46,10 @@ class CommandCase:
             return Trace(error=cannot_start(case.command, problem))
         if missing := missing_program(done.code, done.stderr, expected=case.exit_code):
             return Trace(output=done.stdout + done.stderr, error=missing, seconds=done.seconds)
-        fault = ending(done, timeout, expected=case.exit_code)
-        trace = Trace(output=done.stdout + done.stderr, fault=fault and f"The command {fault}.", seconds=done.seconds)
-        if not fault and case.expect.not_contains is not None and (done.overflowed or done.stderr.startswith(CUT)):
+        trace = Trace(output=done.stdout + done.stderr, seconds=done.seconds)
+        if how := describe_failure(done, timeout, expected=case.exit_code):
+            return replace(trace, fault=f"The command {how}.")
+        if case.expect.not_contains is not None and (done.overflowed or done.stderr.startswith(TRUNCATION_NOTICE)):
             return replace(trace, error="Only the end of the command's output was kept, so `not_contains` cannot tell.")
         return trace
 
@@ -66,7 +67,7 @@ class CommandAgent:
         self._processes = Processes(workspace.env)
 
     def run(self, case: Case, timeout: float) -> Trace:
-        return converse(case, timeout, self._ask)
+        return run_conversation(case, timeout, self._ask)
 
     def close(self) -> None:
         self._processes.close()
@@ -83,7 +84,8 @@ class CommandAgent:
         if done.overflowed:
             return replace(trace, fault=TOO_LONG)
         trace = replace(trace, output=decode_answer(done.stdout))
-        if not (how := ending(done, timeout)):
+        how = describe_failure(done, timeout)
+        if not how:
             return observe(trace, given=arguments)
         last_line = "".join(last_lines(done.stderr, 1))
         reason = f"The agent {how}: {last_line}" if last_line else f"The agent {how}."

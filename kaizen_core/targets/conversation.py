@@ -1,4 +1,4 @@
-"""Puts a case to an agent: one call, or the turns of a scripted conversation."""
+"""Runs a case against an agent: one call, or the turns of a scripted conversation."""
 
 import time
 from collections.abc import Callable
@@ -11,12 +11,15 @@ from ..records.suite import Case
 from ..records.trial import Trace
 
 Arguments = list[Any] | dict[str, Any]
-Ask = Callable[[Arguments, float], Trace]
-"""Calls the agent once, with positional or named arguments, within so many seconds."""
+CallAgent = Callable[[Arguments, float], Trace]
+"""Calls the agent once, with positional or named arguments, and a timeout in seconds."""
 
 
-def converse(case: Case, timeout: float, ask: Ask, *, remembers: bool = False) -> Trace:
-    """An agent that `remembers` gets each turn's text. Any other, or one given `messages`, gets the whole history."""
+def run_conversation(case: Case, timeout: float, ask: CallAgent, *, stateful: bool = False) -> Trace:
+    """Call the agent once for each turn, and merge the traces. `timeout` covers all the turns.
+
+    A `stateful` agent gets only the new turn's text, unless the case has `messages`. Others get the whole history.
+    """
     if not case.turns:
         return ask(arguments_of(case), timeout)
     deadline = time.monotonic() + timeout
@@ -26,8 +29,8 @@ def converse(case: Case, timeout: float, ask: Ask, *, remembers: bool = False) -
     loops = 0
     for turn in case.turns:
         history.append({"role": "user", "content": turn.input})
-        said = turn.input if remembers and case.messages is None else list(history)
-        trace = ask([said], max(deadline - time.monotonic(), 0.001))
+        turn_input = turn.input if stateful and case.messages is None else list(history)
+        trace = ask([turn_input], max(deadline - time.monotonic(), 0.001))
         turns.append(trace)
         calls += [replace(call, loop=call.loop + loops) for call in trace.tool_calls or []]
         loops += max((call.loop for call in trace.tool_calls or []), default=0) + 1
@@ -46,17 +49,21 @@ def converse(case: Case, timeout: float, ask: Ask, *, remembers: bool = False) -
 
 
 def as_payload(arguments: Arguments) -> Any:
-    """What an agent that reads JSON is sent: a lone argument bare, else the list or map."""
+    """Return the JSON value to send to an agent: a single argument by itself, otherwise the list or map."""
     return arguments[0] if isinstance(arguments, list) and len(arguments) == 1 else arguments
 
 
 def decode_answer(text: str) -> Any:
-    """A JSON object, array or string, decoded. Anything else stays text, so that `007` and `1.10` keep their digits."""
+    """Decode a JSON object, array or string. Anything else stays text, so that `007` and `1.10` keep their digits."""
     plain = text.rstrip("\r\n")
     return decoded(text, plain) if text.lstrip().startswith(("{", "[", '"')) else plain
 
 
 def arguments_of(case: Case) -> Arguments:
     if case.messages is not None:
-        return [case.messages if case.input is UNSET else [*case.messages, {"role": "user", "content": case.input}]]
-    return [case.input] if case.input is not UNSET else case.args or []
+        if case.input is UNSET:
+            return [case.messages]
+        return [[*case.messages, {"role": "user", "content": case.input}]]
+    if case.input is not UNSET:
+        return [case.input]
+    return case.args or []

@@ -12,8 +12,8 @@ from ..records.errors import KaizenError
 from ..records.protocols import Message, ToolUse
 from ..records.trial import Trace, Usage
 from .mcp import McpAgent
-from .mcp_client import Connection
-from .reasons import cannot_start, ending, with_log
+from .mcp_client import McpConnection
+from .reasons import cannot_start, describe_failure, with_log
 
 SERVER = "target"
 _FLAGS = [
@@ -24,42 +24,49 @@ _FLAGS = [
 ]
 
 
-class Event(msgspec.Struct):
+class CopilotEvent(msgspec.Struct):
     type: str
     data: dict[str, Any] = msgspec.field(default_factory=dict)
 
 
 class CopilotAgent(McpAgent):
-    """Kaizen connects first, to hash the tools and to see the server start. Copilot then connects by itself."""
+    """Runs tasks through Copilot, which makes its own connection to the server.
+
+    Kaizen still connects first, to check that the server starts and to hash its tools.
+    """
 
     def prepare(self) -> None:
-        """Copilot has a login of its own."""
+        """Do nothing: Copilot has its own login."""
 
-    def perform(self, prompt: str, timeout: float, server: Connection) -> Trace:
-        said = "\n\n".join(filter(None, (self.options.system, prompt)))
+    def run_task(self, prompt: str, timeout: float, server: McpConnection) -> Trace:
+        full_prompt = "\n\n".join(filter(None, (self.options.system, prompt)))
         with tempfile.TemporaryDirectory(prefix="kaizen-") as scratch:
             # A file, since headers may hold secrets and anyone can read a command line.
             config, usage = Path(scratch, "mcp.json"), Path(scratch, "usage.json")
-            config.write_bytes(msgspec.json.encode({"mcpServers": {SERVER: _describe(server)}}))
+            config.write_bytes(msgspec.json.encode({"mcpServers": {SERVER: _server_config(server)}}))
             argv = ["copilot", *_FLAGS, "--additional-mcp-config", f"@{config}", "--usage-output-file", str(usage)]
-            argv += ["--model", self.options.model] if self.options.model else []
+            if self.options.model:
+                argv += ["--model", self.options.model]
             try:
-                done = self.processes.run(argv, self.workspace.root, timeout, stdin=said.encode())
+                done = self.processes.run(argv, self.workspace.root, timeout, stdin=full_prompt.encode())
             except OSError as problem:
                 return Trace(error=cannot_start(argv, problem))
-            spent = _usage(usage)
+            tokens_used = _usage(usage)
         events = _events(done.stdout)
-        trace = replace(self.summarise([Message("user", said), *_messages(events)]), usage=spent, log=done.stderr)
-        if problem_seen := _problem(events):
-            return replace(trace, fault=None, error=problem_seen)
-        if not (how := ending(done, timeout)):
+        trace = replace(
+            self.summarise([Message("user", full_prompt), *_messages(events)]), usage=tokens_used, log=done.stderr
+        )
+        if error := _session_error(events):
+            return replace(trace, fault=None, error=error)
+        how = describe_failure(done, timeout)
+        if not how:
             return trace
         if done.code is None and any(call.result is None for call in trace.tool_calls or []):
             return replace(trace, fault=f"The task {how} in a call of a tool.")
         return replace(trace, fault=None, error=with_log(f"Copilot {how}.", done.stderr))
 
 
-def _describe(server: Connection) -> dict[str, Any]:
+def _server_config(server: McpConnection) -> dict[str, Any]:
     if server.url:
         return {"type": "http", "url": server.url, "headers": server.headers, "tools": ["*"]}
     command, *args = server.server.argv
@@ -73,15 +80,15 @@ def _describe(server: Connection) -> dict[str, Any]:
     }
 
 
-def _events(output: str) -> list[Event]:
+def _events(output: str) -> list[CopilotEvent]:
     events = []
     for line in output.split("\n"):
         with contextlib.suppress(msgspec.DecodeError):  # Notices are printed as plain text.
-            events.append(msgspec.json.decode(line, type=Event))
+            events.append(msgspec.json.decode(line, type=CopilotEvent))
     return events
 
 
-def _messages(events: list[Event]) -> list[Message]:
+def _messages(events: list[CopilotEvent]) -> list[Message]:
     messages = []
     for event in events:
         data = event.data
@@ -97,8 +104,8 @@ def _messages(events: list[Event]) -> list[Message]:
     return messages
 
 
-def _problem(events: list[Event]) -> str | None:
-    """Why nothing can be told from this session."""
+def _session_error(events: list[CopilotEvent]) -> str | None:
+    """Return the error that makes this session unusable, if any. Raises `KaizenError` if authentication failed."""
     for event in events:
         data = event.data
         if event.type == "session.error" and data.get("errorType") == "authentication":
@@ -115,7 +122,7 @@ def _problem(events: list[Event]) -> str | None:
 
 
 def _usage(path: Path) -> list[Usage]:
-    """Copilot bills by request, so the tokens have no price."""
+    """Read the token counts. Copilot bills by request, so they have no price."""
     try:
         models = msgspec.json.decode(path.read_bytes())["modelMetrics"]
         tokens = {name: metrics["usage"] for name, metrics in models.items()}

@@ -1,4 +1,4 @@
-"""What agents and MCP servers at a URL share: variables from the environment, free ports, and `start`."""
+"""Shared by HTTP agents and MCP servers: expanding variables, choosing a port, and running `start`."""
 
 import contextlib
 import re
@@ -22,10 +22,10 @@ from .service import Service
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
-# Ports belong to the machine, so both arms of the gate go by these.
-_taken: set[int] = set()
-_turns: dict[str, threading.Lock] = {}
-_choosing = threading.Lock()
+# Module-level, because both arms of the gate share the machine's ports.
+_reserved_ports: set[int] = set()
+_fixed_port_locks: dict[str, threading.Lock] = {}
+_reservation_lock = threading.Lock()
 
 
 class Endpoint(Service):
@@ -38,49 +38,50 @@ class Endpoint(Service):
 
     @property
     def is_local(self) -> bool:
-        """A proxy could not reach it."""
+        """Whether the server is on this machine, in which case proxies must be bypassed."""
         return bool(self.agent.start) or urlsplit(self.url).hostname in ("localhost", "127.0.0.1", "::1")
 
     def start(self, timeout: float) -> None:
         assert self.agent.address
         if PORT.search(self.agent.address):
-            self._port = _free_port()
-        self.url = expand(PORT.sub(str(self._port), self.agent.address), self.workspace.env)
+            self._port = _reserve_port()
+        self.url = expand_variables(PORT.sub(str(self._port), self.agent.address), self.workspace.env)
         host, port = _host_and_port(self.url)
         if not self.agent.start:
             return
-        if _listens(host, port):
+        if _is_listening(host, port):
             reason = f"Port {port} is in use, so another program would answer. Stop it, or use {{port}} in `url`."
             raise StartFailure(Trace(error=reason))
         deadline = time.monotonic() + timeout
         self.launch([PORT.sub(str(port), arg) for arg in self.agent.start], self.workspace.root, {"PORT": str(port)})
-        while not _listens(host, port):
+        while not _is_listening(host, port):
             if not self.usable or time.monotonic() > deadline:
                 how, log = self.kill(timed_out(timeout))
-                raise self.failed_start(with_log(f"The server {how} before it listened on its port.", log), log)
+                raise self.start_failure(with_log(f"The server {how} before it listened on its port.", log), log)
             time.sleep(0.02)
 
-    def failed_start(self, reason: str, log: str) -> StartFailure:
+    def start_failure(self, reason: str, log: str) -> StartFailure:
         return StartFailure(Trace(fault=reason, log=log))
 
     def stop(self) -> None:
         super().stop()
-        _taken.discard(self._port or 0)
+        _reserved_ports.discard(self._port or 0)
 
 
 def has_fixed_port(agent: Agent) -> bool:
     return bool(agent.start and not PORT.search(agent.address or ""))
 
 
-def turn(agent: Agent) -> AbstractContextManager[object]:
-    """Held during a trial. Only one server can listen on a fixed port, so its trials take turns."""
+def port_lock(agent: Agent) -> AbstractContextManager[object]:
+    """Return the lock to hold during a trial. Only one server can listen on a fixed port, so its trials are serial."""
     if not has_fixed_port(agent):
         return contextlib.nullcontext()
-    return _turns.setdefault(urlsplit(agent.address or "").netloc.rpartition(":")[2], threading.Lock())
+    port = urlsplit(agent.address or "").netloc.rpartition(":")[2]
+    return _fixed_port_locks.setdefault(port, threading.Lock())
 
 
-def expand(text: str, env: Mapping[str, str]) -> str:
-    """With each `${NAME}` replaced from the environment, once."""
+def expand_variables(text: str, env: Mapping[str, str]) -> str:
+    """Replace each `${NAME}` with its value from the environment. Values are not expanded again."""
     for name in _VARIABLE.findall(text):
         if name not in env:
             raise KaizenError(f"The agent needs the variable {name}, which is not set. Export it, or put it in .env.")
@@ -88,13 +89,13 @@ def expand(text: str, env: Mapping[str, str]) -> str:
 
 
 def expand_headers(headers: Mapping[str, str], env: Mapping[str, str]) -> dict[str, str]:
-    expanded = {name: expand(value, env).strip() for name, value in headers.items()}
+    expanded = {name: expand_variables(value, env).strip() for name, value in headers.items()}
     for name, value in expanded.items():
         if not (_HEADER_NAME.fullmatch(name) and value.isascii() and value.isprintable()):
             raise KaizenError(
                 f"The header {name!r} cannot be sent: its name and value must be plain ASCII on one line."
             )
-        # The header tells that its variable is a secret, whatever the variable is called.
+        # The header's name decides whether the value is a secret to redact, whatever the variable is called.
         label = "TOKEN" if name.lower() in ("authorization", "cookie") else name.replace("-", "_")
         for variable in _VARIABLE.findall(headers[name]):
             learn({label: env[variable]})
@@ -109,19 +110,19 @@ def _host_and_port(url: str) -> tuple[str, int]:
     raise KaizenError("The agent's `url` is not a valid address. Write it like http://127.0.0.1:8000/chat.")
 
 
-def _free_port() -> int:
-    with _choosing:
+def _reserve_port() -> int:
+    with _reservation_lock:
         while True:
-            # It must not listen: a process that another thread is starting holds a copy of it for a moment.
+            # Bind without listening: a process that another thread is starting briefly inherits this socket.
             with socket.socket() as probe:
                 probe.bind(("127.0.0.1", 0))
                 port: int = probe.getsockname()[1]
-            if port not in _taken:
-                _taken.add(port)
+            if port not in _reserved_ports:
+                _reserved_ports.add(port)
                 return port
 
 
-def _listens(host: str, port: int) -> bool:
+def _is_listening(host: str, port: int) -> bool:
     try:
         socket.create_connection((host, port), timeout=1).close()
     except OSError:

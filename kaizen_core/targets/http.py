@@ -1,4 +1,4 @@
-"""An agent that answers a POST of JSON."""
+"""An agent behind an HTTP endpoint that accepts a JSON POST."""
 
 import threading
 import time
@@ -14,8 +14,8 @@ from ..records.suite import Case
 from ..records.trial import Trace
 from .capture.observe import observe
 from .child.kaizen_provider_errors import ENDPOINT_STATUSES
-from .conversation import Arguments, as_payload, converse, decode_answer
-from .endpoint import Endpoint, expand_headers, has_fixed_port, turn
+from .conversation import Arguments, as_payload, decode_answer, run_conversation
+from .endpoint import Endpoint, expand_headers, has_fixed_port, port_lock
 from .process import MAX_OUTPUT, Processes
 from .reasons import TOO_LONG, last_lines, timed_out, with_log
 from .service import run_on_service, service_pool
@@ -35,9 +35,9 @@ class HttpAgent:
         headers.update(expand_headers(self._agent.headers, self._env))
 
         def trial(server: Endpoint) -> Trace:
-            return converse(case, timeout, partial(self._ask, server, headers))
+            return run_conversation(case, timeout, partial(self._ask, server, headers))
 
-        with turn(self._agent):
+        with port_lock(self._agent):
             return run_on_service(self._servers, timeout, trial)
 
     def close(self) -> None:
@@ -45,18 +45,19 @@ class HttpAgent:
         self._servers.close()
 
     def _ask(self, server: Endpoint, headers: httpx2.Headers, arguments: Arguments, timeout: float) -> Trace:
-        # Built apart from the client, which would add the cookies of earlier trials.
-        body, limits = msgspec.json.encode(as_payload(arguments)), httpx2.Timeout(timeout).as_dict()
+        body = msgspec.json.encode(as_payload(arguments))
+        limits = httpx2.Timeout(timeout).as_dict()
+        # Not built by the client, which would add the cookies of earlier trials.
         request = httpx2.Request("POST", server.url, headers=headers, content=body, extensions={"timeout": limits})
-        client = self._connect(server)
+        client = self._get_client(server)
         started = time.monotonic()
         try:
-            trace = replace(_exchange(client, request, started + timeout), log=server.take_log())
+            trace = replace(_send(client, request, started + timeout), log=server.take_log())
         except httpx2.RequestError as problem:
-            trace = _unanswered(server, problem, timeout)
+            trace = _request_failure(server, problem, timeout)
         return observe(replace(trace, seconds=time.monotonic() - started), given=arguments)
 
-    def _connect(self, server: Endpoint) -> httpx2.Client:
+    def _get_client(self, server: Endpoint) -> httpx2.Client:
         with self._lock:
             # A connection is never reused: the server may be closing it, or may have been replaced.
             limits = httpx2.Limits(max_connections=None, max_keepalive_connections=0)
@@ -64,7 +65,7 @@ class HttpAgent:
             return self._client
 
 
-def _exchange(client: httpx2.Client, request: httpx2.Request, deadline: float) -> Trace:
+def _send(client: httpx2.Client, request: httpx2.Request, deadline: float) -> Trace:
     response = client.send(request, stream=True, follow_redirects=False)
     body = bytearray()
     try:
@@ -86,11 +87,14 @@ def _exchange(client: httpx2.Client, request: httpx2.Request, deadline: float) -
     return Trace(error=reason) if response.status_code in ENDPOINT_STATUSES else Trace(output=text, fault=reason)
 
 
-def _unanswered(server: Endpoint, problem: httpx2.RequestError, timeout: float) -> Trace:
-    late = isinstance(problem, httpx2.ReadTimeout | httpx2.WriteTimeout)
+def _request_failure(server: Endpoint, problem: httpx2.RequestError, timeout: float) -> Trace:
+    is_timeout = isinstance(problem, httpx2.ReadTimeout | httpx2.WriteTimeout)
     if server.child:
-        how, log = server.kill(timed_out(timeout) if late else f"gave no answer ({problem})", grace=0 if late else 0.3)
+        if is_timeout:
+            how, log = server.kill(timed_out(timeout))
+        else:
+            how, log = server.kill(f"gave no answer ({problem})", grace=0.3)
         return Trace(fault=with_log(f"The agent {how}.", log), log=log)
-    if late:
+    if is_timeout:
         return Trace(fault=f"The agent {timed_out(timeout)}.")
     return Trace(error=f"No answer from {problem.request.url.netloc.decode()}: {problem}. Is the agent running?")

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from ..models import Client, connect
+from ..models import ModelClient, connect
 from ..models.loop import run_tools
 from ..records.agent import Agent, McpCall
 from ..records.base import Count, Record, as_text, digest, replace
@@ -16,8 +16,8 @@ from ..records.errors import KaizenError
 from ..records.protocols import Message, Tool, ToolUse, Workspace
 from ..records.suite import Case
 from ..records.trial import ToolCall, Trace
-from .endpoint import has_fixed_port, turn
-from .mcp_client import Connection, Lost
+from .endpoint import has_fixed_port, port_lock
+from .mcp_client import McpConnection, McpServerFailure, McpToolResult
 from .process import Processes
 from .reasons import last_lines, timed_out, with_log
 from .service import run_on_service, service_pool
@@ -25,7 +25,7 @@ from .service import run_on_service, service_pool
 SYSTEM = "Complete the user's task with the tools you are given, then say what the result was."
 
 
-class Options(Record, frozen=True):
+class McpOptions(Record, frozen=True):
     """What `agent.options` may hold."""
 
     model: str | None = None
@@ -39,16 +39,16 @@ class McpAgent:
         if not agent.mcp:
             raise KaizenError("This agent needs a server whose tools it can use. Add `mcp: {command: ...}` to it.")
         try:
-            self.options = msgspec.convert(agent.options, Options)
+            self.options = msgspec.convert(agent.options, McpOptions)
         except msgspec.ValidationError as problem:
-            known = ", ".join(Options.__struct_fields__)
+            known = ", ".join(McpOptions.__struct_fields__)
             raise KaizenError(f"The agent's `options` are not valid: {problem}. Known: {known}.") from problem
         self.workspace = workspace
         self.processes = Processes(workspace.env)
         self._agent = agent
-        self._servers = service_pool(Connection, agent, workspace, self.processes, shared=not has_fixed_port(agent))
+        self._servers = service_pool(McpConnection, agent, workspace, self.processes, shared=not has_fixed_port(agent))
         self._lock = threading.Lock()
-        self._model: Client | None = None
+        self._model: ModelClient | None = None
 
     def run(self, case: Case, timeout: float) -> Trace:
         if case.mcp_tool_call:
@@ -57,9 +57,9 @@ class McpAgent:
             raise KaizenError(f"Case {case.id!r} is for an MCP server, so give it `task_prompt` or `mcp_tool_call`.")
         else:
             self.prepare()
-            work = partial(self.perform, as_text(case.given), timeout)
-        with turn(self._agent):
-            return run_on_service(self._servers, timeout, partial(_observed, work))
+            work = partial(self.run_task, as_text(case.given), timeout)
+        with port_lock(self._agent):
+            return run_on_service(self._servers, timeout, partial(_run_and_record, work))
 
     def close(self) -> None:
         if self._model:
@@ -68,7 +68,7 @@ class McpAgent:
         self._servers.close()
 
     def prepare(self) -> None:
-        """Find the model before a server is started for nothing."""
+        """Connect to the runner model, so that a missing key is found before a server is started."""
         with self._lock:
             if not self._model:
                 models = self.workspace.models
@@ -76,27 +76,30 @@ class McpAgent:
                 self._model = connect("runner", models, self.workspace.env, self.workspace.root)
                 self._model.warm()
 
-    def perform(self, prompt: str, timeout: float, server: Connection) -> Trace:
+    def run_task(self, prompt: str, timeout: float, server: McpConnection) -> Trace:
+        """Let the runner model work on the task with the server's tools."""
         assert self._model
         deadline = time.monotonic() + timeout
-        lost: list[Trace] = []
-        waits: list[float] = []
-        tools = _offered(server.tools)
+        failures: list[Trace] = []
+        tool_seconds: list[float] = []
+        tools = _with_api_safe_names(server.tools)
         names = {offered.name: tool.name for offered, tool in zip(tools, server.tools, strict=True)}
 
-        def execute(call: ToolUse) -> tuple[str, bool]:
+        def execute(call: ToolUse) -> McpToolResult:
+            if failures:
+                return McpToolResult("Not run.", is_error=True)
             started = time.monotonic()
             try:
-                return ("Not run.", True) if lost else server.call(names[call.name], call.arguments, deadline, timeout)
-            except Lost as problem:
-                lost.append(_unanswered(call.name, problem))
-                return f"The server {problem.how}.", True
+                return server.call(names[call.name], call.arguments, deadline, timeout)
+            except McpServerFailure as problem:
+                failures.append(_failure_trace(call.name, problem))
+                return McpToolResult(f"The server {problem.how}.", is_error=True)
             finally:
-                waits.append(time.monotonic() - started)
+                tool_seconds.append(time.monotonic() - started)
 
         system = "\n\n".join(filter(None, (self.options.system or SYSTEM, server.instructions)))
         limit = self.options.max_turns
-        talk = run_tools(
+        conversation = run_tools(
             self._model,
             system,
             prompt,
@@ -104,24 +107,26 @@ class McpAgent:
             execute,
             max_turns=limit,
             deadline=deadline,
-            done=lambda: bool(lost),
+            done=lambda: bool(failures),
         )
-        trace = replace(self.summarise([_renamed(message, names) for message in talk.messages]), usage=talk.usage)
-        if lost:
-            return replace(trace, fault=lost[0].fault, error=lost[0].error, log=lost[0].log)
-        if talk.stop == "outage" or (talk.stop == "deadline" and sum(waits) < timeout / 2):
-            # The runner model is ours, so its slowness says nothing of the server.
-            return replace(trace, fault=None, error=talk.problem or f"The runner model {timed_out(timeout)}.")
+        trace = replace(
+            self.summarise([_renamed(message, names) for message in conversation.messages]), usage=conversation.usage
+        )
+        if failures:
+            return replace(trace, fault=failures[0].fault, error=failures[0].error, log=failures[0].log)
+        if conversation.stop == "outage" or (conversation.stop == "deadline" and sum(tool_seconds) < timeout / 2):
+            # The runner model is not under test, so its outage or slowness is an error.
+            return replace(trace, fault=None, error=conversation.problem or f"The runner model {timed_out(timeout)}.")
         faults = {
             "deadline": f"The task {timed_out(timeout)}, most of it spent in tools.",
             "max_turns": f"The model had not finished after {limit} turns.",
             "cut_off": "The model's reply was cut off.",
             "refused": "The model refused the task.",
         }
-        return replace(trace, fault=faults.get(talk.stop, trace.fault))
+        return replace(trace, fault=faults.get(conversation.stop, trace.fault))
 
     def summarise(self, messages: list[Message]) -> Trace:
-        """The output is everything that the model said. A tool's error fails the case, unless that is allowed."""
+        """Build the trace, whose output is all the model's text. A tool error fails the case, unless it is allowed."""
         results = {message.call_id: message for message in messages if message.role == "tool"}
         replies = [message for message in messages if message.role == "assistant"]
         calls, faults = [], []
@@ -139,13 +144,13 @@ class McpAgent:
         )
 
 
-def _offered(tools: list[Tool]) -> list[Tool]:
-    """MCP allows names, such as `orders.find`, that the model APIs refuse."""
+def _with_api_safe_names(tools: list[Tool]) -> list[Tool]:
+    """Rename tools where needed: MCP allows names, such as `orders.find`, that the model APIs reject."""
     offered: list[Tool] = []
     for tool in tools:
-        plain = re.sub(r"[^a-zA-Z0-9_-]", "_", tool.name)[:64]
-        clashes = plain != tool.name and (len(plain) == 64 or any(other.name == plain for other in tools + offered))
-        offered.append(replace(tool, name=f"{plain[:55]}_{digest(tool.name)[:8]}" if clashes else plain))
+        safe = re.sub(r"[^a-zA-Z0-9_-]", "_", tool.name)[:64]
+        clashes = safe != tool.name and (len(safe) == 64 or any(other.name == safe for other in tools + offered))
+        offered.append(replace(tool, name=f"{safe[:55]}_{digest(tool.name)[:8]}" if clashes else safe))
     return offered
 
 
@@ -153,18 +158,18 @@ def _renamed(message: Message, names: dict[str, str]) -> Message:
     return replace(message, calls=[replace(use, name=names.get(use.name, use.name)) for use in message.calls])
 
 
-def _observed(work: partial[Trace], server: Connection) -> Trace:
+def _run_and_record(work: partial[Trace], server: McpConnection) -> Trace:
     started = time.monotonic()
     trace = work(server)
     tools_hash = digest(sorted(server.tools, key=lambda tool: tool.name))
     return replace(trace, seconds=time.monotonic() - started, tools_hash=tools_hash, log=trace.log or server.take_log())
 
 
-def _call_once(call: McpCall, timeout: float, server: Connection) -> Trace:
+def _call_once(call: McpCall, timeout: float, server: McpConnection) -> Trace:
     try:
         text, is_error = server.call(call.tool, call.arguments, time.monotonic() + timeout, timeout)
-    except Lost as problem:
-        return _unanswered(call.tool, problem)
+    except McpServerFailure as problem:
+        return _failure_trace(call.tool, problem)
     trace = Trace(output=text, tool_calls=[ToolCall(call.tool, call.arguments, 1, text)])
     if is_error == call.is_error:
         return trace
@@ -172,7 +177,7 @@ def _call_once(call: McpCall, timeout: float, server: Connection) -> Trace:
     return replace(trace, fault=unexpected)
 
 
-def _unanswered(tool: str, problem: Lost) -> Trace:
+def _failure_trace(tool: str, problem: McpServerFailure) -> Trace:
     reason = with_log(f"The MCP server {problem.how} in a call of {tool}.", problem.log)
     return Trace(fault=reason, log=problem.log) if problem.at_fault else Trace(error=reason, log=problem.log)
 
@@ -182,7 +187,7 @@ def _tool_error(tool: str, text: str) -> str:
 
 
 def _as_chat(message: Message) -> dict[str, Any]:
-    """In the shape of OpenAI's chat messages."""
+    """Convert a message to OpenAI's chat format."""
     chat: dict[str, Any] = {"role": message.role, "content": message.text}
     if message.call_id:
         chat["tool_call_id"] = message.call_id

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import AsyncIterator, Coroutine
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import anyio
 import httpx2
@@ -22,43 +22,51 @@ from ..records.base import as_text
 from ..records.protocols import Tool, Workspace
 from ..records.trial import Trace
 from .child.kaizen_provider_errors import ENDPOINT_STATUSES
-from .endpoint import Endpoint, expand, expand_headers
+from .endpoint import Endpoint, expand_headers, expand_variables
 from .pool import StartFailure
 from .process import MAX_OUTPUT, Processes
 from .reasons import timed_out, with_log
+from .service import Termination
 
 T = TypeVar("T")
 
 
-class Lost(Exception):
-    """The server died, hung or could not be reached."""
+class McpServerFailure(Exception):
+    """The server crashed, hung or could not be reached. If it is `at_fault` the trial fails; else it is an error."""
 
-    def __init__(self, how: str, log: str, *, at_fault: bool) -> None:
-        self.how, self.log, self.at_fault = how, log, at_fault
+    def __init__(self, termination: Termination, *, at_fault: bool) -> None:
+        self.how = termination.how
+        self.log = termination.log
+        self.at_fault = at_fault
 
 
-class _Status(Exception):
+class McpToolResult(NamedTuple):
+    text: str
+    is_error: bool
+
+
+class _HttpStatusError(Exception):
     def __init__(self, response: httpx2.Response) -> None:
         super().__init__(f"HTTP {response.status_code} {response.reason_phrase}")
         self.code = response.status_code
 
 
-class Connection(Endpoint):
+class McpConnection(Endpoint):
     def __init__(self, agent: Agent, workspace: Workspace, processes: Processes) -> None:
         super().__init__(agent, workspace, processes)
         assert agent.mcp
         self.server = agent.mcp
         self.headers = expand_headers(agent.mcp.headers, workspace.env)
-        self.env = {name: expand(value, workspace.env) for name, value in agent.mcp.env.items()}
+        self.env = {name: expand_variables(value, workspace.env) for name, value in agent.mcp.env.items()}
         self.cwd = workspace.root / (agent.mcp.cwd or "")
         self.tools: list[Tool] = []
         self.instructions = ""
         self._loop = asyncio.new_event_loop()
         self._stopped = asyncio.Event()
-        self._thread = threading.Thread(target=self._spin, daemon=True)
+        self._thread = threading.Thread(target=self._run_loop, daemon=True)
         self._thread.start()
         self._client: Future[Client] = Future()
-        self._held: Future[None] = Future()
+        self._session: Future[None] = Future()
         # The SDK logs what it also raises, which would land in the middle of our output.
         for name in ("mcp", "client"):
             logging.getLogger(name).handlers = logging.getLogger(name).handlers or [logging.NullHandler()]
@@ -69,27 +77,27 @@ class Connection(Endpoint):
             super().start(timeout)
         else:
             self.launch(self.server.argv, self.cwd, self.env, piped=True)
-        self._held = self._submit(self._hold())
+        self._session = self._submit(self._run_session())
         try:
             self._result(self._client, deadline, timeout)
-        except Lost as lost:
-            reason = with_log(f"The MCP server did not start: it {lost.how}.", lost.log)
-            raise self.failed_start(reason, lost.log) from lost
+        except McpServerFailure as failure:
+            reason = with_log(f"The MCP server did not start: it {failure.how}.", failure.log)
+            raise self.start_failure(reason, failure.log) from failure
 
-    def failed_start(self, reason: str, log: str) -> StartFailure:
-        """No tool was reached, so nothing is known of any case."""
+    def start_failure(self, reason: str, log: str) -> StartFailure:
+        """Report an error instead of a failure, since no tool was reached."""
         return StartFailure(Trace(error=reason, log=log))
 
-    def call(self, tool: str, arguments: dict[str, Any], deadline: float, timeout: float) -> tuple[str, bool]:
-        """The result's text, and whether it is an error. Raises `Lost`."""
+    def call(self, tool: str, arguments: dict[str, Any], deadline: float, timeout: float) -> McpToolResult:
+        """Call a tool. Raises `McpServerFailure`."""
         return self._result(self._submit(self._call(tool, arguments)), deadline, timeout)
 
     def stop(self) -> None:
         self._loop.call_soon_threadsafe(self._stopped.set)
-        self._thread.join(1)  # The loop must let go of the pipes before they are closed.
+        self._thread.join(1)  # The loop must stop using the pipes before they are closed.
         super().stop()
 
-    def _spin(self) -> None:
+    def _run_loop(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
             runner.run(self._stopped.wait())
 
@@ -97,52 +105,57 @@ class Connection(Endpoint):
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
     def _result(self, future: Future[T], deadline: float, timeout: float) -> T:
-        awaited: list[Future[Any]] = [future, self._held]
+        """Wait for `future`. On a timeout or a broken session, kill the server and raise `McpServerFailure`."""
+        awaited: list[Future[Any]] = [future, self._session]
         done, _ = wait(awaited, max(deadline - time.monotonic(), 0), FIRST_COMPLETED)
         problems = [part.exception() for part in done if not part.cancelled()]
         if future in done and not future.cancelled() and not future.exception():
             return future.result()
         if not done:
             future.cancel()
-            raise Lost(*self.kill(timed_out(timeout)), at_fault=True)
+            raise McpServerFailure(self.kill(timed_out(timeout)), at_fault=True)
         problem = next(filter(None, problems), None)
         while isinstance(problem, BaseExceptionGroup):
             problem = problem.exceptions[0]
-        # A server that someone else runs may merely be out of reach.
-        at_fault = problem.code not in ENDPOINT_STATUSES if isinstance(problem, _Status) else bool(self.child)
+        at_fault = bool(self.child)  # A server that Kaizen did not start may only be unreachable.
+        if isinstance(problem, _HttpStatusError):
+            at_fault = problem.code not in ENDPOINT_STATUSES
         how = f"gave no answer ({problem or 'the connection closed'})"
-        raise Lost(*self.kill(how, grace=0.5), at_fault=at_fault)
+        raise McpServerFailure(self.kill(how, grace=0.5), at_fault=at_fault)
 
-    async def _hold(self) -> None:
+    async def _run_session(self) -> None:
+        """Connect, list the tools, and keep the session open until the loop stops."""
         transport = self._over_http() if self.server.url else self._over_stdio()
         async with Client(transport, cache=None, validate_tool_results=False) as client:
             cursor = None
             while True:
                 page = await client.list_tools(cursor=cursor)
                 self.tools += [Tool(tool.name, tool.description or "", tool.input_schema) for tool in page.tools]
-                if (cursor := page.next_cursor) is None:
+                cursor = page.next_cursor
+                if cursor is None:
                     break
             self.instructions = client.instructions or ""
             self._client.set_result(client)
             await anyio.sleep_forever()
 
-    async def _call(self, tool: str, arguments: dict[str, Any]) -> tuple[str, bool]:
+    async def _call(self, tool: str, arguments: dict[str, Any]) -> McpToolResult:
         try:
             result = await self._client.result().call_tool(tool, arguments)
         except ConnectionClosedError:
             raise
-        except MCPError as problem:  # Some servers refuse an unknown tool or bad arguments this way.
-            return str(problem), True
+        except MCPError as problem:  # Some servers reject an unknown tool or bad arguments this way.
+            return McpToolResult(str(problem), is_error=True)
         texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
         if not texts and result.structured_content is not None:
             texts = [as_text(result.structured_content)]
-        return "\n".join(texts), bool(result.is_error)
+        return McpToolResult("\n".join(texts), bool(result.is_error))
 
     async def _check_status(self, response: httpx2.Response) -> None:
-        """The SDK would report these as a tool's error, which a case may expect."""
-        broke = response.is_server_error and self._client.done()  # Before that, the SDK may be trying a newer protocol.
-        if response.request.method == "POST" and (broke or response.status_code in ENDPOINT_STATUSES):
-            raise _Status(response)
+        """Raise on an HTTP failure. The SDK would report it as a tool error, which a case may be expecting."""
+        # During the handshake, a 5xx may only mean that the SDK is trying a newer protocol.
+        server_failed = response.is_server_error and self._client.done()
+        if response.request.method == "POST" and (server_failed or response.status_code in ENDPOINT_STATUSES):
+            raise _HttpStatusError(response)
 
     @contextlib.asynccontextmanager
     async def _over_http(self) -> AsyncIterator[Any]:
@@ -153,27 +166,27 @@ class Connection(Endpoint):
 
     @contextlib.asynccontextmanager
     async def _over_stdio(self) -> AsyncIterator[Any]:
-        """The SDK's own transport starts the server itself, and takes seconds to stop one that hangs."""
+        """Use our own child process. The SDK's transport starts its own, and takes seconds to stop a hung one."""
         assert self.child and self.child.stdin and self.child.stdout
         stdin, stdout = self.child.stdin.fileno(), self.child.stdout.fileno()
         os.set_blocking(stdin, False)
-        heard, inbox = anyio.create_memory_object_stream[SessionMessage]()
-        outbox, unsent = anyio.create_memory_object_stream[SessionMessage]()
+        incoming, inbox = anyio.create_memory_object_stream[SessionMessage]()
+        outbox, outgoing = anyio.create_memory_object_stream[SessionMessage]()
 
         async def read() -> None:
-            with heard, contextlib.suppress(anyio.BrokenResourceError):
+            with incoming, contextlib.suppress(anyio.BrokenResourceError):
                 async for line in _lines(stdout):
                     with contextlib.suppress(ValueError):  # A stray `print` is not a message.
-                        await heard.send(SessionMessage(types.jsonrpc_message_adapter.validate_json(line)))
+                        await incoming.send(SessionMessage(types.jsonrpc_message_adapter.validate_json(line)))
 
         async def write() -> None:
-            async for sent in unsent:
+            async for sent in outgoing:
                 data = memoryview(f"{sent.message.model_dump_json(by_alias=True, exclude_unset=True)}\n".encode())
                 while data:
                     await anyio.wait_writable(stdin)
                     data = data[os.write(stdin, data) :]
 
-        with inbox, outbox, unsent:
+        with inbox, outbox, outgoing:
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(read)
                 tasks.start_soon(write)

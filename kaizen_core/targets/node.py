@@ -16,7 +16,7 @@ from ..records.suite import Case
 from ..records.trial import Trace
 from .capture.observe import observe
 from .child.kaizen_provider_errors import PROVIDER_EXCEPTIONS, PROVIDER_STATUSES
-from .conversation import Arguments, converse
+from .conversation import Arguments, run_conversation
 from .pool import StartFailure
 from .process import CHILD, MAX_OUTPUT, Processes
 from .reasons import timed_out, with_log
@@ -25,14 +25,14 @@ from .service import Service, run_on_service, service_pool
 
 class NodeAgent:
     def __init__(self, agent: Agent, workspace: Workspace) -> None:
-        self._remembers = bool(agent.class_)
+        self._stateful = bool(agent.class_)
         self._processes = Processes(workspace.env)
         self._workers = service_pool(NodeWorker, agent, workspace, self._processes, shared=False)
 
     def run(self, case: Case, timeout: float) -> Trace:
         def trial(worker: NodeWorker) -> Trace:
             worker.trials += 1
-            return converse(case, timeout, partial(worker.ask, case.variables), remembers=self._remembers)
+            return run_conversation(case, timeout, partial(worker.ask, case.variables), stateful=self._stateful)
 
         return run_on_service(self._workers, timeout, trial)
 
@@ -42,7 +42,7 @@ class NodeAgent:
 
 
 class NodeWorker(Service):
-    """Requests and answers are lines of JSON on a socket, so whatever the agent prints is only its log."""
+    """One Node process. It exchanges JSON lines on a socket, so whatever the agent prints goes only to the log."""
 
     def __init__(self, agent: Agent, workspace: Workspace, processes: Processes) -> None:
         super().__init__(agent, workspace, processes)
@@ -61,11 +61,12 @@ class NodeWorker(Service):
             "programs": [str(Path(program).resolve()) for program in installed if program],
             "providerErrors": {"statuses": sorted(PROVIDER_STATUSES), "exceptions": PROVIDER_EXCEPTIONS},
         }
-        if (loaded := self._exchange(request, timeout)).fault or loaded.error:
+        loaded = self._exchange(request, timeout)
+        if loaded.fault or loaded.error:
             raise StartFailure(loaded)
 
     def ask(self, variables: list[str], arguments: Arguments, timeout: float) -> Trace:
-        """JavaScript has no named arguments, so a map is passed as one object."""
+        """Call the agent once. JavaScript has no named arguments, so a map is passed as one object."""
         positional = arguments if isinstance(arguments, list) else [arguments]
         request = {"trial": self.trials, "args": positional, "variables": variables}
         return observe(self._exchange(request, timeout), given=arguments)

@@ -1,4 +1,4 @@
-"""Child processes with real deadlines, of which none outlives Kaizen."""
+"""Child processes that are killed on timeout and never outlive Kaizen."""
 
 import contextlib
 import os
@@ -16,18 +16,18 @@ from ..records.base import Record
 CHILD = Path(__file__).parent / "child"
 MAX_OUTPUT = 32 * 1024 * 1024
 MAX_LOG = 64 * 1024
-CUT = "[earlier output cut] "
+TRUNCATION_NOTICE = "[earlier output cut] "
 MARKER = "KAIZEN_OWNER"
 
 
 class Finished(Record, frozen=True):
     code: int | None
-    """None if the deadline passed."""
+    """None if it timed out."""
     stdout: str
     stderr: str
     seconds: float
     overflowed: bool = False
-    """Standard output passed `MAX_OUTPUT`, and only its end was kept."""
+    """Standard output exceeded `MAX_OUTPUT`, and only its end was kept."""
 
 
 class Processes:
@@ -55,7 +55,7 @@ class Processes:
         stderr: int = subprocess.PIPE,
         pass_fds: Sequence[int] = (),
     ) -> subprocess.Popen[bytes]:
-        """Raises OSError if the program cannot be started. `env` adds to the environment."""
+        """Start a process, with `env` added to the environment. Raises OSError if it cannot be started."""
         with self._lock:
             if self._closed:
                 raise OSError("the run was stopped")
@@ -74,7 +74,7 @@ class Processes:
             return child
 
     def watch(self) -> None:
-        """Call this before a library starts a process with `self.env`."""
+        """Start the watchdog. Call this before a library starts a process with `self.env`."""
         self._watchdog = self._watchdog or subprocess.Popen(
             [sys.executable, "-P", str(CHILD / "kaizen_watchdog.py"), MARKER, self.env[MARKER]],
             stdin=subprocess.PIPE,
@@ -101,7 +101,7 @@ class Processes:
         stdin: bytes = b"",
         env: Mapping[str, str] | None = None,
     ) -> Finished:
-        """Run to the end or the deadline, then kill what is left. Raises OSError if the program cannot be started."""
+        """Run until exit or timeout, then kill the process group. Raises OSError if the program cannot be started."""
         started = time.monotonic()
         child = self.start(argv, cwd, env=env, stdin=subprocess.PIPE)
         try:
@@ -109,7 +109,7 @@ class Processes:
             code = child.poll()
         finally:
             self.stop(child)
-        return Finished(code, out.text(), err.text(), time.monotonic() - started, out.cut)
+        return Finished(code, out.text(), err.text(), time.monotonic() - started, out.truncated)
 
     def close(self) -> None:
         with self._lock:
@@ -130,26 +130,29 @@ class Processes:
 
 
 class Tail:
-    """The end of a stream, so that a flood costs no memory."""
+    """Keeps the last `limit` bytes of a stream, so that memory stays bounded."""
 
     def __init__(self, limit: int = MAX_LOG) -> None:
         self.limit = limit
         self.data = bytearray()
-        self.cut = False
+        self.truncated = False
 
     def read(self, fd: int) -> bool:
-        """Take what is waiting on `fd`. False at its end."""
+        """Read one chunk from `fd`. Return False at end of file."""
         chunk = os.read(fd, 1 << 16)
         self.data += chunk
         if len(self.data) > self.limit:
             del self.data[: -self.limit]
-            self.cut = True
+            self.truncated = True
         return bool(chunk)
 
     def text(self) -> str:
         text = self.data.decode("utf-8", "backslashreplace")
-        # The first word may be the end of a secret, which could no longer be recognised.
-        return CUT + "".join(text.split(None, 1)[1:] or text[200:]) if self.cut else text
+        if not self.truncated:
+            return text
+        # Drop the first word: it may be the end of a secret, which redaction would no longer recognise.
+        words = text.split(None, 1)
+        return TRUNCATION_NOTICE + (words[1] if len(words) == 2 else text[200:])
 
 
 def moved_path(value: str, checkout: str, tree: str) -> str:
@@ -170,7 +173,10 @@ def describe_exit(code: int) -> str:
 
 
 def _communicate(child: subprocess.Popen[bytes], data: bytes, deadline: float) -> tuple[Tail, Tail]:
-    """Unlike `Popen.communicate`, this bounds memory and does not wait for grandchildren that hold the pipes."""
+    """Send `data`, and return stdout and stderr.
+
+    Unlike `Popen.communicate`, this bounds memory and does not wait for grandchildren that hold the pipes open.
+    """
     assert child.stdin and child.stdout and child.stderr
     out, err = Tail(MAX_OUTPUT), Tail()
     tails = {child.stdout.fileno(): out, child.stderr.fileno(): err}
@@ -180,11 +186,11 @@ def _communicate(child: subprocess.Popen[bytes], data: bytes, deadline: float) -
     poller.register(child.stdin, select.POLLOUT)
     for fd in tails:
         poller.register(fd, select.POLLIN)
-    while tails and (left := deadline - time.monotonic()) > 0:
+    while tails and (remaining := deadline - time.monotonic()) > 0:
         exited = child.poll() is not None
         if exited:
             kill_group(child.pid)
-        ready = poller.poll(0 if exited else min(left, 0.05) * 1000)
+        ready = poller.poll(0 if exited else min(remaining, 0.05) * 1000)
         if exited and not ready:
             break
         for fd, _ in ready:

@@ -16,7 +16,7 @@ from ..records.protocols import Workspace
 from ..records.suite import Case
 from ..records.trial import Trace
 from .capture.observe import observe
-from .conversation import Arguments, arguments_of, converse
+from .conversation import Arguments, arguments_of, run_conversation
 from .pool import Pool, StartFailure
 from .process import CHILD, Processes
 from .reasons import cannot_start
@@ -67,7 +67,7 @@ class PythonAgent:
         try:
             # A case with dependencies is meant to see the state that they left behind.
             with self._lease(timeout, allow_dirty=bool(case.depends_on)) as worker:
-                return converse(case, timeout, ask, remembers=bool(self._agent.class_))
+                return run_conversation(case, timeout, ask, stateful=bool(self._agent.class_))
         except StartFailure as problem:
             return problem.trace
 
@@ -180,7 +180,7 @@ def _request(case: Case, arguments: Arguments, *, first: bool) -> dict[str, Any]
 def _run_calls(worker: PythonWorker, calls: list[dict[str, Any]], timeout: float) -> Iterator[list[Trace]]:
     """Yield the calls' traces. Each call has its own timeout, and a crash fails only the call that was running."""
     worker.send({"calls": calls})
-    waiting, more = iter(calls), True
+    unanswered, more = iter(calls), True
     while more:
         started = time.monotonic()
         try:
@@ -188,7 +188,7 @@ def _run_calls(worker: PythonWorker, calls: list[dict[str, Any]], timeout: float
         except WorkerFailure as failure:
             replies = [{"fault": str(failure), "seconds": time.monotonic() - started, "log": worker.take_log()}]
         traces = []
-        for reply, call in zip(replies, waiting, strict=False):
+        for reply, call in zip(replies, unanswered, strict=False):
             more, captured = reply.pop("more", False), reply.pop("captured", None)
             worker.dirty |= reply.pop("dirty", False)
             traces.append(observe(Trace(**reply), captured, call["arguments"]))

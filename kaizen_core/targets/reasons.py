@@ -1,4 +1,4 @@
-"""The words in which every target tells what became of a process."""
+"""Messages about how a process ended, shared by all targets."""
 
 from collections.abc import Sequence
 
@@ -7,13 +7,14 @@ from .process import MAX_OUTPUT, Finished, describe_exit
 TOO_LONG = f"The agent's answer is longer than {MAX_OUTPUT >> 20} MiB."
 
 
-def ending(done: Finished, timeout: float, *, expected: int = 0) -> str | None:
-    """How a process ended, as the rest of a sentence, unless it ended as expected."""
+def describe_failure(done: Finished, timeout: float, *, expected: int = 0) -> str | None:
+    """Return a phrase such as "exited with code 1", or None if the process exited with the expected code."""
     if done.code is None:
         return timed_out(timeout)
     if done.code == expected:
         return None
-    return describe_exit(done.code) + (f", not {expected}" if expected else "")
+    how = describe_exit(done.code)
+    return f"{how}, not {expected}" if expected else how
 
 
 def timed_out(timeout: float) -> str:
@@ -25,7 +26,7 @@ def cannot_start(argv: Sequence[str], problem: OSError) -> str:
 
 
 def last_lines(text: str, count: int = 15) -> list[str]:
-    """Whole lines only, since part of a secret could not be recognised and removed."""
+    """Return the last lines. Long ones are dropped, not truncated, since redaction would miss half a secret."""
     return [line.rstrip() for line in text.rstrip().rsplit("\n", count)[-count:] if 0 < len(line) < 2000]
 
 

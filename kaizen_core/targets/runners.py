@@ -12,24 +12,24 @@ from ..records.protocols import Workspace, load_extension
 from ..records.suite import Case
 from ..records.trial import Trace
 from .adapters.errors import explain
-from .adapters.reports import UnreadableReport, harvest, read_reports
+from .adapters.reports import UnreadableReport, collect_reports, read_reports
 from .command import missing_program
 from .process import Processes
-from .reasons import cannot_start, ending
+from .reasons import cannot_start, describe_failure
 
 # Loaded by name, because each of them imports this module.
 _BUILT_IN = {"pytest": "pytest:Pytest", "dotnet": "dotnet:Dotnet", "junit": "junit:JUnit"}
 
 
 MAX_SELECTION = 100_000
-"""Bytes of test names. Linux takes 128 KiB in one argument, so past this every test is run."""
+"""The most bytes of test names to pass. Linux allows 128 KiB in one argument, so beyond this every test is run."""
 
 # Some runners report a file that does not load as a test, which is gone once the file is repaired.
 _LOAD_FAILURE = re.compile(r"\[(build|setup) failed\]$|Test suite failed to run")
 
 
 class Runner:
-    """An adapter. A new one overrides `command`, `read` or both."""
+    """The base class of adapters, which turn a command into one trace per test. Override `command`, `read` or both."""
 
     env: ClassVar[dict[str, str]] = {}
     """Added to the command's environment."""
@@ -40,23 +40,25 @@ class Runner:
         self.top = f"{workspace.top.resolve()}/"
 
     def command(self, argv: list[str], tests: list[str], scratch: Path) -> list[str]:
-        """The command that runs at least `tests` (all, if empty). `scratch` is an empty folder for its reports."""
+        """Return the command that runs at least `tests` (all, if empty). `scratch` is an empty folder for reports."""
         return argv
 
     def read(self, scratch: Path, output: str) -> dict[str, Trace] | None:
-        """Each test by a name that is unique and the same in every run, or None if nothing was reported."""
+        """Return each test's trace, or None if nothing was reported. Names must be unique and stable across runs."""
         return read_reports(sorted(path for path in scratch.glob("*") if path.is_file()), self.top)
 
     def run(self, case: Case, timeout: float, scratch: Path) -> Trace:
         assert case.command and case.adapter
-        repaired = [name for name in case.tests if self._is_load_failure(name)]
-        selects = not repaired and sum(2 * len(name.encode()) + 24 for name in case.tests) < MAX_SELECTION
-        argv = self.command(list(case.command), case.tests if selects else [], scratch)
-        with harvest(self.workspace.root, case.adapter.report, scratch):
+        load_failures = [name for name in case.tests if self._is_load_failure(name)]
+        # A name may be passed twice, or escaped, with some filter syntax around it.
+        selection_bytes = sum(2 * len(name.encode()) + 24 for name in case.tests)
+        can_select = not load_failures and selection_bytes < MAX_SELECTION
+        argv = self.command(list(case.command), case.tests if can_select else [], scratch)
+        with collect_reports(self.workspace.root, case.adapter.report, scratch):
             done = self.processes.run(argv, self.workspace.root, timeout, env=self.env)
         output = done.stdout + done.stderr
         trace = Trace(output=output, seconds=done.seconds, tests={})
-        how = ending(done, timeout)
+        how = describe_failure(done, timeout)
         try:
             tests = self.read(scratch, output)
         except UnreadableReport as problem:
@@ -66,9 +68,10 @@ class Runner:
         if tests is None:
             where = f" at {case.adapter.report}" if case.adapter.report else ""
             return replace(trace, fault=explain(f"{how or 'exited with code 0'} and wrote no report{where}", output))
-        fault = outside_fault(case, tests, how, output, stopped=done.code is None or done.code < 0)
+        fault = command_fault(case, tests, how, output, stopped=done.code is None or done.code < 0)
         if tests and not fault:
-            tests = dict.fromkeys(repaired, Trace()) | tests
+            # A load failure that is no longer reported has been fixed.
+            tests = dict.fromkeys(load_failures, Trace()) | tests
         wanted = {name: tests[name] for name in case.tests if name in tests} if case.tests else tests
         return replace(trace, tests=wanted, fault=fault)
 
@@ -79,16 +82,16 @@ class Runner:
         output = done.stdout + done.stderr
         if missing := missing_program(done.code, done.stderr, expected=case.exit_code):
             return Trace(output=output, seconds=done.seconds, error=missing)
-        how = ending(done, timeout, expected=case.exit_code)
-        return Trace(output=output, seconds=done.seconds, fault=how and explain(how, output))
+        how = describe_failure(done, timeout, expected=case.exit_code)
+        return Trace(output=output, seconds=done.seconds, fault=explain(how, output) if how else None)
 
     def _is_load_failure(self, name: str) -> bool:
         is_file = name.endswith((".js", ".mjs", ".cjs", ".ts", ".mts")) and len(name) < 255
         return bool(_LOAD_FAILURE.search(name)) or (is_file and (self.workspace.top / name).is_file())
 
 
-def outside_fault(case: Case, tests: dict[str, Trace], how: str | None, output: str, *, stopped: bool) -> str | None:
-    """What failed outside any test. `how` is the way that the command ended, if not with code 0."""
+def command_fault(case: Case, tests: dict[str, Trace], how: str | None, output: str, *, stopped: bool) -> str | None:
+    """Describe a failure that no test accounts for. `how` is how the command ended, or None for exit code 0."""
     if how and (stopped or not any(test.fault or test.error for test in tests.values())):
         return explain(how, output)
     return None if tests or case.tests else explain("ran no tests", output)
@@ -126,7 +129,7 @@ class RunnerCase:
         return build(self._workspace, self._processes)
 
     def _relative(self, trace: Trace) -> Trace:
-        """With paths as the fixer should see them, the same in every worktree."""
+        """Make the paths in failures relative, so that the fixer sees the same ones in every worktree."""
         here = f"{self._workspace.root.resolve()}/"
 
         def shorten(part: Trace) -> Trace:
@@ -134,4 +137,6 @@ class RunnerCase:
                 return part
             return replace(part, fault=part.fault.replace(here, ""), log=part.log.replace(here, ""))
 
-        return replace(shorten(trace), tests=trace.tests and {name: shorten(t) for name, t in trace.tests.items()})
+        if trace.tests:
+            trace = replace(trace, tests={name: shorten(test) for name, test in trace.tests.items()})
+        return shorten(trace)

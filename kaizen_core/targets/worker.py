@@ -1,4 +1,4 @@
-"""Our end of one Python worker process."""
+"""Kaizen's side of the connection to one Python worker process."""
 
 import contextlib
 import os
@@ -18,18 +18,18 @@ _DECODER = msgspec.json.Decoder()
 
 
 class WorkerFailure(Exception):
-    """The worker was stopped before it replied. The message says why."""
+    """The worker crashed, timed out or sent too much, and has been stopped. The message says which."""
 
 
 class PythonWorker(PoolMember):
-    """Made before its process, which is given `child_fds`: a socket for requests, and a pipe for its log."""
+    """A handle on a worker. Create it first, then give the process `child_fds`: a request socket and a log pipe."""
 
     def __init__(self) -> None:
         self._channel, child_channel = socket.socketpair()
         self._log_fd, child_log = os.pipe()
         self.child_fds: tuple[int, ...] = (child_channel.detach(), child_log)
         self._log = Tail()
-        self._unread = bytearray()
+        self._buffer = bytearray()
         self._poller = select.poll()
         self._poller.register(self._channel, select.POLLIN)
         self._poller.register(self._log_fd, select.POLLIN)
@@ -42,32 +42,32 @@ class PythonWorker(PoolMember):
         return self.alive
 
     def started(self, pid: int, reap: Callable[[], int | None]) -> None:
-        """`reap` waits for the dead process, and gives its exit code."""
+        """Attach the process. `reap` waits for it once it is killed, and returns its exit code."""
         self._pid, self._reap = pid, reap
         self._close_child_fds()
 
     def ask(self, request: Any, timeout: float, fds: Sequence[int] = ()) -> dict[str, Any]:
-        """The first reply. Raises `WorkerFailure`. With no request, only waits."""
+        """Send the request, if there is one, and return the first reply. Raises `WorkerFailure`."""
         self.send(request, fds)
         return self.replies(timeout)[0]
 
     def send(self, request: Any, fds: Sequence[int] = ()) -> None:
-        with contextlib.suppress(OSError):  # Its death is told when the reply is missed.
+        with contextlib.suppress(OSError):  # A dead worker is reported by `replies`.
             if fds:
                 socket.send_fds(self._channel, [b"{}\n"], fds)
             elif request is not None:
                 self._channel.sendall(msgspec.json.encode(request) + b"\n")
 
     def replies(self, timeout: float) -> list[dict[str, Any]]:
-        """All that have come, after waiting for one. Raises `WorkerFailure`."""
+        """Wait for at least one reply, and return all that have arrived. Raises `WorkerFailure`."""
         try:
             replies: list[dict[str, Any]] = _DECODER.decode_lines(self._read(timeout))
         except (OSError, EOFError, msgspec.DecodeError):
             code = self.stop()
-            raise WorkerFailure(
-                f"the process {'died' if code is None else describe_exit(code)} without answering"
-            ) from None
-        # What was printed before these is the first one's. A worker stops at a reply whose printing is still unread.
+            how = "died" if code is None else describe_exit(code)
+            raise WorkerFailure(f"the process {how} without answering") from None
+        # Log text read so far belongs to the first reply. Text still in the pipe belongs to the last, because a worker
+        # ends its batch when it has unread output.
         if self._log.data:
             replies[0]["log"] = self.take_log()
         if not replies[-1].get("more") and self._drain():
@@ -93,21 +93,21 @@ class PythonWorker(PoolMember):
         return code
 
     def _read(self, timeout: float) -> bytearray:
-        """Whole lines. The log is only read while no reply waits, so that it is never ahead of the replies."""
+        """Read whole reply lines. The log is read only while no reply is pending, so it never gets ahead of them."""
         deadline = time.monotonic() + timeout
-        while (left := deadline - time.monotonic()) > 0 and len(self._unread) <= MAX_OUTPUT:
-            ready = dict(self._poller.poll(left * 1000))
+        while (remaining := deadline - time.monotonic()) > 0 and len(self._buffer) <= MAX_OUTPUT:
+            ready = dict(self._poller.poll(remaining * 1000))
             if self._channel.fileno() in ready:
                 if not (chunk := self._channel.recv(1 << 16)):
                     raise EOFError
-                self._unread += chunk
+                self._buffer += chunk
                 if b"\n" in chunk:
-                    lines, _, self._unread = self._unread.rpartition(b"\n")
+                    lines, _, self._buffer = self._buffer.rpartition(b"\n")
                     return lines
             elif ready and not self._log.read(self._log_fd):
                 self._poller.unregister(self._log_fd)
         self.stop()
-        raise WorkerFailure(timed_out(timeout) if left <= 0 else TOO_LONG)
+        raise WorkerFailure(timed_out(timeout) if remaining <= 0 else TOO_LONG)
 
     def _drain(self) -> bool:
         return self._log_fd in dict(self._poller.poll(0)) and self._log.read(self._log_fd)

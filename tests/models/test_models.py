@@ -21,7 +21,7 @@ SCHEMA = {"type": "object", "properties": {}, "additionalProperties": False}
 
 @pytest.fixture
 def server(monkeypatch):
-    monkeypatch.setattr(client, "FIRST_WAIT", 0.001)
+    monkeypatch.setattr(client, "INITIAL_BACKOFF_SECONDS", 0.001)
     with ModelServer() as server:
         yield server
     assert not server.rejected

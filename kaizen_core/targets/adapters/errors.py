@@ -39,20 +39,20 @@ def explain(how: str, output: str) -> str:
 
 
 def build_errors(output: str) -> list[str]:
-    """Each as `file:line: message`, once."""
+    """Return the distinct compiler errors in the output, each as `file:line: message`."""
     lines = (line.strip() for line in output.splitlines() if ("error" in line.lower() or ".go:" in line))
-    found = (form.match(line) for line in lines if len(line) < _MAX_LINE for form in _COMPILERS)
-    return list(dict.fromkeys(f"{_place(match)}: {match['message']}" for match in found if match))
+    found = (pattern.match(line) for line in lines if len(line) < _MAX_LINE for pattern in _COMPILERS)
+    return list(dict.fromkeys(f"{_location(match)}: {match['message']}" for match in found if match))
 
 
 def locate(message: str, stack: str) -> str:
-    """The message, led by the project's own frame nearest to the failure if the stack has one."""
+    """Prefix the message with the `file:line` of the project's frame nearest to the failure, if there is one."""
     lines = [line.strip() for line in stack.splitlines() if len(line) < _MAX_LINE and not _LIBRARY.search(line)]
     if "most recent call last" in stack:
         lines.reverse()
-    frame = next((match for line in lines for form in _FRAMES if (match := form.search(line))), None)
-    return f"{_place(frame)}: {message}" if frame and not message.startswith(_place(frame)) else message
+    frame = next((match for line in lines for pattern in _FRAMES if (match := pattern.search(line))), None)
+    return f"{_location(frame)}: {message}" if frame and not message.startswith(_location(frame)) else message
 
 
-def _place(match: re.Match[str]) -> str:
+def _location(match: re.Match[str]) -> str:
     return f"{match['file']}:{match['line']}" if match["line"] else match["file"]

@@ -7,7 +7,7 @@ from ...records.errors import KaizenError
 from ...records.suite import Case
 from ...records.trial import Trace
 from ..runners import Runner
-from .reports import REPEAT
+from .reports import DUPLICATE_SUFFIX
 
 
 class JUnit(Runner):
@@ -23,11 +23,14 @@ class JUnit(Runner):
         return super().run(case, timeout, scratch)
 
     def command(self, argv: list[str], tests: list[str], scratch: Path) -> list[str]:
-        names = list(dict.fromkeys(REPEAT.sub("", name) for name in tests))
+        names = list(dict.fromkeys(DUPLICATE_SUFFIX.sub("", name) for name in tests))
         # Only the escapes that every dialect of regular expression accepts.
         titles = (re.sub(r"[\\^$.*+?()[\]{}|]", r"\\\g<0>", name.rpartition("::")[2]) for name in names)
         values = {"{report}": str(scratch / "report.xml"), "{pattern}": f"({'|'.join(titles)})" if names else ".*"}
         filled = []
         for arg in argv:
-            filled += names if arg == "{tests}" else [re.sub(r"\{(report|pattern)\}", lambda m: values[m[0]], arg)]
+            if arg == "{tests}":
+                filled += names
+            else:
+                filled.append(re.sub(r"\{(report|pattern)\}", lambda match: values[match[0]], arg))
         return filled

@@ -1,4 +1,4 @@
-"""pytest, with a deadline for each test. After a test hangs or crashes, a new process runs the rest."""
+"""pytest, with a timeout for each test. After a test hangs or crashes, a new process runs the rest."""
 
 import contextlib
 import os
@@ -8,7 +8,7 @@ import signal
 import subprocess
 import time
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import msgspec
 
@@ -18,11 +18,11 @@ from ...records.trial import Trace
 from ..command import missing_program
 from ..process import MAX_OUTPUT, Tail, describe_exit
 from ..reasons import timed_out
-from ..runners import Runner, outside_fault
+from ..runners import Runner, command_fault
 from .errors import explain, locate
 
 START_SECONDS = 30.0
-"""Starting, importing a file and shutting down may take this long even if a test may not."""
+"""The minimum timeout for start-up, for importing a file and for shutdown, however short a test's timeout is."""
 
 _POLL = 0.01
 _NO_TESTS = 5
@@ -32,7 +32,7 @@ _CONFTEST = re.compile(
 )
 
 
-class Event(msgspec.Struct):
+class PytestEvent(msgspec.Struct):
     """One line from `child/kaizen_pytest.py`."""
 
     kind: str
@@ -46,37 +46,48 @@ class Event(msgspec.Struct):
     tests: list[str] = msgspec.field(default_factory=list)
 
 
-class Progress:
+class _Running(NamedTuple):
+    event: PytestEvent
+    since: float
+
+
+class _Exit(NamedTuple):
+    code: int | None
+    """None if the process hung outside any test or import."""
+    during_import: bool
+
+
+class PytestProgress:
     """What the plugin has reported, over every process of one run."""
 
     def __init__(self, events: BinaryIO) -> None:
         self.tests: dict[str, Trace] = {}
-        self.broken: dict[str, Event] = {}
+        self.collection_errors: dict[str, PytestEvent] = {}
         self.collected: dict[str, None] = {}
-        self.busy: dict[int, tuple[Event, float]] = {}
-        """The test or import that each process is in, and since when."""
-        self.heard = False
-        self.last = time.monotonic()
+        self.running: dict[int, _Running] = {}
+        """The test or import that each process is running, by pid."""
+        self.plugin_started = False
+        self.last_event_at = time.monotonic()
         self._events = events
         self._partial = b""
-        self._decoder = msgspec.json.Decoder(Event)
+        self._decoder = msgspec.json.Decoder(PytestEvent)
 
     def update(self) -> None:
-        whole, _, self._partial = (self._partial + self._events.read()).rpartition(b"\n")
-        for event in self._decoder.decode_lines(whole):
-            self.heard, self.last = True, time.monotonic()
+        lines, _, self._partial = (self._partial + self._events.read()).rpartition(b"\n")
+        for event in self._decoder.decode_lines(lines):
+            self.plugin_started, self.last_event_at = True, time.monotonic()
             if event.kind in ("start", "import"):
-                self.busy[event.pid] = (event, self.last)
+                self.running[event.pid] = _Running(event, self.last_event_at)
             elif event.kind == "collected":
-                self.busy.pop(event.pid, None)
+                self.running.pop(event.pid, None)
                 self.collected.update(dict.fromkeys(event.tests))
             elif event.kind == "broken":
-                self.broken[event.name] = event
+                self.collection_errors[event.name] = event
             elif event.kind == "end":
-                self.busy = {pid: since for pid, since in self.busy.items() if since[0].name != event.name}
+                self.running = {pid: item for pid, item in self.running.items() if item.event.name != event.name}
                 self.record(event)
 
-    def record(self, event: Event) -> None:
+    def record(self, event: PytestEvent) -> None:
         if event.name not in self.tests or not self.tests[event.name].fault:  # A test may be run twice.
             tags = [event.name.partition("::")[0]]
             self.tests[event.name] = Trace(
@@ -88,19 +99,22 @@ class Progress:
                 tags=tags,
             )
 
-    def blame(self, event: Event, how: str, stack: str, seconds: float) -> None:
+    def record_failure(self, event: PytestEvent, how: str, stack: str, seconds: float) -> None:
         if event.kind == "import":
-            self.broken[event.name] = replace(event, fault=locate(f"Importing {event.name} {how}.", stack))
+            self.collection_errors[event.name] = replace(event, fault=locate(f"Importing {event.name} {how}.", stack))
         else:
             self.record(replace(event, fault=locate(f"The test {how}.", stack), log=stack, seconds=seconds))
 
-    def overdue(self, timeout: float) -> list[Event] | None:
-        """What has hung, if anything has. Empty if it is outside any test or import."""
-        now, patience = time.monotonic(), max(timeout, START_SECONDS)
-        if not self.busy:
-            return [] if now - self.last > patience else None
-        limits = {"start": timeout, "import": patience}
-        return [event for event, since in self.busy.values() if now - since > limits[event.kind]] or None
+    def find_hung(self, timeout: float) -> list[PytestEvent] | None:
+        """Return the tests and imports that have timed out, or None if nothing has.
+
+        An empty list means that pytest itself hung, outside any test or import.
+        """
+        now, start_timeout = time.monotonic(), max(timeout, START_SECONDS)
+        if not self.running:
+            return [] if now - self.last_event_at > start_timeout else None
+        limits = {"start": timeout, "import": start_timeout}
+        return [event for event, since in self.running.values() if now - since > limits[event.kind]] or None
 
 
 class Pytest(Runner):
@@ -109,65 +123,80 @@ class Pytest(Runner):
         started = time.monotonic()
         printed = ""
         with (scratch / "events").open("a+b") as events:
-            progress = Progress(events)
+            progress = PytestProgress(events)
             while True:
-                settled = len(progress.tests) + len(progress.broken)
+                finished_before = len(progress.tests) + len(progress.collection_errors)
                 output = Tail(MAX_OUTPUT)
-                importing, code = self._attempt(case, timeout, scratch, progress, output)
+                code, during_import = self._attempt(case, timeout, scratch, progress, output)
                 printed = output.text() if len(printed) > MAX_OUTPUT else printed + output.text()
-                unfinished = importing or any(name not in progress.tests for name in progress.collected)
-                if not unfinished or settled == len(progress.tests) + len(progress.broken):
+                unfinished = during_import or any(name not in progress.tests for name in progress.collected)
+                if not unfinished or finished_before == len(progress.tests) + len(progress.collection_errors):
                     break
         trace = Trace(output=printed, seconds=time.monotonic() - started, tests=progress.tests)
-        how = timed_out(max(timeout, START_SECONDS)) if code is None else describe_exit(code) if code else None
-        if not progress.heard:
+        how = None
+        if code is None:
+            how = timed_out(max(timeout, START_SECONDS))
+        elif code:
+            how = describe_exit(code)
+        if not progress.plugin_started:
             return _never_started(case, trace, how, code)
-        if broken := progress.broken.values():
-            faults = dict.fromkeys(event.fault for event in broken if event.fault)
-            return replace(trace, fault="\n".join(faults)) if faults else replace(trace, error=next(iter(broken)).error)
+        if collection_errors := progress.collection_errors.values():
+            faults = dict.fromkeys(event.fault for event in collection_errors if event.fault)
+            return (
+                replace(trace, fault="\n".join(faults))
+                if faults
+                else replace(trace, error=next(iter(collection_errors)).error)
+            )
         if unfinished:
             return replace(trace, fault=explain(f"{how or 'ended'} before it had run every test", trace.output))
         how = None if code == _NO_TESTS else how
-        return replace(trace, fault=outside_fault(case, progress.tests, how, trace.output, stopped=code is None))
+        return replace(trace, fault=command_fault(case, progress.tests, how, trace.output, stopped=code is None))
 
-    def _attempt(
-        self, case: Case, timeout: float, scratch: Path, progress: Progress, output: Tail
-    ) -> tuple[bool, int | None]:
-        """One process. Returns whether it died in an import, and its exit code unless it hung outside any test."""
+    def _attempt(self, case: Case, timeout: float, scratch: Path, progress: PytestProgress, output: Tail) -> _Exit:
+        """Run one pytest process on the remaining tests, and fail whichever hung or crashed in it."""
         assert case.command
         plugins = self.workspace.env.get("PYTEST_PLUGINS", "")
-        plan = {"top": self.top, "wanted": case.tests, "done": [*progress.tests, *progress.broken], "plugins": plugins}
+        plan = {
+            "top": self.top,
+            "wanted": case.tests,
+            "done": [*progress.tests, *progress.collection_errors],
+            "plugins": plugins,
+        }
         (scratch / "plan.json").write_bytes(msgspec.json.encode(plan))
         env = {"KAIZEN_PYTEST": str(scratch), "PYTEST_PLUGINS": f"{plugins},kaizen_pytest".lstrip(",")}
         child = self.processes.start(case.command, self.workspace.root, env=env, stderr=subprocess.STDOUT)
-        progress.last = time.monotonic()
+        progress.last_event_at = time.monotonic()
         try:
             hung = _watch(child, progress, output, timeout)
-            stacks = _stacks(child, scratch, hung or [])
+            stacks = _dump_stacks(child, scratch, hung or [])
         finally:
             self.processes.stop(child)
         progress.update()
-        busy, progress.busy = progress.busy, {}
+        running, progress.running = progress.running, {}
         for event, stack in zip(hung or [], stacks, strict=True):
             seconds = timeout if event.kind == "start" else max(timeout, START_SECONDS)
-            progress.blame(event, timed_out(seconds), stack, seconds)
+            progress.record_failure(event, timed_out(seconds), stack, seconds)
         if hung is None:
-            _, fatal, stack = output.text()[-100_000:].rpartition("Fatal Python error")
-            for event, since in busy.values():
+            _, heading, details = output.text()[-100_000:].rpartition("Fatal Python error")
+            stack = heading + details if heading else ""
+            for event, since in running.values():
                 how = f"ended the interpreter, which {describe_exit(child.returncode)}"
-                progress.blame(event, how, fatal and fatal + stack, time.monotonic() - since)
-        return any(event.kind == "import" for event, _ in busy.values()), None if hung == [] else child.returncode
+                progress.record_failure(event, how, stack, time.monotonic() - since)
+        during_import = any(item.event.kind == "import" for item in running.values())
+        return _Exit(None if hung == [] else child.returncode, during_import)
 
 
-def _watch(child: subprocess.Popen[bytes], progress: Progress, output: Tail, timeout: float) -> list[Event] | None:
-    """Wait until the process ends, or until something is overdue and return that."""
+def _watch(
+    child: subprocess.Popen[bytes], progress: PytestProgress, output: Tail, timeout: float
+) -> list[PytestEvent] | None:
+    """Wait until the process ends and return None, or until something times out and return `find_hung`'s list."""
     assert child.stdout
     pipe = child.stdout.fileno()
     poller = select.poll()
     poller.register(pipe, select.POLLIN)
     while True:
         ended = child.poll() is not None
-        until = time.monotonic() + 0.2  # A flood of output must not hide a deadline.
+        until = time.monotonic() + 0.2  # A flood of output must not delay the timeout check.
         while time.monotonic() < until and poller.poll(0) and output.read(pipe):
             pass
         if ended:
@@ -175,12 +204,12 @@ def _watch(child: subprocess.Popen[bytes], progress: Progress, output: Tail, tim
         if time.monotonic() < until:  # Waking for each dot that pytest prints would slow it down.
             time.sleep(_POLL)
         progress.update()
-        if (hung := progress.overdue(timeout)) is not None:
+        if (hung := progress.find_hung(timeout)) is not None:
             return hung
 
 
-def _stacks(child: subprocess.Popen[bytes], scratch: Path, hung: list[Event]) -> list[str]:
-    """Where each is stuck. The plugin has `faulthandler` answer this signal, which it can even from within C."""
+def _dump_stacks(child: subprocess.Popen[bytes], scratch: Path, hung: list[PytestEvent]) -> list[str]:
+    """Return each hung process's stack. The plugin has `faulthandler` dump it on this signal, even inside C code."""
     if hung:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(child.pid, signal.SIGVTALRM)
@@ -190,15 +219,16 @@ def _stacks(child: subprocess.Popen[bytes], scratch: Path, hung: list[Event]) ->
 
 
 def _never_started(case: Case, trace: Trace, how: str | None, code: int | None) -> Trace:
+    """Explain a command in which the plugin never reported."""
     tail = trace.output[-8000:]
     if how and (missing := _MISSING.search(tail)):
         return Trace(error=f"pytest is not installed for this project ({missing[0]}). Install it there.")
-    if absent := missing_program(code, tail):
-        return Trace(error=absent)
+    if error := missing_program(code, tail):
+        return Trace(error=error)
     if how and (conftest := _CONFTEST.search(tail)):
         return replace(trace, fault=f"{conftest['place']}: {conftest['message']}")
     if case.tests or any("pytest" in arg for arg in case.command or []):
         how = how or "reported no tests. It must pass PYTEST_PLUGINS, PYTHONPATH and KAIZEN_PYTEST on to pytest"
         return replace(trace, fault=explain(how, tail))
     # A suite's adapter also covers its other commands, such as a linter.
-    return replace(trace, tests=None, fault=how and explain(how, trace.output))
+    return replace(trace, tests=None, fault=explain(how, trace.output) if how else None)

@@ -11,11 +11,11 @@ from ...models.prices import usage_of
 from ...records.base import as_list, as_text, decoded, digest, replace
 from ...records.trial import ToolCall, Trace, Usage
 from ..child.kaizen_provider_errors import LOG_PREFIX, PROVIDER_FAILED, PROVIDER_RECOVERED
-from .streams import reply_of
-from .transcripts import Said, Unreadable, calls_in, read, read_call
+from .streams import parse_reply
+from .transcripts import ParsedMessage, UnreadableTranscript, calls_in, read_call, read_messages
 
 _TRANSCRIPT_KEYS = ("messages", "transcript")
-_SIGNS = ('"role"', '"type"', '"tool_calls"')
+_TRANSCRIPT_MARKERS = ('"role"', '"type"', '"tool_calls"')
 
 
 def observe(trace: Trace, captured: Any = None, given: Any = None) -> Trace:
@@ -25,41 +25,47 @@ def observe(trace: Trace, captured: Any = None, given: Any = None) -> Trace:
     becomes its final answer, so that no check passes on the user's own words or on a tool's result.
     """
     output = trace.output
-    if isinstance(output, str) and output.startswith(("{", "[")) and any(sign in output for sign in _SIGNS):
+    if (
+        isinstance(output, str)
+        and output.startswith(("{", "["))
+        and any(marker in output for marker in _TRANSCRIPT_MARKERS)
+    ):
         output = decoded(output)
     if isinstance(output, dict | list):
-        with contextlib.suppress(Unreadable):
+        with contextlib.suppress(UnreadableTranscript):
             trace = _from_output(trace, output, given)
     if captured:
         return _from_capture(trace, captured)
-    if trace.fault and trace.log.rfind(LOG_PREFIX + PROVIDER_FAILED) > trace.log.rfind(LOG_PREFIX + PROVIDER_RECOVERED):
-        why = trace.log.rpartition(LOG_PREFIX)[2].partition("\n")[0]
-        return replace(trace, fault=None, error=f"{why}. Then: {trace.fault}")
+    last_error = trace.log.rfind(LOG_PREFIX + PROVIDER_FAILED)
+    last_recovery = trace.log.rfind(LOG_PREFIX + PROVIDER_RECOVERED)
+    if trace.fault and last_error > last_recovery:
+        reason = trace.log.rpartition(LOG_PREFIX)[2].partition("\n")[0]
+        return replace(trace, fault=None, error=f"{reason}. Then: {trace.fault}")
     return trace
 
 
 def _from_capture(trace: Trace, captured: dict[str, Any]) -> Trace:
-    messages: list[Said] = []
+    messages: list[ParsedMessage] = []
     usage = []
-    blind = not captured["exchanges"]
+    incomplete = not captured["exchanges"]
     for exchange in captured["exchanges"]:
         # The calls in a request are history: the case's, or copies of replies that are recorded here anyway.
-        messages += [replace(old, given=old.role == "assistant") for old in _history(exchange["said"])]
+        messages += [replace(old, given=old.role == "assistant") for old in _history(exchange["messages"])]
         try:
-            reply = reply_of(exchange["reply"])
+            reply = parse_reply(exchange["reply"])
             usage.append(usage_of(str(exchange["model"] or reply.get("model")), reply.get("usage")))
-            parts = read(reply)
-        except Unreadable:
-            blind = True
+            parts = read_messages(reply)
+        except UnreadableTranscript:
+            incomplete = True
         else:
-            made = [call for part in parts for call in part.tool_calls]
-            messages.append(Said("assistant", "".join(part.content for part in parts), made))
-    calls = None if blind else calls_in(messages)
+            reply_calls = [call for part in parts for call in part.tool_calls]
+            messages.append(ParsedMessage("assistant", "".join(part.content for part in parts), reply_calls))
+    calls = None if incomplete else calls_in(messages)
     if not calls and trace.tool_calls is not None:
         calls = trace.tool_calls
     if captured["reported"] is not None:
         seen = {call.name for call in calls or []}
-        reported = [call for call in _listed(captured["reported"]) if call.name not in seen]
+        reported = [call for call in _reported_calls(captured["reported"]) if call.name not in seen]
         calls = sorted([*(calls or []), *reported], key=lambda call: call.loop)
     return replace(
         trace,
@@ -73,88 +79,98 @@ def _from_capture(trace: Trace, captured: dict[str, Any]) -> Trace:
 
 
 def _from_output(trace: Trace, output: Any, given: Any) -> Trace:
+    """Read calls from an output that is a transcript or lists them. Raises `UnreadableTranscript` otherwise."""
     key = next((key for key in _TRANSCRIPT_KEYS if key in output), None) if isinstance(output, dict) else None
     if isinstance(output, dict) and not key and "role" not in output and isinstance(output.get("tool_calls"), list):
-        return replace(trace, output=_rest(output, "tool_calls") or output, tool_calls=_listed(output["tool_calls"]))
-    messages = read(output[key] if key else output)
-    own = _after(messages, _history(given))
-    calls = calls_in(own)
+        return replace(
+            trace, output=_without_key(output, "tool_calls") or output, tool_calls=_reported_calls(output["tool_calls"])
+        )
+    messages = read_messages(output[key] if key else output)
+    new_messages = _after_history(messages, _history(given))
+    calls = calls_in(new_messages)
     # A result with no call means that the calls are written in some form that we do not know.
-    if not own or sum(said.role == "tool" for said in own) > len(calls):
-        raise Unreadable
-    answer: Any = next((said.content for said in reversed(own) if said.role == "assistant" and said.content), "")
-    # A lone reply may be the last of many, so it cannot show that no tool was called.
-    lone = isinstance(output, dict) and not key
+    if not new_messages or sum(message.role == "tool" for message in new_messages) > len(calls):
+        raise UnreadableTranscript
+    answer: Any = next(
+        (message.content for message in reversed(new_messages) if message.role == "assistant" and message.content), ""
+    )
+    # A single reply may be the last of many, so it cannot show that no tool was called.
+    single_reply = isinstance(output, dict) and not key
     if key and len(output) > 1:
-        answer = _rest(output, key) if "output" in output else {**output, key: answer}
-    elif lone and not (answer and "usage" in output):
+        answer = _without_key(output, key) if "output" in output else {**output, key: answer}
+    elif single_reply and not (answer and "usage" in output):
         answer = trace.output
     return replace(
         trace,
         output=answer,
-        tool_calls=calls or (None if lone else []),
+        tool_calls=None if single_reply and not calls else calls,
         messages=msgspec.to_builtins(messages),
-        usage=trace.usage or _stated_usage(output[key] if key else output),
+        usage=trace.usage or _reported_usage(output[key] if key else output),
     )
 
 
-def _rest(output: dict[str, Any], key: str) -> Any:
+def _without_key(output: dict[str, Any], key: str) -> Any:
     rest = {name: value for name, value in output.items() if name != key}
     return rest["output"] if rest.keys() == {"output"} else rest
 
 
-def _listed(entries: list[Any]) -> list[ToolCall]:
-    """Calls that the agent told us of. One with no `loop` gets a loop of its own."""
+def _reported_calls(entries: list[Any]) -> list[ToolCall]:
+    """Parse the calls that the agent listed itself. One with no `loop` gets a new loop."""
     calls: list[ToolCall] = []
     for entry in entries:
         call = read_call(entry)
-        loop = entry["loop"] if type(entry.get("loop")) is int else calls[-1].loop + 1 if calls else 1
+        loop = entry.get("loop")
+        if type(loop) is not int:
+            loop = calls[-1].loop + 1 if calls else 1
         result = entry.get("result")
         calls.append(ToolCall(call.name, call.arguments, loop, None if result is None else as_text(result)))
     return calls
 
 
-def _history(given: Any) -> list[Said]:
+def _history(given: Any) -> list[ParsedMessage]:
     """The messages among an agent's arguments, or in its request. Plain text is the user's."""
     if isinstance(given, str):
-        return [Said("user", given)]
-    with contextlib.suppress(Unreadable):
-        return read(given)
-    parts = given.values() if isinstance(given, dict) else given if isinstance(given, list) else ()
-    return [said for part in parts for said in _history(part)]
+        return [ParsedMessage("user", given)]
+    with contextlib.suppress(UnreadableTranscript):
+        return read_messages(given)
+    if isinstance(given, dict):
+        given = list(given.values())
+    if not isinstance(given, list):
+        return []
+    return [message for part in given for message in _history(part)]
 
 
-def _after(messages: list[Said], history: list[Said]) -> list[Said]:
-    """From the first reply after the given history. The agent may have returned all of that, part of it or none."""
-    marks = [_mark(said) for said in messages]
+def _after_history(messages: list[ParsedMessage], history: list[ParsedMessage]) -> list[ParsedMessage]:
+    """Return the messages from the first reply after `history`, of which the agent may repeat all, part or none."""
+    keys = [_match_key(message) for message in messages]
     start = 0
-    for mark in filter(None, map(_mark, history)):
+    for key in filter(None, map(_match_key, history)):
         with contextlib.suppress(ValueError):
-            start = marks.index(mark, start) + 1
-    return list(itertools.dropwhile(lambda said: said.role != "assistant", messages[start:]))
+            start = keys.index(key, start) + 1
+    return list(itertools.dropwhile(lambda message: message.role != "assistant", messages[start:]))
 
 
-def _mark(said: Said) -> Any:
-    """The assistant's words are left out, since it may well say the same thing again."""
-    return said.content if said.role == "user" else said.tool_calls
+def _match_key(message: ParsedMessage) -> Any:
+    """Return what identifies a history message. Assistant text is ignored, since the agent may repeat itself."""
+    return message.content if message.role == "user" else message.tool_calls
 
 
-def _stated_usage(entries: Any) -> list[Usage]:
+def _reported_usage(entries: Any) -> list[Usage]:
     replies = [entry for entry in as_list(entries) if entry.get("usage") and isinstance(entry.get("model"), str)]
     return _by_model([usage_of(reply["model"], reply["usage"]) for reply in replies])
 
 
 def _by_model(usage: list[Usage]) -> list[Usage]:
     groups = defaultdict(list)
-    for spent in usage:
-        groups[spent.model].append(spent)
+    for item in usage:
+        groups[item.model].append(item)
     return [
         Usage(
             "agent",
             model,
-            sum(spent.input_tokens for spent in group),
-            sum(spent.output_tokens for spent in group),
-            None if any(spent.cost is None for spent in group) else sum(spent.cost or 0 for spent in group),
+            sum(item.input_tokens for item in group),
+            sum(item.output_tokens for item in group),
+            None if any(item.cost is None for item in group) else sum(item.cost or 0 for item in group),
         )
         for model, group in groups.items()
     ]

@@ -1,33 +1,35 @@
-"""Rebuilds a model's reply from its server-sent events. A stream that the agent left early gives what had arrived."""
+"""Rebuilds a model's reply from its server-sent events. A stream that the agent closed early gives a partial reply."""
 
 import re
 from collections import defaultdict
 from typing import Any
 
 from ...records.base import decoded
-from .transcripts import Unreadable
+from .transcripts import UnreadableTranscript
 
 Json = dict[str, Any]
 
 
-def reply_of(text: str) -> Json:
-    """The reply as it would have been without streaming. Raises `Unreadable`."""
-    if isinstance(whole := decoded(text), dict):
+def parse_reply(text: str) -> Json:
+    """Parse a response body, streamed or not, into the non-streamed form. Raises `UnreadableTranscript`."""
+    whole = decoded(text)
+    if isinstance(whole, dict):
         return whole
-    events = [event for line in re.findall(r"(?m)^data: ?(.*)", text) if isinstance(event := decoded(line), dict)]
+    payloads = map(decoded, re.findall(r"(?m)^data: ?(.*)", text))
+    events = [payload for payload in payloads if isinstance(payload, dict)]
     try:
         if any("choices" in event for event in events):
-            return _completion(events)
+            return _from_chat_events(events)
         if any(str(event.get("type")).startswith("response.") for event in events):
-            return _response(events)
+            return _from_responses_events(events)
         if any(event.get("type") == "message_start" for event in events):
-            return _message(events)
+            return _from_messages_events(events)
     except (AttributeError, LookupError, TypeError) as problem:
-        raise Unreadable from problem
-    raise Unreadable
+        raise UnreadableTranscript from problem
+    raise UnreadableTranscript
 
 
-def _message(events: list[Json]) -> Json:
+def _from_messages_events(events: list[Json]) -> Json:
     usage: Json = {}
     blocks: dict[int, Json] = {}
     pieces: dict[int, list[str]] = defaultdict(list)
@@ -39,12 +41,12 @@ def _message(events: list[Json]) -> Json:
         elif event.get("type") == "content_block_delta":
             pieces[event["index"]].append(event["delta"].get("text") or event["delta"].get("partial_json") or "")
     for index, block in blocks.items():
-        if written := "".join(pieces[index]):
-            block["input" if "input" in block else "text"] = written
+        if text := "".join(pieces[index]):
+            block["input" if "input" in block else "text"] = text
     return {"role": "assistant", "content": list(blocks.values()), "usage": usage}
 
 
-def _completion(events: list[Json]) -> Json:
+def _from_chat_events(events: list[Json]) -> Json:
     choices = [choice for event in events for choice in event.get("choices") or [] if not choice.get("index")]
     deltas = [choice.get("delta") or {} for choice in choices]
     calls: list[Json] = []
@@ -65,7 +67,7 @@ def _completion(events: list[Json]) -> Json:
     }
 
 
-def _response(events: list[Json]) -> Json:
+def _from_responses_events(events: list[Json]) -> Json:
     last: Json = next((event["response"] for event in reversed(events) if event.get("response")), {})
     items = {event.get("output_index"): event["item"] for event in events if "item" in event}
     return {"object": "response", "output": last.get("output") or list(items.values()), "usage": last.get("usage")}

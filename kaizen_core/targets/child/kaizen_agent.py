@@ -9,7 +9,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Iterator
 
 import kaizen_capture
-from kaizen_values import build, clean, plain, resolve
+from kaizen_values import build_argument, escape_surrogates, resolve, to_json_data
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 _HERE = os.path.dirname(__file__)
 
 
-class Agent:
+class LoadedAgent:
     def __init__(self, spec: dict[str, Any]) -> None:
-        """With no module in `spec`, this serves the project's check functions."""
+        """Import the agent. With no module in `spec`, the worker only runs the project's check functions."""
         root = os.getcwd()
         folders = [os.path.normpath(os.path.join(root, folder)) for folder in (*spec.get("path", ()), ".", "src")]
         sys.path[:0] = filter(os.path.isdir, folders)
@@ -32,23 +32,23 @@ class Agent:
             _member(self.module, self.class_name or self.method or "")
 
     def answer(self, request: dict[str, Any]) -> dict[str, Any]:
-        """The fields of a `Trace`, and what was `captured` of the agent's model requests."""
+        """Run one call. Return the fields of a `Trace`, and the agent's model requests under `captured`."""
         started = time.perf_counter()
         pid = os.getpid()
         kaizen_capture.begin()
         try:
-            output = self.settle(self.call(request))
-            reply = {"seconds": time.perf_counter() - started, "output": plain(output)}
+            output = self.resolve_result(self.call(request))
+            reply = {"seconds": time.perf_counter() - started, "output": to_json_data(output)}
             found = [name for name in request["variables"] if hasattr(self.instance, name)]
-            reply["variables"] = {name: plain(getattr(self.instance, name)) for name in found}
+            reply["variables"] = {name: to_json_data(getattr(self.instance, name)) for name in found}
         except BaseException as problem:  # noqa: BLE001 - whatever the agent raises is the trial's result.
             error = kaizen_capture.provider_error(problem)
             reply = {"seconds": time.perf_counter() - started}
             if error:
                 reply["error"] = error
             else:
-                reply["fault"] = describe(problem)
-        if os.getpid() != pid:  # The agent forked, and its copy came back here too.
+                reply["fault"] = describe_exception(problem)
+        if os.getpid() != pid:  # The agent forked, and this is its child, which must not reply too.
             os._exit(0)
         reply["captured"] = kaizen_capture.end()
         return reply
@@ -61,14 +61,14 @@ class Agent:
             function = resolve(name)
             wanted = list(inspect.signature(function).parameters.values())[1:]
         except BaseException as problem:  # noqa: BLE001 - importing runs the project's code.
-            return {"error": f"cannot load {name}: {describe(problem)}"}
+            return {"error": f"cannot load {name}: {describe_exception(problem)}"}
         output = values.pop("output")
         if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted):
             values = {parameter.name: values[parameter.name] for parameter in wanted if parameter.name in values}
         try:
-            return {"output": plain(self.settle(function(output, **values)))}
+            return {"output": to_json_data(self.resolve_result(function(output, **values)))}
         except BaseException as problem:  # noqa: BLE001
-            return {"fault": describe(problem)}
+            return {"fault": describe_exception(problem)}
 
     def call(self, request: dict[str, Any]) -> Any:
         if request["first"]:
@@ -76,10 +76,10 @@ class Agent:
         function = _member(self.instance, self.method) if self.method else self.instance
         arguments = request["arguments"]
         if isinstance(arguments, dict):
-            return function(**{name: build(value) for name, value in arguments.items()})
-        return function(*map(build, arguments))
+            return function(**{name: build_argument(value) for name, value in arguments.items()})
+        return function(*map(build_argument, arguments))
 
-    def settle(self, result: Any) -> Any:
+    def resolve_result(self, result: Any) -> Any:
         """Await a coroutine, and join a stream."""
         if type(result) in (str, dict, list):
             return result
@@ -88,15 +88,15 @@ class Agent:
 
             # One loop for the worker's life, since a client made at import is tied to the first loop that uses it.
             self.loop = self.loop or asyncio.new_event_loop()
-            return self.settle(self.loop.run_until_complete(_finish(result)))
+            return self.resolve_result(self.loop.run_until_complete(_await_result(result)))
         if isinstance(result, Iterator):
             parts = list(result)
             return "".join(parts) if all(isinstance(part, str) for part in parts) else parts
         return result
 
 
-def describe(problem: BaseException) -> str:
-    """One line that names the exception and its place in the project. The traceback goes to the log."""
+def describe_exception(problem: BaseException) -> str:
+    """Return one line with the exception and its location in the project, and write the traceback to the log."""
     import traceback
 
     frames = [
@@ -107,14 +107,22 @@ def describe(problem: BaseException) -> str:
     lines = traceback.format_exception_only(type(problem), problem)
     here = os.path.join(os.getcwd(), "")
     text = "".join(["Traceback (most recent call last):\n", *traceback.format_list(frames), *lines])
-    os.write(2, clean(text.replace(here, "")).encode())
-    own = [frame for frame in frames if frame.filename.startswith(here) and "/site-packages/" not in frame.filename]
-    place = f" ({os.path.relpath(own[-1].filename)}:{own[-1].lineno} in {own[-1].name})" if own else ""
-    return clean(f"{type(problem).__name__}: {problem}".replace(here, "") + place)
+    os.write(2, escape_surrogates(text.replace(here, "")).encode())
+    project_frames = [
+        frame for frame in frames if frame.filename.startswith(here) and "/site-packages/" not in frame.filename
+    ]
+    location = (
+        f" ({os.path.relpath(project_frames[-1].filename)}:{project_frames[-1].lineno} in {project_frames[-1].name})"
+        if project_frames
+        else ""
+    )
+    return escape_surrogates(f"{type(problem).__name__}: {problem}".replace(here, "") + location)
 
 
-async def _finish(result: Any) -> Any:
-    return await result if isinstance(result, Awaitable) else iter([part async for part in result])
+async def _await_result(result: Any) -> Any:
+    if isinstance(result, Awaitable):
+        return await result
+    return iter([part async for part in result])
 
 
 def _member(owner: Any, name: str) -> Any:

@@ -55,31 +55,31 @@ class _Trial:
 
 
 class _Exchange:
-    def __init__(self, trial: _Trial, body: dict[str, Any], lost: type[Exception]) -> None:
-        self.trial, self.body, self.lost = trial, body, lost
+    def __init__(self, trial: _Trial, body: dict[str, Any], transport_error: type[Exception]) -> None:
+        self.trial, self.body, self.transport_error = trial, body, transport_error
         self.chunks: list[bytes] = []
 
     @contextlib.contextmanager
-    def watching(self) -> Iterator[None]:
+    def catch_transport_errors(self) -> Iterator[None]:
         try:
             yield
-        except self.lost as problem:
+        except self.transport_error as problem:
             self.trial.set_error(f"the connection failed ({type(problem).__name__})")
             raise
 
     def received(self, response: Any) -> Any:
-        """The agent reads a stream at its own pace, so the bytes are copied as they pass."""
+        """Record a response. The agent reads a stream at its own pace, so its bytes are copied as it does."""
         trial, status = self.trial, response.status_code
         content = getattr(response, "_content", None)
         if status >= 400:
             message = re.search(r'"message":\s*"((?:[^"\\]|\\.)+)', response.text)
-            why = " ".join((message[1] if message else response.text)[:2000].split())
-            trial.set_error(f"HTTP {status} {why}".strip() if _is_provider_error(status, why) else None)
+            reason = " ".join((message[1] if message else response.text)[:2000].split())
+            trial.set_error(f"HTTP {status} {reason}".strip() if _is_provider_error(status, reason) else None)
             return response
         trial.set_error(None)
-        said = self.body.get("messages", self.body.get("input"))
+        messages = self.body.get("messages", self.body.get("input"))
         # Each request repeats the history, so only what is new is kept.
-        self.said = _unanswered(said) if trial.exchanges and isinstance(said, list) else said
+        self.messages = _since_last_reply(messages) if trial.exchanges and isinstance(messages, list) else messages
         self.model = self.body.get("model")
         trial.tools += [tool for tool in self.body.get("tools") or [] if tool not in trial.tools]
         self.body = {}
@@ -93,7 +93,7 @@ class _Exchange:
 
     def _copy(self, read: Any, *args: Any, **kwargs: Any) -> Iterator[bytes]:
         chunks = [] if self.chunks else self.chunks
-        with self.watching():
+        with self.catch_transport_errors():
             for chunk in read(*args, **kwargs):
                 chunks.append(chunk)
                 yield chunk
@@ -102,7 +102,7 @@ class _Exchange:
         chunks = [] if self.chunks else self.chunks
         stream = read(*args, **kwargs)
         try:
-            with self.watching():
+            with self.catch_transport_errors():
                 async for chunk in stream:
                     chunks.append(chunk)
                     yield chunk
@@ -114,7 +114,7 @@ _trial: _Trial | None = None
 
 
 def install() -> None:
-    """Call once, before the agent is imported."""
+    """Hook the HTTP clients. Call this once, before the agent is imported."""
     for name in _CLIENTS:
         if name in sys.modules:
             _wrap(sys.modules[name])
@@ -127,7 +127,7 @@ def begin() -> None:
 
 
 def end() -> dict[str, Any] | None:
-    """What was seen since `begin`, for `observe`. None if nothing was."""
+    """Return what was captured since `begin`, for `observe`, or None if nothing was."""
     trial = _trial
     if trial is None:
         return None
@@ -137,8 +137,12 @@ def end() -> dict[str, Any] | None:
         return None
     return {
         "exchanges": [
-            {"model": seen.model, "said": seen.said, "reply": b"".join(seen.chunks).decode("utf-8", "replace")}
-            for seen in trial.exchanges
+            {
+                "model": exchange.model,
+                "messages": exchange.messages,
+                "reply": b"".join(exchange.chunks).decode("utf-8", "replace"),
+            }
+            for exchange in trial.exchanges
         ],
         "tools": trial.tools,
         "reported": trial.reported if reports else None,
@@ -161,7 +165,7 @@ def provider_error(exception: BaseException | None) -> str | None:
     if _trial:
         reason = _trial.error or _stream_error(_trial)
     if not reason:
-        reason = next(filter(None, map(_sdk_error, causes(exception))), None)
+        reason = next(filter(None, map(_sdk_error, exception_chain(exception))), None)
     return PROVIDER_FAILED + reason if reason else None
 
 
@@ -174,12 +178,13 @@ def _stream_error(trial: _Trial) -> str | None:
     return f"its stream ended in {found[1].decode()}" if found else None
 
 
-def causes(exception: BaseException | None) -> list[BaseException]:
+def exception_chain(exception: BaseException | None) -> list[BaseException]:
+    """Return the exception with all its causes, contexts and group members."""
     chain = [exception] if exception is not None else []
     for link in chain:
         group = link.exceptions if type(link).__name__.endswith("ExceptionGroup") else ()  # type: ignore[attr-defined]
-        behind = (link.__cause__, link.__context__, *group)
-        chain += [cause for cause in behind if cause is not None and all(cause is not seen for seen in chain)]
+        linked = (link.__cause__, link.__context__, *group)
+        chain += [cause for cause in linked if cause is not None and all(cause is not other for other in chain)]
     return chain
 
 
@@ -196,7 +201,7 @@ def _sdk_error(exception: BaseException) -> str | None:
     return f"no key is set ({message})" if unset or re.search(MISSING_KEY_MESSAGE, message) else None
 
 
-def _unanswered(messages: list[Any]) -> list[Any]:
+def _since_last_reply(messages: list[Any]) -> list[Any]:
     for index in reversed(range(len(messages))):
         item = messages[index]
         if isinstance(item, dict) and (item.get("role") == "assistant" or str(item.get("type")).endswith("_call")):
@@ -205,6 +210,7 @@ def _unanswered(messages: list[Any]) -> list[Any]:
 
 
 def _exchange(request: Any, httpx: Any) -> _Exchange | None:
+    """Start recording the request if it is a model request made during a trial."""
     trial = _trial
     if not (trial and trial.open and request.method == "POST" and request.url.path.endswith(_PATHS)):
         return None
@@ -213,8 +219,8 @@ def _exchange(request: Any, httpx: Any) -> _Exchange | None:
     except ValueError:
         return None
     # An agent's tools may post to a `/messages` of their own.
-    named = isinstance(body, dict) and body.keys() & {"model", "anthropic_version"}
-    return _Exchange(trial, body, httpx.TransportError) if named and body.keys() & {"messages", "input"} else None
+    has_model = isinstance(body, dict) and body.keys() & {"model", "anthropic_version"}
+    return _Exchange(trial, body, httpx.TransportError) if has_model and body.keys() & {"messages", "input"} else None
 
 
 def _wrap(httpx: Any) -> None:
@@ -223,29 +229,29 @@ def _wrap(httpx: Any) -> None:
     send, send_async = httpx.Client.send, httpx.AsyncClient.send
 
     @functools.wraps(send)
-    def sending(client: Any, request: Any, **options: Any) -> Any:
+    def wrapped_send(client: Any, request: Any, **options: Any) -> Any:
         exchange = _exchange(request, httpx)
         if not exchange:
             return send(client, request, **options)
-        with exchange.watching():
+        with exchange.catch_transport_errors():
             response = send(client, request, **options)
             if response.status_code >= 400:
                 response.read()
         return exchange.received(response)
 
     @functools.wraps(send_async)
-    async def sending_async(client: Any, request: Any, **options: Any) -> Any:
+    async def wrapped_send_async(client: Any, request: Any, **options: Any) -> Any:
         exchange = _exchange(request, httpx)
         if not exchange:
             return await send_async(client, request, **options)
-        with exchange.watching():
+        with exchange.catch_transport_errors():
             response = await send_async(client, request, **options)
             if response.status_code >= 400:
                 await response.aread()
         return exchange.received(response)
 
-    sending.kaizen = True  # type: ignore[attr-defined]
-    httpx.Client.send, httpx.AsyncClient.send = sending, sending_async
+    wrapped_send.kaizen = True  # type: ignore[attr-defined]
+    httpx.Client.send, httpx.AsyncClient.send = wrapped_send, wrapped_send_async
 
 
 class _Finder:

@@ -7,8 +7,8 @@ import { Socket } from "node:net";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 
-const WITH_ALL_ARGUMENTS = ["run", "process", "execute", "invoke", "call"];
-const WITH_THE_FIRST = ["generate", "generateText"];
+const METHODS_GIVEN_ALL_ARGUMENTS = ["run", "process", "execute", "invoke", "call"];
+const METHODS_GIVEN_FIRST_ARGUMENT = ["generate", "generateText"];
 
 class SetupError extends Error {}
 
@@ -16,8 +16,8 @@ async function importAgent({ file, programs }) {
   if (!existsSync(file)) throw new Error(`There is no file ${file}. Correct the agent's \`module\`.`);
   if (/\.([mc]?ts|tsx)$/.test(file)) {
     const places = [file, join(process.cwd(), "package.json"), ...programs];
-    const tsx = installed("tsx", places);
-    const tsNode = installed("ts-node", places);
+    const tsx = resolvePackage("tsx", places);
+    const tsNode = resolvePackage("ts-node", places);
     if (tsx) {
       await import(pathToFileURL(tsx));
     } else if (tsNode && !file.endsWith(".mts")) {
@@ -42,7 +42,7 @@ async function importAgent({ file, programs }) {
   return createRequire(file).cache[file]?.exports === inner && isObject(inner) ? { ...inner, default: inner } : exports;
 }
 
-function installed(name, places) {
+function resolvePackage(name, places) {
   for (const place of places) {
     try {
       return createRequire(place).resolve(name);
@@ -55,7 +55,7 @@ function installed(name, places) {
 const isObject = (value) => typeof value === "object" && value !== null;
 const isClass = (value) => typeof value === "function" && /^class\b/.test(Function.prototype.toString.call(value));
 
-// A function that makes the agent of one trial: its `call`, and the `owner` whose attributes checks may read.
+// Returns a factory for the agent of one trial: its `call`, and the `owner` whose attributes checks may read.
 function findAgent(exports, spec) {
   const names = Object.keys(exports).join(", ") || "nothing";
   const missing = (what) => new Error(`${spec.file} exports no ${what}. It exports: ${names}.`);
@@ -83,9 +83,10 @@ function callable(owner, method) {
   if (typeof owner === "function" && !method) return owner;
   if (!isObject(owner)) return undefined;
   const first = (names) => names.find((name) => typeof owner[name] === "function");
-  const all = first(method ? [method] : WITH_ALL_ARGUMENTS);
-  if (all || method) return all && ((...args) => owner[all](...args));
-  const one = first(WITH_THE_FIRST);
+  const all = first(method ? [method] : METHODS_GIVEN_ALL_ARGUMENTS);
+  if (all) return (...args) => owner[all](...args);
+  if (method) return undefined;
+  const one = first(METHODS_GIVEN_FIRST_ARGUMENT);
   if (one) return (input) => owner[one](input);
   if (first(["text"])) return (content) => owner.text({ messages: [{ role: "user", content }] });
   return [owner.model, owner.component].filter(isObject).map((part) => callable(part)).find(Boolean);
@@ -95,7 +96,7 @@ function fail(message) {
   throw new Error(message);
 }
 
-async function settle(result) {
+async function resolveResult(result) {
   const stream = result?.textStream ?? result;
   if (!stream?.[Symbol.asyncIterator]) return result ?? null;
   let text = "";
@@ -105,7 +106,7 @@ async function settle(result) {
   return text;
 }
 
-function describe(error) {
+function describeError(error) {
   if (error instanceof SetupError) return { error: error.message };
   const root = `${process.cwd()}/`;
   const stack = String(error?.stack ?? "").replaceAll(`file://${root}`, root);
@@ -130,7 +131,7 @@ function isProviderError(error, depth = 0) {
   return isProviderError(error.lastError ?? error.cause, depth + 1);
 }
 
-// JSON.stringify refuses cycles and BigInt, and empties a Map or a Set.
+// JSON.stringify throws on cycles and BigInt, and empties a Map or a Set.
 function encode(answer) {
   const path = [];
   return JSON.stringify(answer, function (_, value) {
@@ -145,16 +146,19 @@ function encode(answer) {
   });
 }
 
-let make, agent, trial;
+let createAgent, agent, trial;
 
 async function answer(request) {
-  if (!make) {
+  if (!createAgent) {
     providerErrors = request.providerErrors;
-    make = findAgent(await importAgent(request), request);
+    createAgent = findAgent(await importAgent(request), request);
     return {};
   }
-  if (request.trial !== trial) [agent, trial] = [make(), request.trial];
-  const output = await settle(await agent.call(...request.args));
+  if (request.trial !== trial) {
+    agent = createAgent();
+    trial = request.trial;
+  }
+  const output = await resolveResult(await agent.call(...request.args));
   return { output, variables: Object.fromEntries(request.variables.map((name) => [name, agent.owner[name]])) };
 }
 
@@ -166,5 +170,6 @@ channel.on("data", async (chunk) => {
   if (!chunk.endsWith("\n")) return;
   const request = JSON.parse(pending);
   pending = "";
-  channel.write(`${await answer(request).then(encode).catch((error) => encode(describe(error)))}\n`);
+  const reply = await answer(request).then(encode).catch((error) => encode(describeError(error)));
+  channel.write(`${reply}\n`);
 });

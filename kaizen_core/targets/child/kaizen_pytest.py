@@ -1,6 +1,6 @@
 """A pytest plugin that runs the tests Kaizen asks for, and appends what happens to a file as it happens.
 
-Kaizen reads the file while pytest runs, so it knows which test hung or took the interpreter down.
+Kaizen reads the file while pytest runs, so it knows which test hung or crashed the interpreter.
 """
 
 from __future__ import annotations
@@ -23,17 +23,17 @@ import kaizen_capture
 import pytest
 from kaizen_provider_errors import SDK_PACKAGES
 
-FOLDER = "KAIZEN_PYTEST"
+FOLDER_VARIABLE = "KAIZEN_PYTEST"
 MAX_TEXT = 16_000
-RARE_COLLECTIONS = 200_000
+GC_THRESHOLD = 200_000
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: Any) -> None:
-    if FOLDER in os.environ:
+    if FOLDER_VARIABLE in os.environ:
         # Each test is a case of its own, so none may keep another from running.
         vars(config.option).update(maxfail=0, continue_on_collection_errors=True, lf=False, stepwise=False)
-        config.pluginmanager.register(Reporter(Path(os.environ[FOLDER])), "kaizen-reporter")
+        config.pluginmanager.register(Reporter(Path(os.environ[FOLDER_VARIABLE])), "kaizen-reporter")
 
 
 class Reporter:
@@ -46,23 +46,25 @@ class Reporter:
         self.plugins: str = plan["plugins"]
         self.events = os.open(folder / "events", os.O_WRONLY | os.O_APPEND)
         self.paths: set[Path] = set()
-        self.distributes = False
+        self.is_xdist_controller = False
         self.reason = self.log = self.skipped = ""
         self.seconds = 0.0
         self.provider_errors: list[str | None] = []
-        """For each exception of the current test or import, how the provider caused it, if it did."""
+        """For each exception of the current test or import, the provider error behind it, if any."""
 
     def emit(self, kind: str, node: str = "", **fields: Any) -> None:
         event = dumps({"kind": kind, "name": self.name(node), "pid": os.getpid(), **fields}, ensure_ascii=False)
         write(self.events, event.encode("utf-8", "replace") + b"\n")
 
-    def blame(self, fault: str) -> dict[str, str]:
-        """An error if the provider caused all that went wrong, and otherwise the fault."""
-        refused = all(self.provider_errors) and next(iter(self.provider_errors), None)
-        return {"error": _shorten(refused)} if refused else {"fault": _shorten(fault)}
+    def failure_fields(self, fault: str) -> dict[str, str]:
+        """Report an `error` if every exception was a provider error, and otherwise the `fault`."""
+        errors = [error for error in self.provider_errors if error]
+        if errors and len(errors) == len(self.provider_errors):
+            return {"error": _shorten(errors[0])}
+        return {"fault": _shorten(fault)}
 
     def name(self, node: str) -> str:
-        """Parameters may hold absolute paths, which differ between worktrees."""
+        """Return the test's name without the tree's path, which parameters may hold and which differs by worktree."""
         return node.replace(self.top, "")
 
     @pytest.hookimpl(tryfirst=True)
@@ -70,21 +72,22 @@ class Reporter:
         config = session.config
         if hasattr(config, "cache"):
             config.cache._cachedir = self.folder / "cache"
-        self.distributes = config.pluginmanager.hasplugin("dsession")
-        if not self.distributes:
+        self.is_xdist_controller = config.pluginmanager.hasplugin("dsession")
+        if not self.is_xdist_controller:
             # A test that starts pytest itself must not report here. The workers of xdist must.
-            del os.environ[FOLDER]
+            del os.environ[FOLDER_VARIABLE]
             os.environ["PYTEST_PLUGINS"] = self.plugins
         stack = os.open(self.folder / f"stack-{os.getpid()}", os.O_WRONLY | os.O_CREAT)
         faulthandler.register(signal.SIGVTALRM, stack)
-        # Collecting makes many objects and little garbage. Seeking it less often, and not at exit, pays for Kaizen.
+        # Test collection creates many objects and little garbage. Running the garbage collector less often, and not
+        # at exit, offsets Kaizen's overhead.
         self.thresholds = gc.get_threshold()
-        gc.set_threshold(RARE_COLLECTIONS)
+        gc.set_threshold(GC_THRESHOLD)
         atexit.register(gc.freeze)
-        self.narrow(config)
+        self.limit_collection(config)
         self.emit("session")
 
-    def narrow(self, config: Any) -> None:
+    def limit_collection(self, config: Any) -> None:
         """Collect only the files of the wanted tests, and only if the command would have collected them."""
         files = {config.rootpath / name.partition("::")[0] for name in self.wanted}
         if files and all(file.is_file() for file in files):
@@ -105,8 +108,10 @@ class Reporter:
             self.emit("import", collector.nodeid)
 
     def pytest_collectreport(self, report: Any) -> None:
-        if report.failed and not self.distributes:
-            self.emit("broken", report.nodeid, **self.blame(self.reason or f"{report.nodeid}: {_summary(report)}"))
+        if report.failed and not self.is_xdist_controller:
+            self.emit(
+                "broken", report.nodeid, **self.failure_fields(self.reason or f"{report.nodeid}: {_summary(report)}")
+            )
         self.reason, self.provider_errors = "", []
 
     @pytest.hookimpl(trylast=True)
@@ -117,7 +122,7 @@ class Reporter:
             items[:] = [item for item in items if self.name(item.nodeid) not in self.done]
 
     def pytest_collection_finish(self, session: Any) -> None:
-        if gc.get_threshold()[0] == RARE_COLLECTIONS:
+        if gc.get_threshold()[0] == GC_THRESHOLD:
             gc.set_threshold(*self.thresholds)
         self.emit("collected", tests=[self.name(item.nodeid) for item in session.items])
 
@@ -126,18 +131,19 @@ class Reporter:
         self.provider_errors.append(_provider_error(call.excinfo.value, self.top))
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
-        if not self.distributes:
+        if not self.is_xdist_controller:
             self.reason = self.log = self.skipped = ""
             self.seconds, self.provider_errors = 0.0, []
             self.emit("start", nodeid)
 
     def pytest_runtest_logreport(self, report: Any) -> None:
-        if self.distributes:
+        if self.is_xdist_controller:
             if report.when == "???":  # How xdist reports the test that a worker died in.
                 self.emit("end", report.nodeid, fault=f"The test crashed the interpreter: {report.longreprtext}")
         elif report.failed:
             self.log += "\n".join([report.longreprtext, *(f"{title}\n{text}" for title, text in report.sections), ""])
-            (file, line, _), summary = report.location, _summary(report).replace(self.top, "")
+            file, line, _ = report.location
+            summary = _summary(report).replace(self.top, "")
             self.fallback = summary if summary.startswith(file) else f"{file}:{(line or 0) + 1}: {summary}"
         elif report.skipped and not hasattr(report, "context"):  # A subtest has a context.
             expected = hasattr(report, "wasxfail")
@@ -145,11 +151,11 @@ class Reporter:
         self.seconds += getattr(report, "duration", 0)
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
-        if self.distributes:
+        if self.is_xdist_controller:
             return
         if self.log:
-            blame = self.blame(self.reason or self.fallback)
-            self.emit("end", nodeid, seconds=self.seconds, log=_shorten(self.log), **blame)
+            failure = self.failure_fields(self.reason or self.fallback)
+            self.emit("end", nodeid, seconds=self.seconds, log=_shorten(self.log), **failure)
         else:
             self.emit("end", nodeid, seconds=self.seconds, skipped=self.skipped.strip() or None)
 
@@ -160,9 +166,9 @@ def _locate(problem: BaseException, top: str) -> str:
         problem = problem.__cause__ or problem
     if isinstance(problem, SyntaxError) and str(problem.filename).startswith(top):
         return f"{problem.filename}:{problem.lineno}: {type(problem).__name__}: {problem.msg}"
-    places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(problem.__traceback__)]
-    for file, line in reversed(places):
-        if _is_own(file, top):
+    frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(problem.__traceback__)]
+    for file, line in reversed(frames):
+        if _in_project(file, top):
             return f"{file}:{line}: {''.join(traceback.format_exception_only(type(problem), problem)).strip()}"
     return ""
 
@@ -172,7 +178,7 @@ def _provider_error(problem: BaseException, top: str) -> str | None:
     if isinstance(problem, (AssertionError, pytest.fail.Exception)) or sys.modules.keys().isdisjoint(SDK_PACKAGES):
         return None
     with contextlib.suppress(Exception):  # An exception's own `__str__` may raise, which must not end the session.
-        if not any(_is_simulated(link, top) for link in kaizen_capture.causes(problem)):
+        if not any(_is_simulated(link, top) for link in kaizen_capture.exception_chain(problem)):
             return kaizen_capture.provider_error(problem)
     return None
 
@@ -182,10 +188,10 @@ def _is_simulated(problem: BaseException, top: str) -> bool:
     if type(problem).__module__.partition(".")[0] not in SDK_PACKAGES:
         return False
     files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(problem.__traceback__)]
-    return not files or _is_own(files[-1], top) or os.path.basename(files[-1]) == "mock.py"
+    return not files or _in_project(files[-1], top) or os.path.basename(files[-1]) == "mock.py"
 
 
-def _is_own(file: str, top: str) -> bool:
+def _in_project(file: str, top: str) -> bool:
     return file.startswith(top) and "site-packages" not in file
 
 
@@ -197,7 +203,7 @@ def _summary(report: Any) -> str:
 
 
 def _shorten(text: str) -> str:
-    """Cuts between words, so that no part of a secret is left to go unrecognised."""
+    """Cut out the middle of long text, between words, since redaction would miss half a secret."""
     if len(text) <= MAX_TEXT:
         return text
     start, end = text[: MAX_TEXT // 2], text[-MAX_TEXT // 2 :]

@@ -1,4 +1,4 @@
-"""Values on their way into a Python agent, and out of it as JSON."""
+"""Builds a Python agent's arguments from JSON, and converts its results to JSON."""
 
 from __future__ import annotations
 
@@ -29,12 +29,12 @@ def resolve(name: str) -> Any:
     return found
 
 
-def build(value: Any) -> Any:
+def build_argument(value: Any) -> Any:
     """An argument, with its `$object`, `$import` or `$pickle` turned into the Python object that it stands for."""
     if not isinstance(value, dict):
         return value
     if "$object" in value:
-        return resolve(value["$object"])(**{name: build(item) for name, item in value.get("args", {}).items()})
+        return resolve(value["$object"])(**{name: build_argument(item) for name, item in value.get("args", {}).items()})
     if "$import" in value:
         return resolve(value["$import"])
     if "$pickle" in value:
@@ -45,28 +45,28 @@ def build(value: Any) -> Any:
     return value
 
 
-def clean(text: str) -> str:
+def escape_surrogates(text: str) -> str:
     return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
 
 
-def plain(value: Any) -> Any:
-    """JSON data. What JSON cannot hold becomes text in angle brackets, which marks it as lossy."""
-    return clean(value) if type(value) is str else _Flattener().plain(value)
+def to_json_data(value: Any) -> Any:
+    """Convert a value to JSON data. What JSON cannot hold becomes text in angle brackets, to mark it as lossy."""
+    return escape_surrogates(value) if type(value) is str else _JsonConverter().to_json_data(value)
 
 
-class _Flattener:
+class _JsonConverter:
     def __init__(self) -> None:
         self.path: list[int] = []
         self.nodes = 0
 
-    def plain(self, value: Any) -> Any:
+    def to_json_data(self, value: Any) -> Any:
         self.nodes += 1
         if self.nodes > MAX_NODES:
             raise TooLarge(f"the output holds more than {MAX_NODES:,} values")
         if isinstance(value, Enum):
-            return self.plain(value.value)
+            return self.to_json_data(value.value)
         if isinstance(value, str):
-            return clean(value)
+            return escape_surrogates(value)
         if isinstance(value, float) and not math.isfinite(value):
             return f"<float {value}>"
         if value is None or isinstance(value, (bool, int, float)):
@@ -86,19 +86,21 @@ class _Flattener:
     def compound(self, value: Any) -> Any:
         kind: Any = type(value)
         if hasattr(kind, "_asdict"):
-            return self.plain(value._asdict())
+            return self.to_json_data(value._asdict())
         if isinstance(value, Mapping):
-            return {clean(str(self.plain(key))): self.plain(item) for key, item in value.items()}
+            return {
+                escape_surrogates(str(self.to_json_data(key))): self.to_json_data(item) for key, item in value.items()
+            }
         if isinstance(value, (list, tuple, set, frozenset)):
-            items = [self.plain(item) for item in value]
+            items = [self.to_json_data(item) for item in value]
             return items if isinstance(value, (list, tuple)) else sorted(items, key=repr)
         for method in ("model_dump", "tolist", "isoformat"):
             if hasattr(kind, method):
-                return self.plain(getattr(value, method)())
+                return self.to_json_data(getattr(value, method)())
         names = getattr(kind, "__dataclass_fields__", None)
         if names is None and kind.__str__ is object.__str__:
             names = getattr(value, "__dict__", None) or getattr(kind, "__slots__", None)
         if names:
-            return {name: self.plain(getattr(value, name, None)) for name in names if not name.startswith("_")}
+            return {name: self.to_json_data(getattr(value, name, None)) for name in names if not name.startswith("_")}
         # An address would make equal outputs differ.
-        return clean(re.sub(r" at 0x[0-9a-f]+>", ">", str(value)))
+        return escape_surrogates(re.sub(r" at 0x[0-9a-f]+>", ">", str(value)))

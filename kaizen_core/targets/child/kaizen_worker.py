@@ -16,17 +16,17 @@ import termios
 import time
 
 import kaizen_capture
-from kaizen_agent import Agent, describe
+from kaizen_agent import LoadedAgent, describe_exception
 from kaizen_forking import ImportWatch, reseed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-QUICK_SECONDS = 0.05
+BATCH_SECONDS = 0.05
 
 
-class Worker:
+class WorkerServer:
     def __init__(self, fd: int) -> None:
         self.attach(fd)
         # A process that the agent forks must not hold the channel open, or a crash would go unseen.
@@ -40,12 +40,12 @@ class Worker:
         kaizen_capture.install()
         watch = ImportWatch(top)
         try:
-            agent = Agent(spec)
+            agent = LoadedAgent(spec)
         except BaseException as problem:  # noqa: BLE001 - code that does not import fails its cases.
             error = kaizen_capture.provider_error(problem)
-            return self.send({"error": error} if error else {"fault": describe(problem)})
-        self.flush()  # Or each fork would print the rest again.
-        self.surroundings = _surroundings()
+            return self.send({"error": error} if error else {"fault": describe_exception(problem)})
+        self.flush()  # Otherwise each fork would print the buffered text again.
+        self.initial_state = _process_state()
         self.send(watch.finish())
         while True:
             request, fds = self.receive()
@@ -58,21 +58,25 @@ class Worker:
             else:
                 self.answer(agent, request["calls"])
 
-    def answer(self, agent: Agent, calls: list[dict[str, Any]]) -> None:
-        """Go on to the next call unasked only while calls are quick, and print nothing that could be mixed up."""
-        until = time.monotonic() + QUICK_SECONDS
+    def answer(self, agent: LoadedAgent, calls: list[dict[str, Any]]) -> None:
+        """Run a batch of calls, and reply to each.
+
+        The batch ends early once `BATCH_SECONDS` have passed, a call changes the process's state, or a call prints
+        something that could be attributed to the next one.
+        """
+        deadline = time.monotonic() + BATCH_SECONDS
         for call in calls:
             reply = agent.answer(call)
             self.flush()
-            reply["dirty"] = _surroundings() != self.surroundings
+            reply["dirty"] = _process_state() != self.initial_state
             is_last = call is calls[-1]
-            reply["more"] = not (is_last or reply["dirty"] or time.monotonic() >= until or self.has_printed())
+            reply["more"] = not (is_last or reply["dirty"] or time.monotonic() >= deadline or self.has_unread_output())
             self.send(reply)
             if not reply["more"]:
                 break
 
-    def has_printed(self) -> bool:
-        """Only Linux tells the writing end of a pipe what is unread."""
+    def has_unread_output(self) -> bool:
+        """Whether the log pipe may hold unread output. Only Linux reports that to the writing end."""
         try:
             return sys.platform != "linux" or any(fcntl.ioctl(1, termios.FIONREAD, bytes(4)))
         except OSError:  # The agent has closed or replaced it.
@@ -114,8 +118,8 @@ class Worker:
         self.channel.sendall(json.dumps(reply).encode() + b"\n")
 
 
-def _surroundings() -> object:
-    """What one trial may change for the whole process, and so for the next."""
+def _process_state() -> object:
+    """Snapshot the process-wide state that one trial could change for the next."""
     try:
         environment = os.environ._data.copy()  # type: ignore[attr-defined]  # Many times faster than `dict(os.environ)`.
         return os.getcwd(), environment, sys.stdout, sys.stderr, sys.stdout.closed, sys.stderr.closed
@@ -128,5 +132,5 @@ if __name__ == "__main__":
     del sys.argv[1:]  # An agent may parse its arguments when imported.
     faulthandler.enable()
     sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
-    Worker(int(fd)).serve(json.loads(spec), top)
+    WorkerServer(int(fd)).serve(json.loads(spec), top)
     os._exit(0)

@@ -8,7 +8,7 @@ from support.grading import grade
 
 from kaizen_core.records.trial import ToolCall, Trace
 from kaizen_core.targets.capture.observe import observe
-from kaizen_core.targets.capture.streams import reply_of
+from kaizen_core.targets.capture.streams import parse_reply
 
 USER, DONE = {"role": "user", "content": "Refund order 7"}, {"role": "assistant", "content": "Done."}
 
@@ -139,8 +139,8 @@ near_misses = st.builds(
 @given(st.lists(near_misses, min_size=1, max_size=3))
 def test_malformed_messages_and_replies_still_give_a_trace_that_can_be_stored(items):
     replies = (json.dumps(items[0]), "".join(f"data: {json.dumps(item)}\n\n" for item in items))
-    exchanges = [{"model": "m", "said": items, "reply": reply} for reply in replies]
-    captured = {"exchanges": exchanges, "tools": [], "reported": None, "refused": None}
+    exchanges = [{"model": "m", "messages": items, "reply": reply} for reply in replies]
+    captured = {"exchanges": exchanges, "tools": [], "reported": None, "provider_error": None}
     for trace in (observe(Trace(items), given=items[:1]), observe(Trace(items[0])), observe(Trace(), captured)):
         assert msgspec.json.decode(msgspec.json.encode(trace), type=Trace) == trace
 
@@ -148,7 +148,7 @@ def test_malformed_messages_and_replies_still_give_a_trace_that_can_be_stored(it
 def test_streamed_calls_that_share_an_index_stay_apart():
     pieces = [{"index": 0, "id": name, "function": {"name": name, "arguments": "{}"}} for name in "ab"]
     stream = "".join(f"data: {json.dumps({'choices': [{'delta': {'tool_calls': [p]}}]})}\r\n\r\n" for p in pieces)
-    assert [call["name"] for call in reply_of(stream + 'data: {"cho')["tool_calls"]] == ["a", "b"]
+    assert [call["name"] for call in parse_reply(stream + 'data: {"cho')["tool_calls"]] == ["a", "b"]
 
 
 def rows(folder, name):
@@ -166,8 +166,8 @@ def test_recorded_exchanges(public_data, name):
         whole = observe(Trace([*said, row["response"]])).tool_calls
         assert by_loop(whole) == row["derived_tool_calls_by_turn"], row["path"]
         assert all(isinstance(call.arguments, dict) for call in whole)
-        exchange = {"model": row["request"]["model"], "said": said, "reply": json.dumps(row["response"])}
-        captured = observe(Trace(), {"exchanges": [exchange], "tools": [], "reported": None, "refused": None})
+        exchange = {"model": row["request"]["model"], "messages": said, "reply": json.dumps(row["response"])}
+        captured = observe(Trace(), {"exchanges": [exchange], "tools": [], "reported": None, "provider_error": None})
         assert captured.tool_calls == observe(Trace([*said, row["response"]]), given=[said]).tool_calls
         assert captured.usage[0].output_tokens > 0
 
