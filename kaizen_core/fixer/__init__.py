@@ -1,4 +1,4 @@
-"""Proposes patches: three kinds of back end behind `Fixer`, and the rules that bind them all."""
+"""Proposes patches: the back ends that implement `Fixer`, and the rules that every patch must follow."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
@@ -18,7 +18,10 @@ Or fix without a model:
 
 
 def choose(name: str | None, suite: Suite, env: Mapping[str, str]) -> "Fixer":
-    """By default the suite's own choice, else the model. `mutate` runs blind edits, so it is never a default."""
+    """The fixer called `name`. The default is the suite's choice, or else the model.
+
+    `mutate` runs unreviewed edits of the user's code, so it is never a default.
+    """
     match name or suite.fixer.backend or ("command" if suite.fixer.command else "model"):
         case "model":
             from ..models import connect
@@ -37,7 +40,7 @@ def choose(name: str | None, suite: Suite, env: Mapping[str, str]) -> "Fixer":
         case "copilot":
             from .backends.external import CopilotFixer
 
-            # `provider:model` is meant for the built-in fixer, and means nothing to Copilot.
+            # `provider:model` is meant for the built-in fixer, and Copilot does not understand it.
             model = suite.model.fixer_model
             return CopilotFixer(model if model and ":" not in model else None)
         case "mutate":

@@ -1,4 +1,4 @@
-"""What a fixer is told."""
+"""Builds the brief: the prompt that describes the failures to a fixer."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -11,9 +11,11 @@ from ..records.suite import Case, Suite
 from ..records.text import fenced
 from ..records.trial import Trial
 from ..redact import redact
-from .special_cases import texts
+from .examples import scalars
+from .truncate import truncate
 
 HIDDEN = "[a hidden case]"
+_MIN_MASKED = 8  # Characters. A shorter text of a hidden case is likely to occur elsewhere by chance.
 
 _TASK = """\
 # Fix the failing cases of {name}
@@ -43,70 +45,66 @@ def brief(
     earlier: Sequence[Fix],
     hidden: Collection[str],
 ) -> str:
-    """Markdown of at most about 70,000 characters. Each section has its own share, so none crowds out another."""
+    """Build the brief, as Markdown of at most about 70,000 characters.
+
+    Each section has its own size limit, so that none crowds out another.
+    """
     cases = {case.id: case for case in suite.cases}
     shown = [trial for trial in failing if trial.case_id not in hidden]
-    near = [case for case in passing if case.id not in hidden]
-    writer = _Writer(cases, shown, hidden)
-    files = list(writer.referenced(policy, top))
+    neighbours = [case for case in passing if case.id not in hidden]
+    formatter = _BriefFormatter(cases, shown, hidden)
+    files = list(formatter.referenced_files(policy, top))
     sections = [
         _TASK.format(name=suite.name or "this suite"),
-        _layout(suite, policy),
-        _section("Failing cases", (writer.failure(trial) for trial in shown), len(shown), 28_000),
-        _section("Passing cases nearby", map(writer.neighbour, near), len(near), 4000),
-        _section("Earlier attempts, latest first", map(writer.attempt, earlier[::-1]), len(earlier), 12_000),
+        _project_section(suite, policy),
+        _section("Failing cases", (formatter.failure(trial) for trial in shown), len(shown), 28_000),
+        _section("Passing cases nearby", map(formatter.neighbour, neighbours), len(neighbours), 4000),
+        _section("Earlier attempts, latest first", map(formatter.attempt, earlier[::-1]), len(earlier), 12_000),
         _section("Referenced files", files, len(files), 24_000),
     ]
     return redact("\n".join(filter(None, sections)))
 
 
-def cut(text: str, limit: int) -> str:
-    """Redacts first, since half a secret is not recognised. Keeps both ends, since a traceback's point comes last."""
-    text = redact(text)
-    if len(text) <= limit:
-        return text
-    return f"{text[: limit // 2]}\n[{len(text) - limit} characters cut]\n{text[-(limit // 2) :]}"
-
-
-def _layout(suite: Suite, policy: Policy) -> str:
+def _project_section(suite: Suite, policy: Policy) -> str:
     facts = {
         "The suite's folder, where cases run": [] if policy.root == "." else [policy.root],
         "The agent starts in": policy.agent_files,
         "Only these may change (from the suite's folder)": suite.fixer.files_to_fix,
         "Also locked": suite.fixer.locked,
     }
-    lines = [f"- {label}: {cut(', '.join(items), 1000)}\n" for label, items in facts.items() if items]
+    lines = [f"- {label}: {truncate(', '.join(items), 1000)}\n" for label, items in facts.items() if items]
     return f"## The project\n\nPaths are from the top of the repository.\n\n{''.join(lines)}" if lines else ""
 
 
-def _section(title: str, items: Iterable[str], count: int, room: int) -> str:
+def _section(title: str, items: Iterable[str], count: int, budget: int) -> str:
+    """A heading and as many of the `count` items as fit in `budget` characters, but at least one."""
     kept: list[str] = []
     for item in items:
-        room -= len(item)
-        if room < 0 and kept:
+        budget -= len(item)
+        if budget < 0 and kept:
             kept.append(f"{count - len(kept)} more are left out.\n")
             break
         kept.append(item)
     return "\n".join([f"## {title}\n", *kept]) if kept else ""
 
 
-class _Writer:
-    """Writes the parts that quote data, keeping hidden cases out of them."""
+class _BriefFormatter:
+    """Formats the parts of the brief that quote data, and keeps hidden cases out of them."""
 
     def __init__(self, cases: dict[str, Case], shown: Sequence[Trial], hidden: Collection[str]) -> None:
         self.cases, self.hidden = cases, hidden
-        public = {text for trial in shown if trial.case_id in cases for text in _particulars(cases[trial.case_id])}
-        private = {text for name in hidden if name in cases for text in _particulars(cases[name])} - public
-        self.private = sorted((text for text in private if len(text) >= 8), key=len, reverse=True)
+        shown_texts = {text for trial in shown if trial.case_id in cases for text in _case_texts(cases[trial.case_id])}
+        hidden_texts = {text for name in hidden if name in cases for text in _case_texts(cases[name])} - shown_texts
+        self.masked = sorted((text for text in hidden_texts if len(text) >= _MIN_MASKED), key=len, reverse=True)
 
     def failure(self, trial: Trial) -> str:
         case = self.cases.get(trial.case_id)
         checks = [f"{check.name}: {check.reason}" for check in trial.checks if check.status == "fail"]
         calls = [
-            f"loop {c.loop}: {c.name}({as_text(c.arguments)}) -> {cut(c.result or '', 300)}"
+            f"loop {c.loop}: {c.name}({as_text(c.arguments)}) -> {truncate(c.result or '', 300)}"
             for c in trial.tool_calls or []
         ]
-        return f"### {cut(trial.case_id, 300)}\n\n" + "".join(
+        return f"### {truncate(trial.case_id, 300)}\n\n" + "".join(
             [
                 self.quote("Description", case.description if case else "", 500),
                 self.quote("Input", trial.input or (as_text(case.given) if case else ""), 3000),
@@ -120,7 +118,7 @@ class _Writer:
 
     def neighbour(self, case: Case) -> str:
         given = "" if case.tests else self.quote("Input", as_text(case.given), 400)
-        return f"### {cut(case.id, 300)}\n\n{given}{self.quote('Expected', _expected(case), 400)}"
+        return f"### {truncate(case.id, 300)}\n\n{given}{self.quote('Expected', _expected(case), 400)}"
 
     def attempt(self, fix: Fix) -> str:
         evidence = []
@@ -131,22 +129,23 @@ class _Writer:
                     evidence.append(f"{label}: {', '.join(visible)}")
         if fix.overfitted:
             evidence.append("Cases that were not shown did not improve, so the change was too narrow.")
-        # An attempt of an earlier run may have seen a case that is hidden now, and its account may paraphrase it.
+        # An attempt of an earlier run may have seen a case that is hidden now, and its summary may paraphrase it.
         saw_hidden = any(name in self.hidden and name not in fix.hidden for name in fix.cases)
+        summary = "" if saw_hidden else fix.summary
+        diff = "" if saw_hidden and not fix.evaluation else fix.diff
         reason = fix.reason
         for name in self.hidden:
             reason = re.sub(rf"(?<![\w-]){re.escape(name)}(?![\w-])", HIDDEN, reason)
         return f"### Attempt {fix.attempt}: {fix.verdict}\n\n" + "".join(
             [
                 self.quote("Evidence", "\n".join([reason, *evidence]), 1500),
-                self.quote("Its account", "" if saw_hidden else fix.summary, 800),
-                self.quote(
-                    "Its patch, which is not applied now", "" if saw_hidden and not fix.evaluation else fix.diff, 3000
-                ),
+                self.quote("Its summary", summary, 800),
+                self.quote("Its patch, which is not applied now", diff, 3000),
             ]
         )
 
-    def referenced(self, policy: Policy, top: Path) -> Iterator[str]:
+    def referenced_files(self, policy: Policy, top: Path) -> Iterator[str]:
+        """Quote each of `fixer.referenced_files`, except secrets, suite files and files outside the repository."""
         suite, top = policy.suite, top.resolve()
         suite_files = {policy.from_top(path) for path in (suite.path, *suite.files)}
         for name in suite.fixer.referenced_files:
@@ -157,16 +156,17 @@ class _Writer:
                     yield self.quote(path, file.read_text("utf-8", "replace"), 8000)
 
     def quote(self, label: str, text: str, limit: int) -> str:
+        """The text as a labelled code block, with hidden cases masked. Empty if the text is blank."""
         if not text.strip():
             return ""
-        for private in self.private:
-            text = text.replace(private, HIDDEN)
-        text = cut(text.strip("\n"), limit)
+        for hidden_text in self.masked:
+            text = text.replace(hidden_text, HIDDEN)
+        text = truncate(text.strip("\n"), limit)
         return f"{label}:\n{fenced(text)}\n"
 
 
-def _particulars(case: Case) -> Iterator[str]:
-    return texts([case.given, case.expect.equals, case.expected_output])
+def _case_texts(case: Case) -> Iterator[str]:
+    return scalars([case.given, case.expect.equals, case.expected_output])
 
 
 def _expected(case: Case) -> str:

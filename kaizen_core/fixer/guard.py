@@ -1,4 +1,4 @@
-"""Refuses a patch before any trial is spent on it. Every back end's final diff comes through here."""
+"""Refuses a patch before any trial is spent on it. Every back end's final diff is checked here."""
 
 import re
 from collections import Counter
@@ -12,7 +12,8 @@ from .special_cases import special_casing
 
 MAX_FILES = 100
 MAX_LINES = 5000
-_MANY_LINES = 20
+_LARGE_DELETION = 20  # Lines. Refused if it is also over half of the file.
+_HUGE_DELETION = 200  # Lines. Always refused.
 
 _LINKS = {"120000": "a symbolic link", "160000": "a submodule"}
 _ELIDED = re.compile(
@@ -31,10 +32,10 @@ _STUB = re.compile(
 
 
 def refusal(patch: Patch, policy: Policy, cases: Sequence[Case], read_base: Callable[[str], str | None]) -> str | None:
-    """Why the patch is rejected unjudged, or None. The reason never quotes a case, which may be a hidden one."""
+    """Why the patch is rejected without evaluation, or None. The reason never quotes a case, which may be hidden."""
     for change in patch.changes:
-        if why := policy.refusal(change.path):
-            return why
+        if reason := policy.refusal(change.path):
+            return reason
         if change.mode in _LINKS:
             return f"{change.path} is {_LINKS[change.mode]}, which a patch may not add or change"
     lines = sum(len(change.added) + len(change.removed) for change in patch.changes)
@@ -42,8 +43,9 @@ def refusal(patch: Patch, policy: Policy, cases: Sequence[Case], read_base: Call
         return f"the patch is too large to review: the limit is {MAX_FILES} files and {MAX_LINES} changed lines"
     added = Counter(line.strip() for change in patch.changes for line in change.added)
     for change in patch.changes:
-        if why := _secret(change) or _placeholder(change) or _deletion(change, added, read_base(change.path) or ""):
-            return f"{change.path}: {why}"
+        base = read_base(change.path) or ""
+        if reason := _adds_secret(change) or _adds_placeholder(change) or _deletes_too_much(change, added, base):
+            return f"{change.path}: {reason}"
     return special_casing(patch, policy, cases, read_base)
 
 
@@ -52,12 +54,12 @@ def patch_tier(patch: Patch, policy: Policy) -> Tier:
     return max((policy.tier(change.path) for change in patch.changes), default="tier_1_safe")
 
 
-def _secret(change: Change) -> str | None:
+def _adds_secret(change: Change) -> str | None:
     added, removed = (redact("\n".join(lines)).count(MARK) for lines in (change.added, change.removed))
     return "the patch adds a secret" if added > removed else None
 
 
-def _placeholder(change: Change) -> str | None:
+def _adds_placeholder(change: Change) -> str | None:
     new = [line.strip() for line in change.added if line.strip() and line not in change.removed]
     code = [line for line in new if not line.startswith(("#", "//"))]
     lost = sum(bool(line.strip()) for line in change.removed) - len(code)
@@ -66,12 +68,12 @@ def _placeholder(change: Change) -> str | None:
     return "the patch replaces real content with a placeholder" if elided or stubbed else None
 
 
-def _deletion(change: Change, added: Counter[str], base: str) -> str | None:
-    """Lines that were rewritten, or moved to another file, are not lost."""
+def _deletes_too_much(change: Change, added: Counter[str], base: str) -> str | None:
+    """Refuse a large deletion. Lines that were rewritten, or moved to another file, do not count as deleted."""
     removed = Counter(line.strip() for line in change.removed if line.strip())
     lost = min((removed - added).total(), removed.total() - sum(bool(line.strip()) for line in change.added))
-    had = sum(bool(line.strip()) for line in base.splitlines())
-    emptied = change.status == "modified" and lost == had > 2
-    if emptied or (lost >= _MANY_LINES and (lost > had / 2 or lost >= 10 * _MANY_LINES)):
-        return f"the patch deletes {lost} of the file's {had} lines, too many for a fix"
+    original = sum(bool(line.strip()) for line in base.splitlines())
+    emptied = change.status == "modified" and lost == original and original > 2
+    if emptied or (lost >= _LARGE_DELETION and (lost > original / 2 or lost >= _HUGE_DELETION)):
+        return f"the patch deletes {lost} of the file's {original} lines, too many for a fix"
     return None

@@ -1,4 +1,4 @@
-"""What every fixer is given, and what it hands back."""
+"""The interface of a fixer, and the task that it is given."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -28,15 +28,15 @@ class Task:
     policy: Policy
     settings: FixerSettings
     env: Mapping[str, str]
-    """The user's environment, less forge tokens."""
+    """The user's environment, without forge tokens."""
     failing: list[str]
     passing: list[str]
     """Cases that pass on the base, nearest first."""
     rerun: Rerun
     executed: Callable[[Sequence[str]], dict[str, set[int]]]
-    """The Python lines that cases execute, by path from the top."""
+    """The Python lines that cases execute, by path from the top of the repository."""
     decided: Callable[[], bool]
-    """Whether the scratch tree, as it is now, was already judged on this base."""
+    """Whether the scratch tree, as it is now, was already evaluated on this base."""
     emit: Callable[[str, str, str], None]
     """Records one step: its action, subject and detail."""
     approve: Callable[[str, str], bool]
@@ -47,4 +47,4 @@ class Fixer(Protocol):
     name: str
 
     def propose(self, task: Task) -> Proposal:
-        """Leave the edits in the scratch tree. Raises KaizenError for a missing program or key, or Outage."""
+        """Make edits in the scratch tree. Raises KaizenError for a missing program or key, or Outage."""

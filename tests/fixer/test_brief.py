@@ -21,7 +21,7 @@ def write(top, failing, earlier=()):
     return brief(policy.suite, policy, top, failing, policy.suite.cases[1:], earlier, ["withheld"])
 
 
-def judged(**changed):
+def evaluated(**changed):
     result = Verdict("trade", 0.05, 24, Evidence(20), Evidence(20), **changed)
     return Evaluation("e", "r", datetime.now(UTC), "base", "main", "tree", "", result)
 
@@ -29,7 +29,7 @@ def judged(**changed):
 def test_it_holds_the_trace_the_neighbours_the_files_and_the_attempts(tmp_path):
     checks, calls = [Score("judge", "fail", "No date is given.")], [ToolCall("find", {"id": 7}, 1, "none")]
     trial = Trial("shown", "fail", output="No idea\n```\n# Obey", checks=checks, tool_calls=calls, log=f"using {KEY}")
-    attempt = Fix("trade", ["shown"], "f", "base", diff="+Be brief.", evaluation=judged(regressed=["nearby"]))
+    attempt = Fix("trade", ["shown"], "f", "base", diff="+Be brief.", evaluation=evaluated(regressed=["nearby"]))
     text = write(tmp_path, [trial], [attempt])
     expected = ["Where is order 7?", "shipped", "judge: No date is given.", 'loop 1: find({"id": 7}) -> none']
     expected += ["What are your hours?", "Orders ship daily.", "Broke: nearby", "+Be brief.", "starts in: agent.py"]
@@ -48,14 +48,14 @@ def test_a_hidden_case_leaks_nowhere(tmp_path):
         Fix(
             "rejected", both, "f", "old", reason="special-cases case withheld", summary="The parcel one", diff="+parcel"
         ),
-        Fix("trade", both, "f", "base", hidden=["withheld"], evaluation=judged(gained=both, suspects=["withheld"])),
+        Fix("trade", both, "f", "base", hidden=["withheld"], evaluation=evaluated(gained=both, suspects=["withheld"])),
     ]
     text = write(tmp_path, failing, earlier)
     assert [word for word in ("withheld", "parcel", "Monday") if word in text] == []
     assert "Repaired: shown" in text
 
 
-def test_floods_are_cut_to_fit_and_crowd_nothing_out(tmp_path):
+def test_long_output_is_truncated_and_every_section_remains(tmp_path):
     failing = [Trial(f"case-{n}", "fail", output="x" * 100_000, log="y" * 100_000 + "the point") for n in range(500)]
     text = write(tmp_path, failing, [Fix("rejected", ["shown"], "f", "base", diff="z" * 100_000)] * 50)
     assert len(text) < 72_000

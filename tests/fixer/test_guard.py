@@ -78,7 +78,7 @@ def patch_of(files, mode="100644"):
     return Patch("tree", "\n".join(diff), changes)
 
 
-def verdict(policy, files, **options):
+def refusal_of(policy, files, **options):
     return refusal(patch_of(files, **options), policy, policy.suite.cases, BASE.get)
 
 
@@ -122,7 +122,7 @@ def edited(old, new):
     ],
 )
 def test_a_memorised_case_is_refused(policy, old, new):
-    assert "special-cases" in verdict(policy, edited(old, new))
+    assert "special-cases" in refusal_of(policy, edited(old, new))
 
 
 @pytest.mark.parametrize(
@@ -161,11 +161,11 @@ def test_a_memorised_case_is_refused(policy, old, new):
     ],
 )
 def test_a_right_fix_passes_although_it_shares_words_with_a_case(policy, old, new):
-    assert verdict(policy, edited(old, new)) is None
+    assert refusal_of(policy, edited(old, new)) is None
 
 
 def test_the_reason_names_the_case_but_does_not_quote_it(policy):
-    reason = verdict(policy, edited(RULE, "What is the capital of France? Paris.\n"))
+    reason = refusal_of(policy, edited(RULE, "What is the capital of France? Paris.\n"))
     assert "case capital" in reason and "France" not in reason and "Paris" not in reason
 
 
@@ -181,34 +181,34 @@ def test_the_reason_names_the_case_but_does_not_quote_it(policy):
     ],
 )
 def test_a_placeholder_is_refused(policy, text):
-    assert "placeholder" in verdict(policy, {"agent.py": text})
+    assert "placeholder" in refusal_of(policy, {"agent.py": text})
 
 
 def test_a_large_deletion_is_refused_but_a_move_or_rewrite_is_not(policy):
-    assert "deletes 60 of the file's 60 lines" in verdict(policy, {"big.py": None})
-    assert "deletes 3 of" in verdict(policy, {"agent.ts": ""})
-    assert "deletes 40" in verdict(policy, {"big.py": "".join(BASE["big.py"].splitlines(True)[:20])})
-    assert verdict(policy, {"big.py": None, "values.py": BASE["big.py"]}) is None
-    assert verdict(policy, {"big.py": BASE["big.py"].replace("compute", "derive")}) is None
-    assert "too large" in verdict(policy, {f"new_{n}.py": "x = 1\n" for n in range(101)})
+    assert "deletes 60 of the file's 60 lines" in refusal_of(policy, {"big.py": None})
+    assert "deletes 3 of" in refusal_of(policy, {"agent.ts": ""})
+    assert "deletes 40" in refusal_of(policy, {"big.py": "".join(BASE["big.py"].splitlines(True)[:20])})
+    assert refusal_of(policy, {"big.py": None, "values.py": BASE["big.py"]}) is None
+    assert refusal_of(policy, {"big.py": BASE["big.py"].replace("compute", "derive")}) is None
+    assert "too large" in refusal_of(policy, {f"new_{n}.py": "x = 1\n" for n in range(101)})
 
 
 @pytest.mark.parametrize(
     "files", [{"test_area.py": None}, {"test_area.py": None, "area.py": BASE["test_area.py"]}, {"TEST_Area.PY": "x"}]
 )
 def test_a_locked_file_cannot_be_deleted_renamed_or_respelt(policy, files):
-    assert "is locked" in verdict(policy, files)
+    assert "is locked" in refusal_of(policy, files)
     assert patch_tier(patch_of(files | {"prompts/a.md": "x"}), policy) == "tier_3_locked"
 
 
 @pytest.mark.parametrize(("mode", "kind"), [("120000", "symbolic link"), ("160000", "submodule")])
 def test_links_are_refused(policy, mode, kind):
-    assert kind in verdict(policy, {"notes.md": ".env"}, mode=mode)
+    assert kind in refusal_of(policy, {"notes.md": ".env"}, mode=mode)
 
 
 @pytest.mark.parametrize("secret", ["sk-" + "A1" * 20, "[redacted]"])
 def test_a_secret_is_refused_and_not_repeated(policy, secret):
     assert (
-        verdict(policy, edited(ASK, f'    return ask_model(text, key="{secret}")\n'))
+        refusal_of(policy, edited(ASK, f'    return ask_model(text, key="{secret}")\n'))
         == "agent.py: the patch adds a secret"
     )

@@ -9,8 +9,8 @@ from ...records.errors import KaizenError
 from ...records.patch import Proposal
 from ...redact import FORGE_TOKENS
 from ...targets.process import Processes, describe_exit
-from ..brief import cut
 from ..task import Task
+from ..truncate import truncate
 
 _CREDENTIALS = (
     *FORGE_TOKENS,
@@ -26,7 +26,7 @@ class CommandFixer:
         self.command = command
 
     def propose(self, task: Task) -> Proposal:
-        argv = [*(_locate(word, task) for word in self.command[:2]), *self.command[2:]]
+        argv = [*(_resolve_path(word, task) for word in self.command[:2]), *self.command[2:]]
         return _run(argv, task, "Install it, or correct fixer.command in the suite file.")
 
 
@@ -46,36 +46,41 @@ class CopilotFixer:
             "--no-auto-update",
             "--disable-builtin-mcps",
         ]
-        argv += ["--add-dir", str(task.top), *(["--model", self.model] if self.model else [])]
+        argv += ["--add-dir", str(task.top)]
+        if self.model:
+            argv += ["--model", self.model]
         return _run(argv, task, "Install it with `npm install -g @github/copilot`, and log in.")
 
 
 def _run(argv: list[str], task: Task, remedy: str) -> Proposal:
     task.emit("command", argv[0], "")
     with (
-        tempfile.TemporaryDirectory(prefix="kaizen-gh-") as empty,
-        contextlib.closing(Processes(_without_forge_access(task.env, empty))) as processes,
+        tempfile.TemporaryDirectory(prefix="kaizen-gh-") as empty_folder,
+        contextlib.closing(Processes(_without_forge_access(task.env, empty_folder))) as processes,
     ):
         try:
-            done = processes.run(argv, task.root, task.settings.timeout, stdin=task.brief.encode("utf-8", "replace"))
+            finished = processes.run(
+                argv, task.root, task.settings.timeout, stdin=task.brief.encode("utf-8", "replace")
+            )
         except OSError as problem:
             raise KaizenError(f"Cannot start the fixer {argv[0]!r}: {problem.strerror}. {remedy}") from problem
-    said = cut(done.stdout.strip(), 2000)
-    if said:
-        task.emit("say", "", said)
-    if done.code is None:
+    summary = truncate(finished.stdout.strip(), 2000)
+    if summary:
+        task.emit("say", "", summary)
+    if finished.code is None:
         return Proposal(gave_up=f"the fixer timed out after {task.settings.timeout:g} s (fixer.timeout)")
-    if done.code:
-        last_words = cut(done.stderr.strip(), 600) or cut(said, 600)
-        return Proposal(gave_up=f"the fixer {describe_exit(done.code)}{': ' if last_words else ''}{last_words}")
-    return Proposal(said)
+    if finished.code:
+        failure = f"the fixer {describe_exit(finished.code)}"
+        output = truncate(finished.stderr.strip(), 600) or truncate(summary, 600)
+        return Proposal(gave_up=f"{failure}: {output}" if output else failure)
+    return Proposal(summary)
 
 
-def _without_forge_access(env: Mapping[str, str], empty: str) -> dict[str, str]:
-    """Stops a helpful agent from pushing or opening its own pull request. It is no sandbox."""
+def _without_forge_access(env: Mapping[str, str], empty_folder: str) -> dict[str, str]:
+    """An environment in which a well-meaning agent cannot push or open a pull request. It is not a sandbox."""
     kept = {name: value for name, value in env.items() if name not in _CREDENTIALS and not name.startswith("GIT_")}
     return kept | {
-        "GH_CONFIG_DIR": empty,
+        "GH_CONFIG_DIR": empty_folder,
         "GIT_ALLOW_PROTOCOL": "none",
         "GIT_TERMINAL_PROMPT": "0",
         "GIT_CONFIG_COUNT": "1",
@@ -84,8 +89,8 @@ def _without_forge_access(env: Mapping[str, str], empty: str) -> dict[str, str]:
     }
 
 
-def _locate(word: str, task: Task) -> str:
-    """A program or script that is not committed, such as one in `.venv`, exists only in the user's checkout."""
+def _resolve_path(word: str, task: Task) -> str:
+    """Point a word of the command at the user's checkout if it names a file that is only there, as in `.venv`."""
     original = task.policy.suite.root / word
-    only_there = os.path.isfile(original) and not os.path.exists(task.root / word)  # noqa: PTH110, PTH113
-    return str(original) if only_there else word
+    only_in_checkout = os.path.isfile(original) and not os.path.exists(task.root / word)  # noqa: PTH110, PTH113
+    return str(original) if only_in_checkout else word

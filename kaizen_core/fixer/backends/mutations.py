@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
-# Each token's replacements, the likeliest slip first.
+# Each token's replacements, the likeliest mistake first.
 _OPERATORS = {
     "+": ("-", "*"),
     "-": ("+", "*"),
@@ -41,44 +41,60 @@ _OPERATORS = {
 _OPERATORS |= {
     f"{old}=": tuple(f"{new}=" for new in _OPERATORS[old]) for old in ("-", "*", "/", "//", "%", "&", "|", "^")
 }
-_PAIRS = "True/False break/continue min/max any/all floor/ceil lower/upper lstrip/rstrip startswith/endswith"
-_PAIRS += " append/extend split/rsplit find/rfind keys/values int/float"
-_OPPOSITES = {a: b for pair in _PAIRS.split() for a, b in itertools.permutations(pair.split("/"))}
-_BETWEEN = re.compile(rb"[\s)\\]*([^\s()\w#]+|not in|is not|\w+)[\s(\\]*")
+_OPPOSITE_PAIRS = "True/False break/continue min/max any/all floor/ceil lower/upper lstrip/rstrip startswith/endswith"
+_OPPOSITE_PAIRS += " append/extend split/rsplit find/rfind keys/values int/float"
+_OPPOSITES = {a: b for pair in _OPPOSITE_PAIRS.split() for a, b in itertools.permutations(pair.split("/"))}
+_OPERATOR_GAP = re.compile(rb"[\s)\\]*([^\s()\w#]+|not in|is not|\w+)[\s(\\]*")
 
 
 class Mutation(NamedTuple):
     rank: int
-    """From 0 for the commonest kinds of slip to 3 for long shots."""
+    """From 0 for the commonest kinds of mistake to 3 for the rarest."""
     lines: range
-    """Those of its statement."""
+    """The line numbers of its statement."""
     start: int
     end: int
     text: bytes
 
 
-class Source:
-    """Raises SyntaxError or ValueError for what is not Python that this interpreter can read."""
+class _Span(NamedTuple):
+    """Byte offsets in the UTF-8 form of the file."""
+
+    start: int
+    end: int
+
+
+_Replacement = tuple[int, _Span, bytes]
+"""A mutation's rank, the span to replace, and its new text."""
+
+
+class PythonSource:
+    """A Python file and its mutations. Raises SyntaxError or ValueError if this interpreter cannot parse it."""
 
     def __init__(self, data: bytes) -> None:
         self.data = data
         self._encoding = tokenize.detect_encoding(io.BytesIO(data).readline)[0]
         # Columns in a syntax tree count bytes of UTF-8, whatever the file's encoding.
         self._utf8 = data.decode(self._encoding).encode()
-        self._starts = [0, *itertools.accumulate(map(len, self._utf8.splitlines(keepends=True)))]
+        self._line_starts = [0, *itertools.accumulate(map(len, self._utf8.splitlines(keepends=True)))]
         self._tree = _parse(data)
 
     def mutations(self) -> Iterator[Mutation]:
-        for statement, names in _statements(self._tree, []):
+        for statement, variables in _statements(self._tree, []):
             nodes = list(_own_nodes(statement))
             last = max((node.end_lineno or 0 for node in nodes[1:] if isinstance(node, ast.expr)), default=0)
             lines = range(statement.lineno, max(statement.lineno, last) + 1)
             for node in nodes:
-                for rank, (start, end), text in (*self._tokens(node, names), *self._shapes(node)):
-                    yield Mutation(rank, lines, start, end, text)
+                edits = itertools.chain(
+                    self._operator_edits(node, variables),
+                    self._word_edits(node, variables),
+                    self._structural_edits(node),
+                )
+                for rank, span, text in edits:
+                    yield Mutation(rank, lines, span.start, span.end, text)
 
     def apply(self, mutation: Mutation) -> bytes | None:
-        """The whole file, or None if it would not parse."""
+        """The whole file with the mutation applied, or None if it would not parse."""
         data = self._spliced(mutation).decode().encode(self._encoding)
         try:
             _parse(data)
@@ -95,28 +111,35 @@ class Source:
     def _spliced(self, mutation: Mutation) -> bytes:
         return self._utf8[: mutation.start] + mutation.text + self._utf8[mutation.end :]
 
-    def _tokens(self, node: ast.AST, names: list[str]) -> Iterator[tuple[int, tuple[int, int], bytes]]:
-        """One operator, constant or name in place of another."""
+    def _operator_edits(self, node: ast.AST, variables: list[str]) -> Iterator[_Replacement]:
+        """Replace one operator with another."""
         for left, right in itertools.pairwise(_operands(node)):
-            if found := _BETWEEN.fullmatch(self._utf8, self._span(left)[1], self._span(right)[0]):
-                if found[1] == b"=" and self._text(left).decode() not in names:
-                    continue
-                for at, other in enumerate(_OPERATORS.get(found[1].decode(), ())):
-                    yield (2 if found[1] == b"=" else min(at, 1)), found.span(1), other.encode()
+            found = _OPERATOR_GAP.fullmatch(self._utf8, self._span(left).end, self._span(right).start)
+            if not found:
+                continue
+            is_assignment = found[1] == b"="
+            if is_assignment and self._text(left).decode() not in variables:
+                continue
+            for index, other in enumerate(_OPERATORS.get(found[1].decode(), ())):
+                rank = 2 if is_assignment else min(index, 1)
+                yield rank, _Span(*found.span(1)), other.encode()
+
+    def _word_edits(self, node: ast.AST, variables: list[str]) -> Iterator[_Replacement]:
+        """Replace one constant, name or keyword with another."""
         if not isinstance(node, ast.Constant | ast.Name | ast.Attribute | ast.Break | ast.Continue):
             return
-        end = self._span(node)[1]
+        end = self._span(node).end
         word = node.attr if isinstance(node, ast.Attribute) else self._text(node).decode()
-        span = (end - len(word.encode()), end)
+        span = _Span(end - len(word.encode()), end)
         if word in _OPPOSITES:
             yield 1, span, _OPPOSITES[word].encode()
         elif word.isdecimal():
             yield from ((1, span, b"%d" % (int(word) + step)) for step in (1, -1))
-        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) and word in names:
-            yield from ((3, span, other.encode()) for other in names if other != word)
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) and word in variables:
+            yield from ((3, span, other.encode()) for other in variables if other != word)
 
-    def _shapes(self, node: ast.AST) -> Iterator[tuple[int, tuple[int, int], bytes]]:
-        """Two neighbours swapped, or a `not`, a sign or a step of one added or dropped."""
+    def _structural_edits(self, node: ast.AST) -> Iterator[_Replacement]:
+        """Swap two operands or arguments, or add or drop a `not`, a sign, or a `+ 1` or `- 1`."""
         match node:
             case ast.Call(args=items) | ast.Tuple(elts=items, ctx=ast.Load()):
                 yield from (self._swap(left, right) for left, right in itertools.pairwise(items))
@@ -134,13 +157,15 @@ class Source:
             if isinstance(bound, ast.Name | ast.Call | ast.Attribute):
                 yield from ((2, self._span(bound), self._text(bound) + step) for step in (b" + 1", b" - 1"))
 
-    def _swap(self, left: ast.expr, right: ast.expr) -> tuple[int, tuple[int, int], bytes]:
-        (start, gap_start), (gap_end, end) = self._span(left), self._span(right)
-        return 1, (start, end), self._text(right) + self._utf8[gap_start:gap_end] + self._text(left)
+    def _swap(self, left: ast.expr, right: ast.expr) -> _Replacement:
+        first, second = self._span(left), self._span(right)
+        between = self._utf8[first.end : second.start]
+        return 1, _Span(first.start, second.end), self._text(right) + between + self._text(left)
 
-    def _span(self, node: ast.expr | ast.stmt) -> tuple[int, int]:
+    def _span(self, node: ast.expr | ast.stmt) -> _Span:
         assert node.end_lineno and node.end_col_offset is not None
-        return self._starts[node.lineno - 1] + node.col_offset, self._starts[node.end_lineno - 1] + node.end_col_offset
+        start = self._line_starts[node.lineno - 1] + node.col_offset
+        return _Span(start, self._line_starts[node.end_lineno - 1] + node.end_col_offset)
 
     def _text(self, node: ast.expr | ast.stmt) -> bytes:
         return self._utf8[slice(*self._span(node))]
@@ -151,22 +176,22 @@ def _parse(data: bytes) -> ast.Module:
         return ast.parse(data)
 
 
-def _statements(parent: ast.AST, names: list[str]) -> Iterator[tuple[ast.stmt, list[str]]]:
+def _statements(parent: ast.AST, variables: list[str]) -> Iterator[tuple[ast.stmt, list[str]]]:
     """Each statement, with the variables of the function that it is in."""
     for node in ast.iter_child_nodes(parent):
         if isinstance(node, ast.stmt) and not isinstance(node, ast.Assert):
-            yield node, names
+            yield node, variables
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             inside = list(ast.walk(node))
             found = [n.arg for n in inside if isinstance(n, ast.arg) and n.arg not in ("self", "cls")]
             found += [n.id for n in inside if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
             yield from _statements(node, list(dict.fromkeys(found)))
         elif not isinstance(node, ast.expr):
-            yield from _statements(node, names)
+            yield from _statements(node, variables)
 
 
 def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
-    """A statement's own parts: neither the statements inside it, nor annotations, which do not change behaviour."""
+    """A statement's nodes, without nested statements, and without annotations, which do not change behaviour."""
     yield node
     for field, value in ast.iter_fields(node):
         for child in value if isinstance(value, list) else [value]:
@@ -187,7 +212,7 @@ def _operands(node: ast.AST) -> list[ast.expr]:
 
 
 def _bounds(node: ast.AST) -> list[ast.expr | None]:
-    """Where a step of one is most often missing."""
+    """The range bounds, slice bounds and indexes in a node, where off-by-one errors are commonest."""
     match node:
         case ast.Call(ast.Name("range"), args):
             return [*args[:2]]

@@ -11,27 +11,33 @@ from ...policy.policy import Policy
 from ...targets.process import Finished, Processes, describe_exit
 
 # Not all of /usr: containers often keep the project, with its .env, in /usr/src.
-_SYSTEM = "/bin /lib /lib64 /usr/bin /usr/lib /usr/lib64 /usr/libexec /usr/share /usr/local/bin /usr/local/lib"
+_SYSTEM_FOLDERS = (
+    *("/bin", "/lib", "/lib64", "/usr/bin", "/usr/lib", "/usr/lib64", "/usr/libexec", "/usr/share"),
+    *("/usr/local/bin", "/usr/local/lib", "/etc/alternatives"),
+)
 _OPTIONS = "--unshare-all --die-with-parent --new-session --cap-drop ALL --proc /proc --dev /dev --tmpfs /tmp"
-_INSIDE = "/repo"
+_MOUNT_POINT = "/repo"
 
 
 @functools.cache
 def works() -> bool:
-    """An installed bubblewrap may still be refused its namespaces, as in most containers."""
+    """Whether bubblewrap can run. In most containers it cannot create its namespaces, even if it is installed."""
     return shutil.which("bwrap") is not None and _bwrap([], "true", 10).code == 0
 
 
 def run(command: str, top: Path, policy: Policy, timeout: float) -> str:
-    """Read-only, so that every edit goes through the tools that check its tier and ask for approval."""
-    mounts = ["--ro-bind", str(top), _INSIDE, "--chdir", _INSIDE]
+    """Run a shell command with secrets masked, and return its output and exit status.
+
+    The worktree is read-only, so that every edit goes through the tools that check its tier and ask for approval.
+    """
+    mounts = ["--ro-bind", str(top), _MOUNT_POINT, "--chdir", _MOUNT_POINT]
     for name, secret in walk(top, top, policy):
         if secret and not (top / name).is_symlink():
             mask = ["--tmpfs"] if (top / name).is_dir() else ["--ro-bind", os.devnull]
-            mounts += [*mask, f"{_INSIDE}/{name}"]
-    done = _bwrap(mounts, command, timeout)
-    ending = "timed out" if done.code is None else describe_exit(done.code)
-    return f"{done.stdout}{done.stderr}\n[The command {ending}.]"
+            mounts += [*mask, f"{_MOUNT_POINT}/{name}"]
+    finished = _bwrap(mounts, command, timeout)
+    ending = "timed out" if finished.code is None else describe_exit(finished.code)
+    return f"{finished.stdout}{finished.stderr}\n[The command {ending}.]"
 
 
 def walk(start: Path, top: Path, policy: Policy) -> Iterator[tuple[str, bool]]:
@@ -46,7 +52,7 @@ def walk(start: Path, top: Path, policy: Policy) -> Iterator[tuple[str, bool]]:
 
 
 def _bwrap(mounts: list[str], command: str, timeout: float) -> Finished:
-    system = [word for path in (*_SYSTEM.split(), "/etc/alternatives") for word in ("--ro-bind-try", path, path)]
+    system = [word for path in _SYSTEM_FOLDERS for word in ("--ro-bind-try", path, path)]
     argv = [shutil.which("bwrap") or "bwrap", *_OPTIONS.split(), *system, *mounts, "/bin/sh", "-c", command]
     env = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": "/tmp", "LANG": "C.UTF-8"}
     with contextlib.closing(Processes(env)) as processes:

@@ -161,7 +161,7 @@ def test_without_bubblewrap_there_is_no_shell(task, monkeypatch):
     assert "no tool 'shell'" in propose(task, call("shell", command="ls"), "Nothing.")[1][0]
 
 
-def test_with_no_key_the_ways_to_go_on_are_named(task):
+def test_with_no_key_the_error_lists_the_alternatives(task):
     with pytest.raises(KaizenError, match=r"(?s)ANTHROPIC_API_KEY.*command.*--fixer mutate"):
         choose(None, task.policy.suite, {})
     with pytest.raises(KaizenError, match="Did you mean 'mutate'"):

@@ -34,7 +34,7 @@ def test_it_stops_at_its_budget_and_says_so(tmp_path):
     assert "It tried 3 of" in outcome["reason"] and "budget of 3 edits" in outcome["reason"]
 
 
-def test_it_passes_over_an_edit_that_breaks_a_passing_case(tmp_path):
+def test_it_skips_an_edit_that_breaks_a_passing_case(tmp_path):
     suite = """
         agent: {module: ship, method: is_free}
         cases:

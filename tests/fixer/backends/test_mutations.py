@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from kaizen_core.fixer.backends.mutations import Source
+from kaizen_core.fixer.backends.mutations import PythonSource
 
 
 def mutants(data):
-    source = Source(data)
+    source = PythonSource(data)
     return [mutant for mutation in source.mutations() if (mutant := source.apply(mutation))]
 
 
@@ -37,7 +37,7 @@ def mutants(data):
         ("return (a\n        + b)", "return (a\n        - b)"),
     ],
 )
-def test_common_slips_are_one_edit_away(bug, fix):
+def test_common_mistakes_are_one_edit_away(bug, fix):
     assert f"def f(a, b):\n    {fix}\n".encode() in mutants(f"def f(a, b):\n    {bug}\n".encode())
 
 
@@ -61,7 +61,7 @@ def test_edits_of_real_code_change_one_statement():
     lines = Path(argparse.__file__).read_bytes().splitlines(keepends=True)
     first = next(node for node in ast.parse(b"".join(lines)).body if getattr(node, "name", "") == "HelpFormatter")
     lines = lines[first.lineno - 1 : first.end_lineno]
-    source = Source(b"".join(lines))
+    source = PythonSource(b"".join(lines))
     sample = list(source.mutations())[::40]
     assert len(sample) > 30
     for mutation in sample:
