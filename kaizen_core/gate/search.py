@@ -191,8 +191,7 @@ class Search:
 
     def _is_clean_split(self, tally: Tally) -> bool:
         """Whether the candidate has only hits, and the base only misses."""
-        hitting, missing = tally.candidate, tally.base
-        passing, failing = (hitting, missing) if self._hypothesis.gain else (missing, hitting)
+        passing, failing = (tally.candidate, tally.base) if self._hypothesis.gain else (tally.base, tally.candidate)
         return passing.passes > 0 and passing.failures == 0 and failing.failures > 0 and failing.passes == 0
 
     def _is_promising(self, tally: Tally) -> bool:
