@@ -1,4 +1,4 @@
-"""The forge's API, through PyGithub. Every fault becomes a KaizenError that says what to do."""
+"""The forge's API, through PyGithub. Every failure becomes a KaizenError that says what to do."""
 
 import contextlib
 import itertools
@@ -18,17 +18,17 @@ from .site import Site
 T = TypeVar("T")
 
 TIMEOUT = 20
-PAUSES = (1.0, 3.0)
-"""Seconds before each further try."""
+RETRY_DELAYS = (1.0, 3.0)
+"""Seconds to wait before each retry."""
 MAX_LISTED = 5000
 
 
 class Busy(Outage):
-    """A fault that may pass in a moment. The request may have been carried out all the same."""
+    """A transient failure. The request may have been carried out anyway."""
 
 
 class Refused(KaizenError):
-    """The forge understood the request and would not do it."""
+    """The forge understood the request and rejected it."""
 
 
 class Client:
@@ -44,7 +44,7 @@ class Client:
             seconds_between_requests=None,
             seconds_between_writes=None,
         )
-        self.repo = self.patiently(lambda: self._github.get_repo(site.repo))
+        self.repo = self._with_retries(lambda: self._github.get_repo(site.repo))
         self._path = f"/repos/{self.repo.full_name}"
         self._head_repo = (self.repo.full_name if site.head_repo == site.repo else site.head_repo).lower()
 
@@ -55,99 +55,111 @@ class Client:
         return self._pulls(MAX_LISTED, state="open")
 
     def closed_pulls(self, branch: str) -> list[PullRequest]:
-        """The branch's own, however old, and the latest of any branch. Gitea cannot filter by branch."""
+        """All closed pull requests of this branch, and the latest ones of any branch. Gitea cannot filter by branch."""
         if self.site.is_gitea:
             return self._pulls(MAX_LISTED // 5, state="closed")
         own = self._pulls(MAX_LISTED, state="closed", head=f"{self._head_repo.partition('/')[0]}:{branch}")
         return own + self._pulls(100, state="closed", sort="updated", direction="desc")
 
     def create(self, branch: str, base: str, title: str, body: str, draft: bool) -> PullRequest:
-        """After a fault, looks for the pull request before trying again, since it may have been opened."""
-        tries = itertools.count()
+        """Open a pull request. A failed request may still have opened it, so each retry looks for it first."""
+        is_retry = False
 
         def existing() -> PullRequest | None:
             return next((pull for pull in self.open_pulls() if pull.head.ref == branch), None)
 
         def send(title: str, draft: bool) -> PullRequest:
-            found = existing() if next(tries) else None
-            return found or self.repo.create_pull(base, self.site.head(branch), title=title, body=body, draft=draft)
+            nonlocal is_retry
+            if is_retry and (found := existing()):
+                return found
+            is_retry = True
+            return self.repo.create_pull(base, self.site.head(branch), title=title, body=body, draft=draft)
 
         try:
-            return self.patiently(lambda: send(_as_draft(title) if draft and self.site.is_gitea else title, draft))
+            return self._with_retries(lambda: send(_as_draft(title) if draft and self.site.is_gitea else title, draft))
         except (Refused, Busy) as problem:
             if found := existing():
                 return found
             if draft and "draft" in str(problem).lower():  # Private repositories on free plans have no drafts.
-                return self.patiently(lambda: send(_as_draft(title), False))
+                return self._with_retries(lambda: send(_as_draft(title), draft=False))
             raise
 
     def update(self, pull: PullRequest, base: str, title: str, body: str, draft: bool) -> None:
         if draft and not pull.draft and not self.site.is_gitea:
-            with contextlib.suppress(KaizenError):  # The title then says it.
-                self.patiently(pull.convert_to_draft)
+            with contextlib.suppress(KaizenError):  # If this fails, the title marks it as a draft.
+                self._with_retries(pull.convert_to_draft)
         title = _as_draft(title) if draft and (self.site.is_gitea or not pull.draft) else title
         self._send("PATCH", f"pulls/{pull.number}", {"title": title, "body": body, "base": base})
 
     def label(self, pull: PullRequest, names: Sequence[str]) -> None:
-        """Kaizen's earlier labels are replaced, and a person's are kept."""
+        """Replace Kaizen's earlier labels with `names`, and keep those that a person added."""
         for old in pull.labels:
             if old.name.startswith("kaizen:") and old.name not in names:
                 self._send("DELETE", f"issues/{pull.number}/labels/{old.id if self.site.is_gitea else quote(old.name)}")
         if self.site.is_gitea:  # GitHub creates a missing label itself.
-            known = self.patiently(lambda: {label.name for label in self.repo.get_labels()})
+            known = self._with_retries(lambda: {label.name for label in self.repo.get_labels()})
             for name in sorted(set(names) - known):
                 self._send("POST", "labels", {"name": name, "color": "#ededed"})
         if names:
             self._send("POST", f"issues/{pull.number}/labels", {"labels": list(names)})
 
-    def patiently(self, request: Callable[[], T]) -> T:
-        for pause in PAUSES:
+    def _with_retries(self, request: Callable[[], T]) -> T:
+        for delay in RETRY_DELAYS:
             try:
-                return self._explained(request)
+                return self._call(request)
             except Busy:
-                time.sleep(pause)
-        return self._explained(request)
+                time.sleep(delay)
+        return self._call(request)
 
     def _pulls(self, limit: int, **filters: str) -> list[PullRequest]:
-        """Only those from our own repository: anyone can open one from a fork, with any branch name and body."""
-        pulls = self.patiently(lambda: list(itertools.islice(self.repo.get_pulls(**filters), limit)))
+        """List pull requests from our own repository only, since anyone can open a lookalike from a fork."""
+        pulls = self._with_retries(lambda: list(itertools.islice(self.repo.get_pulls(**filters), limit)))
         return [pull for pull in pulls if pull.head.repo and pull.head.repo.full_name.lower() == self._head_repo]
 
     def _send(self, verb: str, path: str, data: dict[str, Any] | None = None) -> None:
         # PyGithub's own methods for these follow addresses in the reply, which Gitea gives in another form.
-        self.patiently(lambda: self._github.requester.requestJsonAndCheck(verb, f"{self._path}/{path}", input=data))
+        self._with_retries(lambda: self._github.requester.requestJsonAndCheck(verb, f"{self._path}/{path}", input=data))
 
-    def _explained(self, request: Callable[[], T]) -> T:
+    def _call(self, request: Callable[[], T]) -> T:
+        """Make the request once, and turn PyGithub's exceptions into Kaizen's."""
         try:
             return request()
         except GithubException as problem:
-            raise _explain(problem, self.site) from None
+            raise _translate_error(problem, self.site) from None
         except OSError as problem:
             raise Busy(f"{self.site.api} did not answer ({type(problem).__name__}). Try again later.") from None
         except (AssertionError, AttributeError, RuntimeError, TypeError, ValueError):
-            # PyGithub's ways of meeting a login page, or a redirect to another host.
-            raise KaizenError(f"{self.site.api} does not answer as a forge's API does. Check the address.") from None
+            # PyGithub raises these for a login page, or a redirect to another host.
+            raise KaizenError(f"{self.site.api} is not a GitHub or Gitea API. Check the address.") from None
 
 
 def _as_draft(title: str) -> str:
     return f"WIP: {title}"
 
 
-def _explain(problem: GithubException, site: Site) -> KaizenError:
-    data = problem.data if isinstance(problem.data, dict) else {}
-    errors = [error.get("message") or error if isinstance(error, dict) else error for error in data.get("errors") or []]
-    said = " ".join(redact(": ".join(map(str, [data.get("message", ""), *errors]))).split())[:300].rstrip(".")
+def _translate_error(problem: GithubException, site: Site) -> KaizenError:
+    message = _error_message(problem)
     headers, status = problem.headers or {}, problem.status
-    if status == 429 or (status == 403 and "rate limit" in said.lower()):
+    if status == 429 or (status == 403 and "rate limit" in message.lower()):
         reset = str(headers.get("x-ratelimit-reset", "")) if headers.get("x-ratelimit-remaining") == "0" else ""
         when = f"after {datetime.fromtimestamp(int(reset), UTC):%H:%M} UTC" if reset.isdecimal() else "in a few minutes"
         return Outage(f"The forge's rate limit is used up. Try again {when}.")
     if status >= 500:
         return Busy(f"{site.api} answered {status}. Try again later.")
-    rights = "write access to contents and pull requests"
+    permissions = "write access to contents and pull requests"
     advice = {
         401: f"The forge rejected the token in {site.variable} (401). It may have expired: make a new one.",
-        403: f"The forge forbade the request (403: {said}). The token in {site.variable} needs {rights}.",
+        403: f"The forge forbade the request (403: {message}). The token in {site.variable} needs {permissions}.",
         404: f"{site.repo} was not found (404). Check the name, and that the token in {site.variable} may see it.",
     }
-    return KaizenError(advice[status]) if status in advice else Refused(f"The forge refused ({status}: {said}).")
+    return KaizenError(advice[status]) if status in advice else Refused(f"The forge refused ({status}: {message}).")
+
+
+def _error_message(problem: GithubException) -> str:
+    """The forge's own explanation, as one short, redacted line."""
+    data = problem.data if isinstance(problem.data, dict) else {}
+    parts = [data.get("message", "")]
+    for error in data.get("errors") or []:
+        parts.append(error["message"] if isinstance(error, dict) and error.get("message") else error)
+    words = redact(": ".join(map(str, parts))).split()
+    return " ".join(words)[:300].rstrip(".")

@@ -1,4 +1,4 @@
-"""One pull request for each cause, which gives way to whatever a person has done with it."""
+"""Publishes one pull request for each cause, and never overrides what a person has done with it."""
 
 import contextlib
 import re
@@ -56,9 +56,9 @@ def publish(
     repo: str | None,
     max_open: int | None = None,
 ) -> Published:
-    """Push the local branch, then open or update its pull request. A fault is told in `next_step`, and not raised.
+    """Push the local branch, then open or update its pull request. Failures are returned in `next_step`, not raised.
 
-    While `max_open` of Kaizen's pull requests are open, no further one is.
+    No new pull request is opened while `max_open` of Kaizen's are open.
     """
     try:
         remote = Remote(top, env, repo)
@@ -86,19 +86,22 @@ def connect(remote: Remote) -> "Client":
 
 
 def _publish(request: _Request, remote: Remote, client: "Client") -> Published:
-    opened = client.open_pulls()
-    pull = next((pull for pull in opened if pull.head.ref == request.branch), None)
+    open_pulls = client.open_pulls()
+    pull = next((pull for pull in open_pulls if pull.head.ref == request.branch), None)
     base = remote.tip(request.base, remote.upstream)
     commit = remote.local(request.branch)
     if base is None or not remote.contains(base, f"{commit}^"):
         raise KaizenError(
             f"{request.base} has commits that the forge lacks, and they would be published. Push it first."
         )
-    if pull is None and (settled := _settled(request, opened, client, behind=not remote.contains(commit, base))):
-        return settled
-    waiting = sum(_patch_of(other) is not None for other in opened)
-    if pull is None and request.max_open is not None and waiting >= request.max_open:
-        raise KaizenError(f"Kaizen has {waiting} open pull requests, and the limit is {request.max_open}. Review one.")
+    if pull is None:
+        if duplicate := _find_duplicate(request, open_pulls, client, behind=not remote.contains(commit, base)):
+            return duplicate
+        open_count = sum(_patch_id_of(other) is not None for other in open_pulls)
+        if request.max_open is not None and open_count >= request.max_open:
+            raise KaizenError(
+                f"Kaizen has {open_count} open pull requests, and the limit is {request.max_open}. Review one."
+            )
     pushed = remote.tip(request.branch)
     if pushed and not remote.is_ours(pushed) and not remote.contains(base, pushed):
         return Published(
@@ -119,13 +122,15 @@ def _publish(request: _Request, remote: Remote, client: "Client") -> Published:
     return Published(pull.html_url)
 
 
-def _settled(request: _Request, opened: list["PullRequest"], client: "Client", behind: bool) -> Published | None:
-    """Whether this very patch is already open, closed or merged, perhaps for other cases of the same bug."""
-    for pull in opened:
-        if _patch_of(pull) == request.patch_id:
+def _find_duplicate(
+    request: _Request, open_pulls: list["PullRequest"], client: "Client", behind: bool
+) -> Published | None:
+    """The outcome if the same patch is already open, closed or merged, perhaps for other cases of the same bug."""
+    for pull in open_pulls:
+        if _patch_id_of(pull) == request.patch_id:
             return Published(pull.html_url, "The same patch is already open, so nothing was pushed.")
     for pull in client.closed_pulls(request.branch):
-        if _patch_of(pull) != request.patch_id:
+        if _patch_id_of(pull) != request.patch_id:
             continue
         if not pull.merged_at:
             return Published(None, f"This patch was closed in {pull.html_url}. Reopen it there if you want it.")
@@ -134,7 +139,7 @@ def _settled(request: _Request, opened: list["PullRequest"], client: "Client", b
     return None
 
 
-def _patch_of(pull: "PullRequest") -> str | None:
-    """Kaizen's marker is the last one: an agent's output, quoted earlier in the body, may imitate it."""
+def _patch_id_of(pull: "PullRequest") -> str | None:
+    """The patch id in the body's last marker. An earlier one could be forged by an agent's quoted output."""
     markers = _MARKER.findall(pull.body or "")
     return markers[-1][1] if markers else None

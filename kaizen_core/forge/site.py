@@ -1,4 +1,4 @@
-"""Works out the forge, the repository and the token. A token goes only to the host that it was set for."""
+"""Determines the forge, the repository and the token. A token is sent only to the host that it was set for."""
 
 import re
 from collections.abc import Mapping
@@ -33,7 +33,7 @@ class Site:
 
 
 def locate(remote_url: str, env: Mapping[str, str], repo: str | None) -> Site:
-    """Raises KaizenError where the repository cannot be told. A missing token is left empty."""
+    """Find the forge for a git remote. Raises KaizenError if the repository is unknown; a missing token is empty."""
     learn(env)
     found = _REMOTE.fullmatch(remote_url)
     host = (found[1] or found[2]).lower() if found else ""
@@ -41,8 +41,8 @@ def locate(remote_url: str, env: Mapping[str, str], repo: str | None) -> Site:
     web = "https://github.com" if api == "https://api.github.com" else re.sub(r"/api/v\d$|(?<=//)api\.", "", api)
     on_forge = host.removeprefix("ssh.").removeprefix("www.") == urlsplit(web).hostname
     # An API that the user named may serve a remote that is known by another name, such as an SSH alias.
-    named = on_forge or bool(env.get("GITHUB_API_URL"))
-    pushed_to = "/".join(found[3].split("/")[-2:]) if found and named else None
+    remote_is_usable = on_forge or bool(env.get("GITHUB_API_URL"))
+    pushed_to = "/".join(found[3].split("/")[-2:]) if found and remote_is_usable else None
     repo = repo or pushed_to or env.get("GITHUB_REPOSITORY")
     if not repo:
         where = f"The remote is on {host}" if host else "There is no remote on a forge"
@@ -56,8 +56,8 @@ def locate(remote_url: str, env: Mapping[str, str], repo: str | None) -> Site:
     token = env.get(variable, "").strip()
     if not re.fullmatch(r"[!-~]*", token):
         raise KaizenError(f"{variable} holds characters that no token has. Copy the token again.")
-    is_fork = pushed_to and pushed_to.lower() != repo.lower()
-    return Site(api, web, repo, pushed_to if pushed_to and is_fork else repo, variable, token)
+    head_repo = pushed_to if pushed_to and pushed_to.lower() != repo.lower() else repo
+    return Site(api, web, repo, head_repo, variable, token)
 
 
 def _api(host: str, env: Mapping[str, str]) -> str:
@@ -77,7 +77,10 @@ def _api(host: str, env: Mapping[str, str]) -> str:
 
 
 def _token_variables(api: str, env: Mapping[str, str]) -> tuple[str, ...]:
-    """As for `gh`, the usual variables belong to github.com, unless GITHUB_API_URL says otherwise, as in Actions."""
+    """The environment variables that may hold this API's token, in order of preference.
+
+    As in `gh`, GITHUB_TOKEN and GH_TOKEN belong to github.com, unless GITHUB_API_URL says otherwise, as in Actions.
+    """
     usual = ("GITHUB_TOKEN", "GH_TOKEN")
     if api == "https://api.github.com":
         return usual

@@ -1,4 +1,4 @@
-"""Finds the files that one suite grades with, and those that are its agent, without running any of them."""
+"""Finds a suite's grading files and agent files, without running any of them."""
 
 import ast
 import os
@@ -12,11 +12,11 @@ from ..records.suite import Case, Suite
 
 _INTERPRETER = re.compile(r"python[\d.]*|node|tsx|ts-node|deno|bun|(ba|z|da)?sh|ruby|perl|php|pwsh|uv")
 _TASK_FILES = {"make": ("Makefile", "GNUmakefile"), "just": ("justfile",), "rake": ("Rakefile",)}
-_SOUNDS_LIKE_A_TEST = re.compile(r"(^|[\W_])(tests?|checks?|verify|evals?|grade|smoke)([\W_]|$)", re.IGNORECASE)
+_TEST_LIKE_NAME = re.compile(r"(^|[\W_])(tests?|checks?|verify|evals?|grade|smoke)([\W_]|$)", re.IGNORECASE)
 
 
 def agent_files(suite: Suite) -> set[Path]:
-    """Where each agent starts."""
+    """The entry-point files of the suite's agents."""
     found: set[Path] = set()
     for agent in _agents(suite):
         if agent.module:
@@ -24,61 +24,68 @@ def agent_files(suite: Suite) -> set[Path]:
         server = agent.mcp.argv if agent.mcp else []
         for command in (agent.command, agent.start, server):
             found.update(scripts(command or [], suite.root))
-    return {_tidy(path) for path in found if os.path.isfile(path)}  # noqa: PTH113 - Path raises for a long name
+    return {_normpath(path) for path in found if os.path.isfile(path)}  # noqa: PTH113 - Path raises for a long name
 
 
 def grader_files(suite: Suite) -> set[Path]:
     """The suite's files, its evaluators with the helpers that only they import, its hooks and its test scripts."""
     roots, agents = _import_roots(suite), agent_files(suite)
-    names = {name.rpartition(":" if ":" in name else ".")[0] for case in suite.cases for name in _extensions(case)}
-    evaluators = {path for name in names for path in _module_files(name, roots)}
+    modules = {_module_name(name) for case in suite.cases for name in _plugin_names(case)}
+    evaluators = {path for module in modules for path in _module_files(module, roots)}
     found = {suite.path, *suite.files, *evaluators}
     if evaluators:
-        found |= _imported(evaluators, roots) - _imported(agents, roots)
+        found |= _transitive_imports(evaluators, roots) - _transitive_imports(agents, roots)
     for hooks in filter(None, [suite.hooks, *(case.hooks for case in suite.cases)]):
         for command in filter(None, (hooks.setup, hooks.reset, hooks.teardown)):
             found |= set(scripts(as_list(command), suite.root)) - agents
-    under_test = agents | {_tidy(suite.root / name) for name in suite.fixer.files_to_fix}
+    under_test = agents | {_normpath(suite.root / name) for name in suite.fixer.files_to_fix}
     for case in suite.cases:
         for script in scripts(case.command or [], suite.root):
             # Where the case checks what the script prints, the script is the program under test and not the test.
             is_the_check = case.expect.empty and script not in under_test
-            if is_the_check or _SOUNDS_LIKE_A_TEST.search(script.stem):
+            if is_the_check or _TEST_LIKE_NAME.search(script.stem):
                 found.add(script)
-    return {_tidy(path) for path in found}
+    return {_normpath(path) for path in found}
 
 
 def scripts(command: Sequence[str], root: Path) -> Iterator[Path]:
-    """The files that a command runs, as against those that it only reads. They need not exist."""
-    for part in re.split(r"&&|[;|\n]", " ".join(command)) if command else []:
+    """The files that a command runs, and not those that it only reads. They need not exist."""
+    line = " ".join(command)
+    for part in re.split(r"&&|[;|\n]", line) if command else []:
         # An argument may be one path with spaces, or a whole line for a shell.
-        words = list(command) if part == " ".join(command) and _has_file(command, root) else part.split()
-        yield from map(_tidy, _run_by([word.strip("'\"") for word in words], root))
+        words = list(command) if part == line and _has_path_with_spaces(command, root) else part.split()
+        yield from map(_normpath, _files_run_by([word.strip("'\"") for word in words], root))
 
 
-def _has_file(words: Sequence[str], root: Path) -> bool:
+def _has_path_with_spaces(words: Sequence[str], root: Path) -> bool:
     return any(" " in word and os.path.isfile(root / word) for word in words)  # noqa: PTH113
 
 
-def _run_by(words: list[str], root: Path) -> Iterator[Path]:
-    for at, word in enumerate(words):
-        program, rest = Path(word).name, words[at + 1 :]
+def _files_run_by(words: list[str], root: Path) -> Iterator[Path]:
+    for index, word in enumerate(words):
+        program, rest = Path(word).name, words[index + 1 :]
         if program == "pytest":
-            yield from (root / name for arg in rest if (name := arg.partition("::")[0]).endswith(".py"))
+            paths = (argument.partition("::")[0] for argument in rest)
+            yield from (root / path for path in paths if path.endswith(".py"))
             return
-        if program in _TASK_FILES and at == 0:
+        if program in _TASK_FILES and index == 0:
             yield from (root / name for name in _TASK_FILES[program])
         elif word == "-m" and rest and rest[0] != "pytest":
             yield from _module_files(rest[0], [root]) + _module_files(f"{rest[0]}.__main__", [root])
             return
         elif _INTERPRETER.fullmatch(program):
             continue
-        elif (at == 0 or any(_INTERPRETER.fullmatch(Path(w).name) for w in words[:at])) and os.path.isfile(root / word):  # noqa: PTH113
+        elif (index == 0 or _has_interpreter(words[:index])) and os.path.isfile(root / word):  # noqa: PTH113
             yield root / word
             return
 
 
-def _extensions(case: Case) -> Iterator[str]:
+def _has_interpreter(words: list[str]) -> bool:
+    return any(_INTERPRETER.fullmatch(Path(word).name) for word in words)
+
+
+def _plugin_names(case: Case) -> Iterator[str]:
+    """The import paths of the user's code that grades or drives a case."""
     for expect in case.expects:
         yield from expect.functions
         yield from expect.checks
@@ -86,6 +93,11 @@ def _extensions(case: Case) -> Iterator[str]:
         yield case.adapter.name
     if case.agent and case.agent.target:
         yield case.agent.target
+
+
+def _module_name(import_path: str) -> str:
+    """The module of `module:name` or `module.name`."""
+    return import_path.rpartition(":" if ":" in import_path else ".")[0]
 
 
 def _agents(suite: Suite) -> Iterable[Agent]:
@@ -98,21 +110,21 @@ def _import_roots(suite: Suite) -> list[Path]:
 
 
 def _module_files(name: str, roots: Iterable[Path]) -> list[Path]:
-    """Every file that could answer to an import name, so that a new one cannot shadow the real one."""
+    """Every file that an import name could resolve to, so that a new one cannot shadow the real one."""
     stem = name.removesuffix(".py") if "/" in name or name.endswith(".py") else name.replace(".", "/")
-    return [_tidy(root / f"{stem}{end}") for root in roots for end in (".py", "/__init__.py")]
+    return [_normpath(root / f"{stem}{end}") for root in roots for end in (".py", "/__init__.py")]
 
 
-def _imported(start: set[Path], roots: list[Path]) -> set[Path]:
+def _transitive_imports(start: set[Path], roots: list[Path]) -> set[Path]:
     """The project's Python files that these import, directly or not."""
     seen: set[Path] = set()
-    waiting = list(start)
-    while waiting:
-        path = waiting.pop()
+    pending = list(start)
+    while pending:
+        path = pending.pop()
         if path in seen or path.suffix != ".py" or not path.is_file():
             continue
         seen.add(path)
-        waiting.append(path.with_name("__init__.py"))
+        pending.append(path.with_name("__init__.py"))
         try:
             nodes = ast.walk(ast.parse(path.read_bytes()))
         except (SyntaxError, ValueError):
@@ -122,9 +134,9 @@ def _imported(start: set[Path], roots: list[Path]) -> set[Path]:
                 module, level = getattr(node, "module", None) or "", getattr(node, "level", 0)
                 folders = list(path.parents[level - 1 : level]) if level else [path.parent, *roots]
                 for name in filter(None, [module, *(f"{module}.{alias.name}".lstrip(".") for alias in node.names)]):
-                    waiting += _module_files(name, folders)
+                    pending += _module_files(name, folders)
     return seen
 
 
-def _tidy(path: Path) -> Path:
+def _normpath(path: Path) -> Path:
     return Path(os.path.normpath(path))

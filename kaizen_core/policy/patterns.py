@@ -35,7 +35,7 @@ TESTS = _words("""
     *.test.* *.spec.[jt]s *.spec.[jt]sx *.spec.[cm][jt]s *tests.cs *.snap *.golden *.expected expected.* expected_*.*
 """)
 
-# Manifests are locked whole: they configure test runners, and a changed dependency would not be installed for a trial.
+# Manifests are locked: they configure test runners, and a changed dependency would not be installed for a trial.
 RUNNERS = _words("""
     kaizen.y*ml *.eval.y*ml conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml pyproject.toml setup.cfg
     /setup.py tox.ini noxfile.py .coveragerc package.json jest.config.* jest.setup.* vitest.config.* vitest.setup.*

@@ -26,8 +26,8 @@ class Policy:
         self.root = self.from_top(suite.root)
         """The suite's folder: `.` at the top."""
         self.agent_files = sorted(map(self.from_top, agent_files(suite)))
-        self._agents = set(map(_fold, self.agent_files))
-        self._graders = {_fold(self.from_top(path)) for path in grader_files(suite)}
+        self._agents = set(map(_canonical, self.agent_files))
+        self._graders = {_canonical(self.from_top(path)) for path in grader_files(suite)}
         self._runner_modules = {*patterns.RUNNER_MODULES, *(path.stem for path in CHILD.glob("*.py"))}
         self._secrets = GitIgnoreSpec.from_lines(patterns.SECRETS)
         self._ci = GitIgnoreSpec.from_lines(patterns.CI)
@@ -47,44 +47,46 @@ class Policy:
         return os.path.relpath(path.resolve(), self.top)
 
     def tier(self, path: str) -> Tier:
-        if self._lock(path):
+        if self._lock_reason(path):
             return "tier_3_locked"
-        name = _fold(path)
-        is_text = self._text.match_file(self._local(name)) or self._prompts.match_file(name)
+        name = _canonical(path)
+        is_text = self._text.match_file(self._from_project(name)) or self._prompts.match_file(name)
         safe = self._safe.match_file(name) or (is_text and not name.endswith(patterns.CODE_SUFFIXES))
         return "tier_1_safe" if safe else "tier_2_code"
 
     def refusal(self, path: str) -> str | None:
-        """Why the file may not be added, changed or deleted; None if it may."""
-        if why := self._lock(path):
-            return f"{path} is locked: {why}"
-        if self.suite.fixer.files_to_fix and not self._allowed.match_file(_fold(path)):
+        """Why the file may not be added, changed or deleted, or None if it may."""
+        if reason := self._lock_reason(path):
+            return f"{path} is locked: {reason}"
+        if self.suite.fixer.files_to_fix and not self._allowed.match_file(_canonical(path)):
             return f"{path} is not in files_to_fix"
         return None
 
     def grades(self, path: str) -> bool:
         """Whether the file, or a new one there, could change how cases are graded."""
-        name = _fold(path)
-        if name in self._graders or self._runners.match_file(self._local(name)):
+        name = _canonical(path)
+        if name in self._graders or self._runners.match_file(self._from_project(name)):
             return True
-        return name not in self._agents and (self._tests.match_file(self._local(name)) or self._shadows(path))
+        return name not in self._agents and (self._tests.match_file(self._from_project(name)) or self._shadows(path))
 
     def secret(self, path: str) -> bool:
         """Whether a fixer may not even read the file."""
-        name = _fold(path)
-        return self._secrets.match_file(self._local(name)) or any(p in patterns.INTERNALS for p in name.split("/"))
+        name = _canonical(path)
+        return self._secrets.match_file(self._from_project(name)) or any(
+            p in patterns.INTERNALS for p in name.split("/")
+        )
 
-    def _lock(self, path: str) -> str | None:
-        name = _fold(path)
+    def _lock_reason(self, path: str) -> str | None:
+        name = _canonical(path)
         if name.startswith("/") or name.split("/")[0] in ("..", "."):
             return "it is outside the repository"
         if self.secret(path):
             return "it may hold secrets"
         if self.grades(path):
             return "it takes part in grading"
-        if self._ci.match_file(self._local(name)):
+        if self._ci.match_file(self._from_project(name)):
             return "it configures CI"
-        if self._infrastructure.match_file(self._local(name)) and not self._unlocked.match_file(name):
+        if self._infrastructure.match_file(self._from_project(name)) and not self._unlocked.match_file(name):
             return "it is infrastructure"
         return "fixer.locked lists it" if self._locked.match_file(name) else None
 
@@ -98,14 +100,14 @@ class Policy:
         return not in_package and (name in self._runner_modules or name in sys.stdlib_module_names)
 
     def _project_folder(self) -> str:
-        """A suite kept in `tests/`, apart from its agent, is not a project of its own."""
-        root = _fold(self.root)
+        """The folder that default patterns start from: the suite's, or its parent if it is a `tests/` with no agent."""
+        root = _canonical(self.root)
         holds_agent = any(name.startswith(f"{root}/") for name in self._agents)
         is_tests = self._tests.match_file(f"{posixpath.basename(root)}/")
         return posixpath.dirname(root) if is_tests and not holds_agent else root
 
-    def _local(self, name: str) -> str:
-        """From the project's folder, so that a project kept under `tests/` or `infra/` is not all locked."""
+    def _from_project(self, name: str) -> str:
+        """The path from the project's folder, so that a project kept under `tests/` or `infra/` is not all locked."""
         return name.removeprefix(f"{self._project}/")
 
     def _files_to_fix(self) -> list[str]:
@@ -113,16 +115,27 @@ class Policy:
         return [os.path.relpath(name, root) if name.startswith("/") else name for name in self.suite.fixer.files_to_fix]
 
     def _spec(self, lines: Iterable[str]) -> GitIgnoreSpec:
-        """The user's patterns. As in a `.gitignore`, one with a slash inside starts from the suite's folder."""
-        root = _escape(self.root)
-        rooted = (f"/{_fold(f'{root}/{line}', '')}" if "/" in line.rstrip("/") else line.lower() for line in lines)
-        return GitIgnoreSpec.from_lines("*" if line == "/." else line for line in rooted)
+        """Compile the user's patterns. As in a `.gitignore`, one with a slash inside starts from the suite's folder."""
+        compiled = []
+        for line in lines:
+            if "/" in line.rstrip("/"):
+                # In a pattern a backslash is an escape, and not a separator.
+                anchored = "/" + _fold(f"{_escape(self.root)}/{line}")
+                compiled.append("*" if anchored == "/." else anchored)
+            else:
+                compiled.append(line.lower())
+        return GitIgnoreSpec.from_lines(compiled)
 
 
-def _fold(path: str, separator: str = "\\") -> str:
-    """One spelling for all the names that some file system takes for the same file."""
+def _canonical(path: str) -> str:
+    """One spelling for all the names that some file system treats as the same file."""
+    return _fold(path.replace("\\", "/"))
+
+
+def _fold(path: str) -> str:
+    """Normalise the path's Unicode form, letter case and `..` parts, and drop invisible characters."""
     visible = "".join(char for char in unicodedata.normalize("NFC", path) if unicodedata.category(char) != "Cf")
-    return posixpath.normpath((visible.replace(separator, "/") if separator else visible).lower())
+    return posixpath.normpath(visible.lower())
 
 
 def _escape(name: str) -> str:

@@ -7,7 +7,7 @@ from kaizen_core.forge import client, diagnose
 
 @pytest.fixture
 def github(tmp_path, monkeypatch):
-    monkeypatch.setattr(client, "PAUSES", (0, 0))
+    monkeypatch.setattr(client, "RETRY_DELAYS", (0, 0))
     with GitHubServer(tmp_path) as server:
         yield server
 
@@ -69,7 +69,7 @@ def test_a_persons_commit_is_never_pushed_over(checkout, github, tmp_path, amend
     assert github.pulls[0]["body"].startswith("Why")
 
 
-def test_a_shallow_clone_knows_an_older_commit_for_kaizens(checkout, github):
+def test_a_shallow_clone_recognises_an_older_kaizen_commit(checkout, github):
     checkout.publish()
     checkout.commit("later.txt", "x\n", "Later work")
     checkout.git("push", str(github.bare), "main")
@@ -149,7 +149,7 @@ def test_max_open_holds_back_a_new_pull_request_but_not_an_update(checkout, gith
     ],
     ids=["502", "502 after opening", "time-out after opening", "lost a race", "502 on listing"],
 )
-def test_a_passing_fault_makes_exactly_one_pull_request(checkout, github, monkeypatch, fault):
+def test_a_transient_fault_makes_exactly_one_pull_request(checkout, github, monkeypatch, fault):
     monkeypatch.setattr(client, "TIMEOUT", 2 if fault.delay else 20)
     github.faults.append(fault)
     published = checkout.publish()
@@ -169,7 +169,7 @@ def test_a_lasting_fault_names_the_next_step(checkout, github):
         f"{REPO} was not found": Fault("GET", 404, "Not Found"),
         "refused (422: Validation Failed": Fault("POST", 422, f"Validation Failed for {TOKEN}"),
         "answered 502": Fault("POST", 502, times=9),
-        "does not answer as a forge's API does": Fault("GET", 200, times=9),
+        "is not a GitHub or Gitea API": Fault("GET", 200, times=9),
     }
     for advice, fault in faults.items():
         github.faults = [fault]

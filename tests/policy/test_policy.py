@@ -94,7 +94,7 @@ def test_evaluators_are_locked_with_the_helpers_that_only_they_use(tmp_path, fun
         ({"command": ["true"], "hooks": {"setup": "sh go.sh --fresh"}}, ["go.sh"]),
     ],
 )
-def test_a_commands_test_is_locked_and_its_subject_is_not(tmp_path, case, locked):
+def test_a_commands_test_script_is_locked_and_the_program_under_test_is_not(tmp_path, case, locked):
     files = dict.fromkeys(["agent.py", "app.py", "probe.py", "check.py", "go.sh", "Makefile"], "def run(x): ...")
     policy = policy_of(tmp_path, files, cases=[{"id": "command"} | case])
     assert [name for name in files if policy.grades(name)] == locked
