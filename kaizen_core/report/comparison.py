@@ -1,4 +1,4 @@
-"""Two runs compared."""
+"""The report of `compare`."""
 
 from collections import Counter
 
@@ -20,25 +20,35 @@ def comparison_report(result: Comparison, a: str, b: str) -> Report:
         Text(f"Difference {100 * result.difference:+.1f} points ({interval})."),
         Text(f"Two-sided McNemar: exact p = {p_value(result.p_value)}, mid-p = {p_value(result.mid_p)}."),
     ]
-    blocks += [
-        Text(f"{name}: {listed(ids, 50)}.")
-        for name, ids in (("Gained", result.gained), ("Regressed", result.regressed))
-        if ids
-    ]
-    blocks += [
-        Text(f"Left out: {number} that {_LEFT_OUT[why]}.") for why, number in Counter(result.left_out.values()).items()
-    ]
-    rows = [
-        [tag.tag, str(table.total), str(table.candidate_only), str(table.base_only), p_value(tag.holm_p)]
-        for tag in sorted(result.by_tag, key=lambda tag: tag.holm_p)
-        if (table := tag.contrast.table).candidate_only or table.base_only
-    ]
-    blocks += [Grid(["tag", "cases", "gained", "regressed", "p, with Holm's correction"], rows[:30])] if rows else []
-    code = 1 if result.significant_loss else 0 if result.table.total else 3
-    return Report(_sentence(result, a, b), blocks, {"a": a, "b": b, **asdict(result)}, code)
+    if result.gained:
+        blocks.append(Text(f"Gained: {listed(result.gained, 50)}."))
+    if result.regressed:
+        blocks.append(Text(f"Regressed: {listed(result.regressed, 50)}."))
+    for reason, number in Counter(result.left_out.values()).items():
+        blocks.append(Text(f"Left out: {number} that {_LEFT_OUT[reason]}."))
+    blocks += _tag_table(result)
+    return Report(_summary(result, a, b), blocks, {"a": a, "b": b, **asdict(result)}, _exit_code(result))
 
 
-def _sentence(result: Comparison, a: str, b: str) -> str:
+def _tag_table(result: Comparison) -> list[Block]:
+    """The tags in which any case changed, most significant first."""
+    rows = []
+    for tag in sorted(result.by_tag, key=lambda tag: tag.holm_p):
+        table = tag.contrast.table
+        if table.candidate_only or table.base_only:
+            rows.append(
+                [tag.tag, str(table.total), str(table.candidate_only), str(table.base_only), p_value(tag.holm_p)]
+            )
+    return [Grid(["tag", "cases", "gained", "regressed", "p, with Holm's correction"], rows[:30])] if rows else []
+
+
+def _exit_code(result: Comparison) -> int:
+    if result.significant_loss:
+        return 1
+    return 0 if result.table.total else 3
+
+
+def _summary(result: Comparison, a: str, b: str) -> str:
     changes = f"{count(len(result.gained), 'case')} gained, {len(result.regressed):,} regressed"
     if not result.table.total:
         return f"{a} and {b} have no case with a result in common, so they cannot be compared."

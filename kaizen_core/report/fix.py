@@ -12,34 +12,34 @@ from ..records.text import count, listed
 from .run import spending
 from .verdict import evidence, limits, sentence
 
-_DIFF_LINES = 200
+_MAX_DIFF_LINES = 200
 
 
 def fix_report(result: FixResult) -> Report:
-    blocks = [block for fix in result.fixes for block in _fix(fix)] + spending(result.usage)
-    asides = {
-        "Passed when run again, so left alone": result.flaky,
-        "Ended in an error, so not handed to the fixer": result.errors,
-    }
-    blocks += [Text(f"{why}: {listed(ids)}.") for why, ids in asides.items() if ids]
-    blocks += [Text(result.stopped)] if result.stopped else []
+    blocks = [block for fix in result.fixes for block in _fix_blocks(fix)] + spending(result.usage)
+    if result.flaky:
+        blocks.append(Text(f"Flaky (passed when run again), so not sent to the fixer: {listed(result.flaky)}."))
+    if result.errors:
+        blocks.append(Text(f"Ended in an error, so not sent to the fixer: {listed(result.errors)}."))
+    if result.stopped:
+        blocks.append(Text(result.stopped))
     data = asdict(result)
-    data |= {"fixes": [_data(fix) for fix in result.fixes], "attempts": [_data(fix) for fix in result.attempts]}
-    summary, code = _outcome(result)
-    return Report(summary, blocks, data, code)
+    data["fixes"] = [_fix_json(fix) for fix in result.fixes]
+    data["attempts"] = [_fix_json(fix) for fix in result.attempts]
+    summary, exit_code = _summary_and_exit_code(result)
+    return Report(summary, blocks, data, exit_code)
 
 
-def _outcome(result: FixResult) -> tuple[str, int]:
-    if branches := [fix for fix in result.fixes if fix.branch]:
-        repaired = listed([case for fix in branches for case in fix.cases], 3)
-        trades = " One or more is a trade, which breaks other cases." * any(fix.verdict == "trade" for fix in branches)
-        rest = (
-            f" {count(left, 'other cause')} had no patch accepted."
-            if (left := len(result.fixes) - len(branches))
-            else ""
-        )
-        ready = "A branch is" if len(branches) == 1 else f"{len(branches)} branches are"
-        return f"{ready} ready for review, repairing {repaired}.{trades}{rest}", 0
+def _summary_and_exit_code(result: FixResult) -> tuple[str, int]:
+    if accepted := [fix for fix in result.fixes if fix.branch]:
+        repaired = listed([case for fix in accepted for case in fix.cases], 3)
+        subject = "A branch is" if len(accepted) == 1 else f"{len(accepted)} branches are"
+        summary = f"{subject} ready for review, repairing {repaired}."
+        if any(fix.verdict == "trade" for fix in accepted):
+            summary += " One or more is a trade, which breaks other cases."
+        if unfixed := len(result.fixes) - len(accepted):
+            summary += f" {count(unfixed, 'other cause')} had no patch accepted."
+        return summary, 0
     if result.stopped or any(fix.verdict == "inconclusive" for fix in result.fixes):
         return "No patch was accepted, and the work could not be finished. Run it again.", 3
     if result.fixes:
@@ -49,15 +49,16 @@ def _outcome(result: FixResult) -> tuple[str, int]:
     return f"Nothing to fix: no case {'fails twice' if result.flaky else 'fails'} on {result.base[:10]}.", 0
 
 
-def _fix(fix: Fix) -> list[Block]:
-    refused = f"Rejected: {listed(fix.cases, 3)}"
-    blocks: list[Block] = [Heading(sentence(fix.evaluation.result) if fix.evaluation and not fix.reason else refused)]
+def _fix_blocks(fix: Fix) -> list[Block]:
+    rejected = f"Rejected: {listed(fix.cases, 3)}"
+    blocks: list[Block] = [Heading(sentence(fix.evaluation.result) if fix.evaluation and not fix.reason else rejected)]
     blocks += [Text(text) for text in (fix.reason, fix.summary) if text]
     if fix.overfitted:
         blocks.append(Text(f"It may be overfitted: {listed(fix.hidden)}, hidden from the fixer, did not improve."))
     if lines := fix.diff.splitlines():
-        cut = [f"[{len(lines) - _DIFF_LINES} more lines]"] if len(lines) > _DIFF_LINES else []
-        blocks.append(Code("\n".join(lines[:_DIFF_LINES] + cut), "diff"))
+        if len(lines) > _MAX_DIFF_LINES:
+            lines = [*lines[:_MAX_DIFF_LINES], f"[{len(lines) - _MAX_DIFF_LINES} more lines]"]
+        blocks.append(Code("\n".join(lines), "diff"))
     if fix.evaluation:
         blocks += [*evidence(fix.evaluation.result), *limits(fix.evaluation)]
     if fix.branch:
@@ -65,10 +66,12 @@ def _fix(fix: Fix) -> list[Block]:
             Heading(f"Branch {fix.branch}"),
             Text(fix.pr_url or f"Review it: git show {shlex.quote(fix.branch)}"),
         ]
-    return blocks + ([Text(fix.next_step)] if fix.next_step else [])
+    if fix.next_step:
+        blocks.append(Text(fix.next_step))
+    return blocks
 
 
-def _data(fix: Fix) -> dict[str, Any]:
+def _fix_json(fix: Fix) -> dict[str, Any]:
     data = {name: value for name, value in asdict(fix).items() if name not in ("before", "after")}
     result = fix.evaluation and fix.evaluation.result
     data["reason"] = fix.reason or (sentence(result) if result else "")

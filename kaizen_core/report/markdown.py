@@ -21,7 +21,7 @@ def render(blocks: Iterable[Block]) -> str:
 
 
 def escape(text: str) -> str:
-    """One line that shows as written: no markup, mention, link or closing keyword."""
+    """Escape text to one line that renders literally: no markup, mention, link or closing keyword."""
     text = " ".join(printable(text).split()).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     return _LINKED.sub("\\g<0>\u200b", _MARKUP.sub(r"\\\g<0>", text))
 

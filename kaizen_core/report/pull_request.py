@@ -1,4 +1,4 @@
-"""What a reviewer reads: the title and body of a pull request, and its commit's message."""
+"""The title and body of a pull request, and its commit message."""
 
 import re
 import shlex
@@ -17,64 +17,84 @@ MAX_BODY = 60_000
 """Under GitHub's 65,536 characters, with room for the forge's marker."""
 
 _TIERS = {"tier_1_safe": "tier 1, safe text", "tier_2_code": "tier 2, code", "tier_3_locked": "tier 3, locked"}
-# A title or commit message is not Markdown, yet a forge still reads mentions, issue numbers and CI switches in it.
-_ACTIVE = re.compile(r"[@#\[]|\bGH(?=-\d)|:(?=//)", re.IGNORECASE)
+# A title or commit message is not Markdown, yet a forge still reads mentions, issue numbers and `[skip ci]` in it.
+_TRIGGERS = re.compile(r"[@#\[]|\bGH(?=-\d)|:(?=//)", re.IGNORECASE)
 
 
 def title(fix: Fix) -> str:
-    repaired = _repaired(fix)
-    others = f" and {count(len(repaired) - 1, 'more case')}" if repaired[1:] else ""
-    caveat = ", at a cost" if fix.verdict == "trade" else ", perhaps overfitted" if fix.overfitted else ""
-    return _inert(f"kaizen: repair {shorten(repaired[0], 80)}{others}{caveat}")
+    first, *others = _repaired(fix)
+    text = f"kaizen: repair {shorten(first, 80)}"
+    if others:
+        text += f" and {count(len(others), 'more case')}"
+    if fix.verdict == "trade":
+        text += ", at a cost"
+    elif fix.overfitted:
+        text += ", perhaps overfitted"
+    return _disable_triggers(text)
 
 
 def body(fix: Fix, config: str) -> str:
-    """Markdown, verdict first. `config` is the suite file's path from the top of the repository."""
-    verdict = sentence(fix.evaluation.result) if fix.evaluation else f"{fix.verdict.capitalize()}: {fix.reason}"
-    if fix.overfitted:
-        verdict = f"Draft: this patch may be overfitted. It repairs {listed(_repaired(fix), 3)}, but not the failing "
-        verdict += f"cases that were hidden from the fixer ({listed(fix.hidden, 3)}). Check that it is general."
-        if fix.evaluation and fix.evaluation.result.regressed:
-            verdict += f" It also breaks {listed(fix.evaluation.result.regressed, 3)}."
-    opening = f"**{escape(shorten(verdict, 1000))}**\n\n"
+    """The body as Markdown, verdict first. `config` is the suite file's path from the top of the repository."""
+    opening = f"**{escape(shorten(_headline(fix), 1000))}**\n\n"
     sections = [
         _cause(fix),
         _change(fix),
-        _proof(fix),
+        _evidence(fix),
         _example(fix),
-        _unchecked(fix),
+        _not_checked(fix),
         _cost(fix),
         _reproduce(fix, config),
     ]
     parts = [render(blocks) for blocks in sections if blocks]
     # Whole blocks are dropped, the largest first, since a cut inside a fence would turn the rest into live Markdown.
     while len((opening + "\n".join(parts)).encode()) > MAX_BODY:
-        blocks = max(sections, key=lambda blocks: len(render(blocks).encode()))
-        blocks[blocks.index(max(blocks, key=lambda block: len(render([block]))))] = Text("(Too long to show here.)")
+        section = max(sections, key=lambda blocks: len(render(blocks).encode()))
+        largest = max(section, key=lambda block: len(render([block])))
+        section[section.index(largest)] = Text("(Too long to show here.)")
         parts = [render(blocks) for blocks in sections if blocks]
     return opening + "\n".join(parts)
 
 
 def commit_message(fix: Fix) -> str:
-    """The trailers let a later run tell its own commit from one that a person made or amended."""
+    """The commit message. Its trailers let a later run tell Kaizen's commit from one that a person made or amended."""
     verdict = f"Repairs {listed(_repaired(fix))}."
     if fix.evaluation:
         result = fix.evaluation.result
-        verdict += f" Breaks {listed(result.regressed)}." if result.regressed else ""
+        if result.regressed:
+            verdict += f" Breaks {listed(result.regressed)}."
         verdict += f" The gate's verdict is {result.verdict}, after {count(result.trials, 'trial')}."
-    paragraphs = [textwrap.fill(_inert(shorten(text, 1500)), 72) for text in (fix.summary, verdict) if text.strip()]
+    paragraphs = [
+        textwrap.fill(_disable_triggers(shorten(text, 1500)), 72) for text in (fix.summary, verdict) if text.strip()
+    ]
     tree = f"{TREE_TRAILER}: {fix.tree}\n" if fix.tree else ""
     return "\n\n".join([title(fix), *paragraphs, f"{tree}{CAUSE_TRAILER}: {fix.fingerprint}\n"])
 
 
+def _headline(fix: Fix) -> str:
+    if not fix.overfitted:
+        return sentence(fix.evaluation.result) if fix.evaluation else f"{fix.verdict.capitalize()}: {fix.reason}"
+    text = (
+        f"Draft: this patch may be overfitted. It repairs {listed(_repaired(fix), 3)}, but not the failing "
+        f"cases that were hidden from the fixer ({listed(fix.hidden, 3)}). Check that it is general."
+    )
+    if fix.evaluation and fix.evaluation.result.regressed:
+        text += f" It also breaks {listed(fix.evaluation.result.regressed, 3)}."
+    return text
+
+
 def _repaired(fix: Fix) -> list[str]:
-    return (fix.evaluation.result.gained if fix.evaluation else []) or fix.cases
+    """The cases that the gate named as gained, or otherwise those that the patch was meant to fix."""
+    if fix.evaluation and fix.evaluation.result.gained:
+        return fix.evaluation.result.gained
+    return fix.cases
 
 
 def _cause(fix: Fix) -> list[Block]:
-    account = Text(f"In the words of the fixer ({fix.fixer}): {shorten(fix.summary, 2000)}")
-    failing = Text(f"Failing on the base: {listed(fix.cases)}.")
-    return [Heading("Cause"), *([account] if fix.summary.strip() else []), failing]
+    blocks: list[Block] = [Heading("Cause")]
+    if fix.summary.strip():
+        blocks.append(Text(f"In the words of the fixer ({fix.fixer}): {shorten(fix.summary, 2000)}"))
+    blocks.append(Text(f"Failing on the base: {listed(fix.cases)}."))
+    return blocks
 
 
 def _change(fix: Fix) -> list[Block]:
@@ -83,7 +103,7 @@ def _change(fix: Fix) -> list[Block]:
     return [Heading("Change"), files, _code(fix.diff, 12_000, "diff")]
 
 
-def _proof(fix: Fix) -> list[Block]:
+def _evidence(fix: Fix) -> list[Block]:
     return [Heading("Evidence"), *evidence(fix.evaluation.result)] if fix.evaluation else []
 
 
@@ -95,11 +115,13 @@ def _example(fix: Fix) -> list[Block]:
         blocks += [Text("Input:"), _code(fix.before.input, 1500)]
     for label, trial in (("Before", fix.before), ("After", fix.after)):
         reason = f": {shorten(trial.reason, 400)}" if trial.reason else ""
-        blocks += [Text(f"{label}, {trial.status}{reason}"), *([_code(trial.output, 1500)] if trial.output else [])]
+        blocks.append(Text(f"{label}, {trial.status}{reason}"))
+        if trial.output:
+            blocks.append(_code(trial.output, 1500))
     return blocks
 
 
-def _unchecked(fix: Fix) -> list[Block]:
+def _not_checked(fix: Fix) -> list[Block]:
     hidden = (
         f"Hidden from the fixer, as a check on overfitting: {listed(fix.hidden)}."
         if fix.hidden
@@ -110,18 +132,22 @@ def _unchecked(fix: Fix) -> list[Block]:
 
 def _cost(fix: Fix) -> list[Block]:
     roles = sorted({usage.role for usage in fix.usage})
-    spent = [f"The {role} used {_spent([usage for usage in fix.usage if usage.role == role])}." for role in roles]
+    spent = [
+        f"The {role} used {_tokens_and_price([usage for usage in fix.usage if usage.role == role])}." for role in roles
+    ]
     if fix.fixer in ("command", "copilot"):
         spent.append("What the external fixer spent is not known.")
-    trials = f", judged in {count(fix.evaluation.result.trials, 'trial')}" if fix.evaluation else ""
+    trials = f", evaluated in {count(fix.evaluation.result.trials, 'trial')}" if fix.evaluation else ""
     return [Heading("Cost"), Text(f"Attempt {fix.attempt}{trials}. {' '.join(spent) or 'No model use was recorded.'}")]
 
 
-def _spent(usage: Sequence[Usage]) -> str:
+def _tokens_and_price(usage: Sequence[Usage]) -> str:
     tokens = count(sum(item.input_tokens + item.output_tokens for item in usage), "token")
     known = [item.cost for item in usage if item.cost is not None]
-    price = f"{'' if len(known) == len(usage) else 'at least '}${sum(known):.2f}" if known else "price unknown"
-    return f"{tokens} ({price})"
+    if not known:
+        return f"{tokens} (price unknown)"
+    qualifier = "at least " if len(known) < len(usage) else ""
+    return f"{tokens} ({qualifier}${sum(known):.2f})"
 
 
 def _reproduce(fix: Fix, config: str) -> list[Block]:
@@ -134,5 +160,6 @@ def _code(text: str, limit: int, language: str = "") -> Code:
     return Code(clipped(redact(text), limit), language)
 
 
-def _inert(text: str) -> str:
-    return _ACTIVE.sub("\\g<0>\u200b", printable(text))
+def _disable_triggers(text: str) -> str:
+    """Put a zero-width space in each mention, issue number, link and CI directive, so that the forge ignores it."""
+    return _TRIGGERS.sub("\\g<0>\u200b", printable(text))

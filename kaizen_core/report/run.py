@@ -1,59 +1,72 @@
-"""A run's report."""
+"""The report of `run` and `baseline`."""
 
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Any
+
+from msgspec.structs import asdict
 
 from ..gate.stats import pass_at_k, pass_hat_k, wilson
+from ..records.base import Record, Status
 from ..records.report import Block, Grid, Report, Text
 from ..records.results import CaseResult, RunResult
 from ..records.text import count
 from ..records.trial import Usage
 from ..redact import shorten
 
-_ALL_UP_TO = 30
-_MOST_ROWS = 100
+_SMALL_SUITE = 30  # Up to this many cases, passing ones are listed too.
+_MAX_ROWS = 100
+
+
+class _PassRates(Record, frozen=True):
+    """Each is None if no case has the trials for it. The field names are keys of the JSON output."""
+
+    pass_rate: float | None
+    interval: tuple[float, float] | None
+    pass_at_k: float | None
+    pass_hat_k: float | None
 
 
 def run_report(result: RunResult, *, every_case: bool = False, config: str = "kaizen.yaml") -> Report:
     run, cases = result.run, result.cases
-    option = "" if config == "kaizen.yaml" else f" -c {shlex.quote(config)}"
+    config_option = "" if config == "kaizen.yaml" else f" -c {shlex.quote(config)}"
     counts = Counter(case.status for case in cases)
-    figures = _figures(cases, run.repeats)
+    rates = _pass_rates(cases, run.repeats)
     blocks: list[Block] = [
-        *_cases(cases, run.repeats, every_case),
-        *_tags(cases),
-        Text(_rate(figures, counts["error"])),
+        *_case_table(cases, run.repeats, every_case),
+        *_tag_table(cases),
+        Text(_rate_line(rates, counts["error"])),
     ]
-    if run.repeats > 1 and figures["pass_at_k"] is not None:
-        at, hat, k = figures["pass_at_k"], figures["pass_hat_k"], run.repeats
+    if rates.pass_at_k is not None:
+        k, once, always = run.repeats, rates.pass_at_k, rates.pass_hat_k
         blocks.append(
-            Text(f"In {k} tries, {at:.0%} of cases pass at least once (pass@{k}) and {hat:.0%} always (pass^{k}).")
+            Text(f"In {k} tries, {once:.0%} of cases pass at least once (pass@{k}) and {always:.0%} always (pass^{k}).")
         )
     blocks += spending(result.usage)
     if result.stopped:
-        blocks.append(Text(f"{result.stopped} `kaizen run --resume{option}` goes on from here."))
+        blocks.append(Text(f"{result.stopped} Use `kaizen run --resume{config_option}` to continue."))
     where = f" on {run.commit[:10]}{' with uncommitted edits' if run.dirty else ''}" if run.commit else ""
-    blocks.append(Text(f"Stored as {run.run_id}{where}. {_next_step(cases, option)}".strip(), quiet=True))
-    totals = {"passed": counts["pass"], "failed": counts["fail"], "errors": counts["error"], "skipped": counts["skip"]}
+    blocks.append(Text(f"Stored as {run.run_id}{where}. {_next_step(cases, config_option)}".strip(), quiet=True))
     data = {
         "run_id": run.run_id,
         "status": result.status,
         "commit": run.commit,
         "dirty": run.dirty,
-        **totals,
-        **figures,
+        "passed": counts["pass"],
+        "failed": counts["fail"],
+        "errors": counts["error"],
+        "skipped": counts["skip"],
+        **asdict(rates),
+        "usage": result.usage,
+        "stopped": result.stopped,
+        "cases": cases,
     }
-    data |= {"usage": result.usage, "stopped": result.stopped, "cases": cases}
-    code = {"pass": 0, "fail": 1, "error": 3}[result.status]
-    if run.kind == "baseline":  # Failures are what a baseline records, but one with nothing told is no baseline.
-        code = 3 if result.stopped or not counts["pass"] + counts["fail"] else 0
-    return Report(_sentence(result, counts), blocks, data, code)
+    return Report(_summary(result, counts), blocks, data, _exit_code(result, counts))
 
 
 def spending(usage: Sequence[Usage]) -> list[Block]:
+    """A table of tokens and cost by role and model, or nothing if there was no usage."""
     rows = [
         [
             each.role,
@@ -67,38 +80,52 @@ def spending(usage: Sequence[Usage]) -> list[Block]:
     return [Grid(["role", "model", "tokens in", "tokens out", "cost"], rows)] if rows else []
 
 
-def _sentence(result: RunResult, counts: Counter[Any]) -> str:
+def _exit_code(result: RunResult, counts: Counter[Status]) -> int:
+    if result.run.kind != "baseline":
+        return {"pass": 0, "fail": 1, "error": 3}[result.status]
+    # A baseline succeeds even if cases fail, but it must be complete and have at least one graded case.
+    graded = counts["pass"] + counts["fail"]
+    return 3 if result.stopped or not graded else 0
+
+
+def _summary(result: RunResult, counts: Counter[Status]) -> str:
     parts = [f"{counts['pass']:,} of {count(len(result.cases), 'case')} passed"]
-    words = (("fail", "failed"), ("error", "ended in an error"), ("skip", "skipped"))
-    parts += [f"{counts[status]:,} {word}" for status, word in words if counts[status]]
-    opening = "Stopped early: " if result.stopped else "Baseline recorded: " if result.run.kind == "baseline" else ""
-    allowed = result.status == "pass" and (counts["fail"] or counts["error"])
-    return f"{opening}{', '.join(parts)}.{' That meets min_pass_rate.' if allowed else ''}"
+    words: dict[Status, str] = {"fail": "failed", "error": "ended in an error", "skip": "skipped"}
+    parts += [f"{counts[status]:,} {word}" for status, word in words.items() if counts[status]]
+    summary = f"{', '.join(parts)}."
+    if result.status == "pass" and (counts["fail"] or counts["error"]):
+        summary += " That meets min_pass_rate."
+    if result.stopped:
+        return f"Stopped early: {summary}"
+    return f"Baseline recorded: {summary}" if result.run.kind == "baseline" else summary
 
 
-def _figures(cases: Sequence[CaseResult], k: int) -> dict[str, Any]:
-    """The case is the unit, since its repeats are not independent of each other."""
-    told = [case for case in cases if case.trials]
-    passing = sum(case.passes / case.trials for case in told)
-    full = [case for case in told if case.trials >= k > 1]
-    return {
-        "pass_rate": passing / len(told) if told else None,
-        "interval": wilson(passing, len(told)) if told else None,
-        "pass_at_k": fmean(pass_at_k(case.passes, case.trials, k) for case in full) if full else None,
-        "pass_hat_k": fmean(pass_hat_k(case.passes, case.trials, k) for case in full) if full else None,
-    }
+def _pass_rates(cases: Sequence[CaseResult], k: int) -> _PassRates:
+    """Pass rates over cases rather than trials, since the repeats of a case are not independent."""
+    graded = [case for case in cases if case.trials]
+    passing = sum(case.passes / case.trials for case in graded)
+    repeated = [case for case in graded if case.trials >= k] if k > 1 else []
+    return _PassRates(
+        pass_rate=passing / len(graded) if graded else None,
+        interval=wilson(passing, len(graded)) if graded else None,
+        pass_at_k=fmean(pass_at_k(case.passes, case.trials, k) for case in repeated) if repeated else None,
+        pass_hat_k=fmean(pass_hat_k(case.passes, case.trials, k) for case in repeated) if repeated else None,
+    )
 
 
-def _rate(figures: dict[str, Any], errors: int) -> str:
-    if figures["pass_rate"] is None:
+def _rate_line(rates: _PassRates, errors: int) -> str:
+    if rates.interval is None:
         return f"There is no pass rate, since no case passed or failed. {count(errors, 'error')}."
-    low, high = figures["interval"]
-    return f"Pass rate {figures['pass_rate']:.1%} (95% interval {low:.0%} to {high:.0%}). {count(errors, 'error')}."
+    low, high = rates.interval
+    return f"Pass rate {rates.pass_rate:.1%} (95% interval {low:.0%} to {high:.0%}). {count(errors, 'error')}."
 
 
-def _cases(cases: list[CaseResult], repeats: int, every_case: bool) -> list[Block]:
-    shown = cases if every_case or len(cases) <= _ALL_UP_TO else [c for c in cases if c.status in ("fail", "error")]
-    more = 0 if every_case else max(0, len(shown) - _MOST_ROWS)
+def _case_table(cases: list[CaseResult], repeats: int, every_case: bool) -> list[Block]:
+    if not every_case and len(cases) > _SMALL_SUITE:
+        cases = [case for case in cases if case.status in ("fail", "error")]
+    if not cases:
+        return []
+    shown = cases if every_case else cases[:_MAX_ROWS]
     rows = [
         [
             f"{case.id} ({case.name})" if case.name and case.name != case.id else case.id,
@@ -107,28 +134,30 @@ def _cases(cases: list[CaseResult], repeats: int, every_case: bool) -> list[Bloc
             case.label,
             shorten(case.reason, 240),
         ]
-        for case in shown[: len(shown) - more]
+        for case in shown
     ]
     header = ["case", "status", *(["passed"] if repeats > 1 else []), "history", "reason"]
-    rest = [Text(f"{more:,} more are not shown: --all shows every case.", quiet=True)] if more else []
-    return [Grid(header, rows), *rest] if rows else []
+    blocks: list[Block] = [Grid(header, rows)]
+    if omitted := len(cases) - len(shown):
+        blocks.append(Text(f"{omitted:,} more are not shown: --all shows every case.", quiet=True))
+    return blocks
 
 
-def _tags(cases: list[CaseResult]) -> list[Block]:
-    """The worst tags of a suite that is too large to read case by case."""
-    tagged: dict[str, list[CaseResult]] = defaultdict(list)
-    for case in cases if len(cases) > _ALL_UP_TO else ():
+def _tag_table(cases: list[CaseResult]) -> list[Block]:
+    """The tags with the most failures, for a suite that is too large to read case by case."""
+    if len(cases) <= _SMALL_SUITE:
+        return []
+    counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for case in cases:
         for tag in case.tags:
-            tagged[tag].append(case)
-    counts = {tag: Counter(case.status for case in members) for tag, members in tagged.items()}
-    worst = sorted(
-        (tag for tag in counts if counts[tag]["fail"] or counts[tag]["error"]), key=lambda tag: -counts[tag]["fail"]
-    )
+            counts[tag][case.status] += 1
+    worst = [tag for tag in counts if counts[tag]["fail"] or counts[tag]["error"]]
+    worst.sort(key=lambda tag: -counts[tag]["fail"])
     rows = [[tag, *(str(counts[tag][status]) for status in ("pass", "fail", "error"))] for tag in worst[:15]]
     return [Grid(["tag", "passed", "failed", "errors"], rows)] if rows else []
 
 
-def _next_step(cases: list[CaseResult], option: str) -> str:
+def _next_step(cases: list[CaseResult], config_option: str) -> str:
     if failed := next((case for case in cases if case.status == "fail"), None):
-        return f"Next: `kaizen show {shlex.quote(failed.id)}{option}` or `kaizen fix{option}`."
-    return f"Next: `kaizen run --retry-errors{option}`." if any(case.status == "error" for case in cases) else ""
+        return f"Next: `kaizen show {shlex.quote(failed.id)}{config_option}` or `kaizen fix{config_option}`."
+    return f"Next: `kaizen run --retry-errors{config_option}`." if any(case.status == "error" for case in cases) else ""

@@ -12,24 +12,25 @@ from rich.text import Text as Styled
 from ..records.report import Block, Code, Grid, Heading, Report, Text
 from ..redact import printable
 
-_WORDS = {
+_WORD_STYLES = {
     **dict.fromkeys(("pass", "fix", "gained"), "green"),
     **dict.fromkeys(("fail", "rejected", "regressed"), "red"),
     **dict.fromkeys(("error", "trade", "inconclusive", "flaky"), "yellow"),
     "skip": "dim",
 }
 _LONGEST_WORD, _GAP = 32, 3
-_DIFF = {"+": "green", "-": "red", "@": "cyan"}
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
 def show(report: Report) -> None:
-    # A log or a pipe has no width, and ids that are folded cannot be searched for.
+    # A log or a pipe has no width, and an id that is wrapped cannot be searched for.
     console = Console(highlight=False, width=None if sys.stdout.isatty() else 200)
     colour = "" if report.neutral else {0: "green", 1: "red"}.get(report.exit_code, "yellow")
     with console.capture() as page:
         console.print(Styled(printable(report.summary), style=f"bold {colour}"))
-        for before, block in zip([None, *report.blocks], report.blocks, strict=False):
-            if isinstance(block, Heading) or (Grid in (type(block), type(before)) and not isinstance(before, Heading)):
+        for previous, block in zip([None, *report.blocks], report.blocks, strict=False):
+            beside_grid = isinstance(block, Grid) or isinstance(previous, Grid)
+            if isinstance(block, Heading) or (beside_grid and not isinstance(previous, Heading)):
                 console.print()
             console.print(_render(block, console.width), soft_wrap=isinstance(block, Code))
     text = "\n".join(line.rstrip() for line in page.get().strip("\n").split("\n"))
@@ -43,7 +44,7 @@ def _render(block: Block, width: int) -> RenderableType:
         case Text(text, quiet):
             return Styled(printable(text), style="dim" if quiet else "")
         case Code(text, language):
-            colours = _DIFF if language == "diff" else {}
+            colours = _DIFF_STYLES if language == "diff" else {}
             lines = printable(text).rstrip().split("\n")
             return Styled("\n").join(Styled(f"  {line}", style=colours.get(line[:1], "")) for line in lines)
         case Grid(header, rows):
@@ -51,19 +52,20 @@ def _render(block: Block, width: int) -> RenderableType:
 
 
 def _grid(header: list[str], rows: list[list[str]], width: int) -> RenderableType:
-    """Columns narrow until their words would break. Past that, each row is laid out downwards."""
+    """A table that fits `width`. Columns narrow until words would break; after that, each row is shown vertically."""
     columns = list(zip(header, *rows, strict=True))
     widths = [max(cell_len(line) for cell in column for line in cell.split("\n")) for column in columns]
-    least = [min(_LONGEST_WORD, max(map(cell_len, " ".join(column).split()), default=0)) for column in columns]
-    room = width - _GAP * len(header) + 1
-    if sum(least) > room and len(header) > 2:
-        turned = [[list(pair) for pair in zip(header, row, strict=True)] for row in rows]
-        return Group(*(_grid(pairs[0], pairs[1:], width) for pairs in turned))
-    widths = [min(each, room) for each in widths]
-    for _ in range(sum(widths) - room):
-        widths[max(range(len(widths)), key=lambda index: widths[index] - least[index])] -= 1
-    heads = (Column(Styled(name), overflow="fold", width=each) for name, each in zip(header, widths, strict=True))
-    table = Table(*heads, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    min_widths = [min(_LONGEST_WORD, max(map(cell_len, " ".join(column).split()), default=0)) for column in columns]
+    available = width - _GAP * len(header) + 1
+    if sum(min_widths) > available and len(header) > 2:
+        transposed = [[list(pair) for pair in zip(header, row, strict=True)] for row in rows]
+        return Group(*(_grid(pairs[0], pairs[1:], width) for pairs in transposed))
+    widths = [min(each, available) for each in widths]
+    for _ in range(sum(widths) - available):
+        loosest = max(range(len(widths)), key=lambda index: widths[index] - min_widths[index])
+        widths[loosest] -= 1
+    headings = (Column(Styled(name), overflow="fold", width=each) for name, each in zip(header, widths, strict=True))
+    table = Table(*headings, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:
-        table.add_row(*(Styled(cell, style=_WORDS.get(cell, "")) for cell in row))
+        table.add_row(*(Styled(cell, style=_WORD_STYLES.get(cell, "")) for cell in row))
     return Padding(table, (0, 0, 0, 2), expand=False)

@@ -1,4 +1,4 @@
-"""One trial in full."""
+"""The report of `show`: one trial in full."""
 
 import msgspec
 
@@ -20,17 +20,20 @@ def trial_report(run_id: str, trial: Trial) -> Report:
         "seconds": f"{trial.seconds:.3f}",
     }
     blocks: list[Block] = [
-        Text(", ".join(f"{name} {value}" for name, value in facts.items() if value is not None), True)
+        Text(", ".join(f"{name} {value}" for name, value in facts.items() if value is not None), quiet=True)
     ]
-    said = (f"{each.get('role', '?')}: {as_text(each['content'])}" for each in detail.messages if each.get("content"))
+    messages = (
+        f"{each.get('role', '?')}: {as_text(each['content'])}" for each in detail.messages if each.get("content")
+    )
     output = msgspec.json.format(trial.output) if trial.output_is_json else trial.output
     for title, text in (
         ("Reason", trial.reason),
         ("Input", trial.input),
-        ("Conversation", "\n".join(said)),
+        ("Conversation", "\n".join(messages)),
         ("Output", output),
     ):
-        blocks += [Heading(title), Code(text)] if text else []
+        if text:
+            blocks += [Heading(title), Code(text)]
     if trial.tool_calls:
         calls = [[str(call.loop), call.name, as_text(call.arguments), call.result or ""] for call in trial.tool_calls]
         blocks.append(Grid(["loop", "tool", "arguments", "result"], calls))
@@ -38,8 +41,9 @@ def trial_report(run_id: str, trial: Trial) -> Report:
         blocks.append(
             Grid(["check", "status", "reason"], [[each.name, each.status, each.reason] for each in trial.checks])
         )
-    blocks += spending(trial.usage) + ([Heading("Log"), Code(trial.log)] if trial.log else [])
+    blocks += spending(trial.usage)
+    if trial.log:
+        blocks += [Heading("Log"), Code(trial.log)]
     data = {"run_id": run_id, **msgspec.structs.asdict(trial), "detail": detail}
-    return Report(
-        f"{trial.case_id}{f' ({trial.name})' if trial.name else ''}: {trial.status}", blocks, data, neutral=True
-    )
+    label = f"{trial.case_id} ({trial.name})" if trial.name else trial.case_id
+    return Report(f"{label}: {trial.status}", blocks, data, neutral=True)

@@ -7,6 +7,7 @@ from ..records.text import count, listed, p_value
 from ..records.verdict import Evaluation, Evidence, Table, Verdict
 
 _EXIT_CODES = {"fix": 0, "trade": 1, "rejected": 1, "inconclusive": 3}
+_MAX_ROWS = 25  # For each kind of change.
 
 
 def evaluation_report(evaluation: Evaluation) -> Report:
@@ -19,6 +20,7 @@ def evaluation_report(evaluation: Evaluation) -> Report:
 
 
 def sentence(result: Verdict) -> str:
+    """The verdict in one line, with what to do next."""
     repairs = listed(result.gained, 3) or "some failing cases"
     breaks = listed(result.regressed, 3) or "several cases a little"
     match result.verdict:
@@ -34,22 +36,25 @@ def sentence(result: Verdict) -> str:
         case "inconclusive":
             errors = f"{count(result.errors, 'trial')} ended in errors"
             cause = errors if result.stopped_by == "errors" else "gate.max_trials ran out"
-            return f"Inconclusive: {cause} before the patch could be judged. Evaluate it again before you merge it."
+            return f"Inconclusive: {cause} before the gate could decide. Evaluate it again before you merge it."
 
 
 def evidence(result: Verdict) -> list[Block]:
     """The cases that changed, and each test's table."""
     changes = {"gained": result.gained, "regressed": result.regressed, "unresolved": result.suspects}
     blocks: list[Block] = []
-    if rows := [[case, change, *_passes(result, case)] for change, cases in changes.items() for case in cases[:25]]:
+    rows = [[case, change, *_pass_counts(result, case)] for change, ids in changes.items() for case in ids[:_MAX_ROWS]]
+    if rows:
         blocks.append(Grid(["case", "change", "base passed", "candidate passed"], rows))
-    blocks += [Text(f"Also {name}: {listed(cases[25:], 50)}.") for name, cases in changes.items() if cases[25:]]
-    blocks += _test("Gain", result.gain) + _test("Loss", result.loss)
+    for change, ids in changes.items():
+        if len(ids) > _MAX_ROWS:
+            blocks.append(Text(f"Also {change}: {listed(ids[_MAX_ROWS:], 50)}."))
+    blocks += _test_blocks("Gain", result.gain) + _test_blocks("Loss", result.loss)
     low, high = result.net_interval
     net = f"Net change in passing cases: {result.net_change:+.1f} (95% interval {low:+.1f} to {high:+.1f})."
     return [
         *blocks,
-        Heading("In all"),
+        Heading("Overall"),
         Text(f"{net} {count(result.trials, 'trial')}, {count(result.errors, 'error')}."),
     ]
 
@@ -58,17 +63,19 @@ def limits(evaluation: Evaluation) -> list[Block]:
     """What the verdict does not cover."""
     result = evaluation.result
     ran = count(len(result.treatment), "related case")
-    ran += f" and a control of {len(result.control):,}" if result.control_run else ""
-    rest = (
-        f"{count(result.not_run, 'case')} did not run: later evaluations rotate to them, as `evaluate --full` does now."
-        if result.not_run
-        else "Every case ran on the candidate."
-    )
+    if result.control_run:
+        ran += f" and a control of {len(result.control):,}"
+    if result.not_run:
+        rest = f"{count(result.not_run, 'case')} did not run. Use `kaizen evaluate --full` to run every case."
+    else:
+        rest = "Every case ran on the candidate."
     lines = [f"The claim is about the suite's cases only: {ran}. {rest}"]
     if result.gained and result.failing and set(result.gained).isdisjoint(result.failing):
         lines.append(f"The gain is elsewhere: {listed(result.failing)} did not improve.")
-    doubts = {"Possibly harmed, neither proven nor cleared": result.suspects, "Not judged, for errors": result.untested}
-    lines += [f"{doubt}: {listed(ids)}." for doubt, ids in doubts.items() if ids]
+    if result.suspects:
+        lines.append(f"Possibly harmed, neither proven nor cleared: {listed(result.suspects)}.")
+    if result.untested:
+        lines.append(f"Not tested because of errors: {listed(result.untested)}.")
     return [Text(line) for line in lines + evaluation.notes]
 
 
@@ -82,7 +89,7 @@ def two_by_two(table: Table, first: str = "base", second: str = "candidate") -> 
     )
 
 
-def _test(name: str, test: Evidence) -> list[Block]:
+def _test_blocks(name: str, test: Evidence) -> list[Block]:
     if not test.pairs:
         return [Heading(f"{name}: no case looked {'repaired' if name == 'Gain' else 'harmed'} on the candidate")]
     figures = f"Sequential McNemar p = {p_value(test.sequential_p)}, against a threshold of {1 / test.threshold:.3g}. "
@@ -97,7 +104,8 @@ def _test(name: str, test: Evidence) -> list[Block]:
     ]
 
 
-def _passes(result: Verdict, case: str) -> list[str]:
+def _pass_counts(result: Verdict, case: str) -> list[str]:
+    """How many of a case's pairs passed, on the base and on the candidate."""
     pairs = [pair for pair in result.gain.pairs + result.loss.pairs if pair.case_id == case]
     arms = ([pair.base for pair in pairs], [pair.candidate for pair in pairs])
     return [f"{sum(passes)} of {len(passes)}" if pairs else "-" for passes in arms]

@@ -11,7 +11,7 @@ from kaizen_core.records.verdict import Evaluation, Evidence, Pair, Table, Verdi
 from kaizen_core.report.pull_request import body, commit_message, title
 
 KEY = "sk-" + "A1" * 20
-UNRULY = f"@someone closes #12, fixes GH-3 [skip ci] | a | b\n```\n<img src=x> ![x](https://example.com/x) {KEY}"
+MARKUP = f"@someone closes #12, fixes GH-3 [skip ci] | a | b\n```\n<img src=x> ![x](https://example.com/x) {KEY}"
 
 
 def fix_of(case="subtract", text="The sign was wrong.", **changes):
@@ -48,8 +48,8 @@ def test_the_body_leads_with_the_verdict_and_ends_with_the_command():
     assert shlex.split(text.splitlines()[-2]) == command
 
 
-def test_an_agents_words_stay_text():
-    fix = fix_of(UNRULY, UNRULY)
+def test_markup_in_agent_output_is_escaped():
+    fix = fix_of(MARKUP, MARKUP)
     html = MarkdownIt("commonmark").enable("table").render(body(fix, "kaizen.yaml"))
     prose = re.sub(r"<pre>.*?</pre>", "", html, flags=re.DOTALL)
     for text in (prose, title(fix), commit_message(fix)):
@@ -59,7 +59,7 @@ def test_an_agents_words_stay_text():
     assert html.count("<table>") == 2 and "<h3>Reproduce</h3>" in html
 
 
-def test_a_flood_fits_githubs_limit_and_keeps_its_shape():
+def test_a_huge_body_fits_githubs_limit_and_keeps_its_sections():
     names = [f"{number}{'@' * 5000}" for number in range(100)]
     text = body(fix_of(text="😀`" * 100_000, gained=names), "kaizen.yaml")
     assert len(text.encode()) <= 60_000
