@@ -1,4 +1,4 @@
-"""Reads suite files. Nothing behind this package knows which dialect or file a case came from."""
+"""Reads suite files. No code outside this package needs to know which dialect or file a case came from."""
 
 from .load import load
 from .select import select

@@ -1,4 +1,4 @@
-"""Builds the suite's cases, and refuses any that could not run or could not fail."""
+"""Builds the suite's cases, and rejects any that could not run or could not fail."""
 
 import re
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ def build(entries: Iterable[tuple[Any, Source]], file: SuiteFile) -> list[Case]:
     cases: list[Case] = []
     sources: dict[str, Source] = {}
     for raw, source in entries:
-        case = _case(raw, source, file)
+        case = _build_case(raw, source, file)
         if case.id in sources:
             raise source.at("id").error(
                 f"the id {case.id!r} is already used at {sources[case.id].at('id')}. Rename one."
@@ -35,34 +35,49 @@ def build(entries: Iterable[tuple[Any, Source]], file: SuiteFile) -> list[Case]:
     return cases
 
 
-def _case(raw: Any, source: Source, file: SuiteFile) -> Case:
+def _build_case(raw: Any, source: Source, file: SuiteFile) -> Case:
     expect = None
     if isinstance(raw, dict):
         raw = translate_case(raw, source)
         expect = raw.get("expect") or {}
         if isinstance(expect, dict) and file.expect and "command" not in raw:
-            raw = raw | {"expect": (expect := file.expect | expect)}
+            expect = file.expect | expect
+            raw = raw | {"expect": expect}
     case = convert(raw, Case, source)
-    for key, value in expect.items() if isinstance(expect, dict) else ():
-        if key != "equals" and value in (None, "", [], [None]):
-            raise source.at("expect", key).error(f"`{key}` is empty, so it checks nothing. Give it a value.")
+    if isinstance(expect, dict):
+        _reject_empty_checks(expect, source)
     if case.command:
         case = replace(case, adapter=case.adapter or file.adapter)
     elif not case.agent:
         case = replace(case, agent=file.agent)
-    if problem := _problem(case):
+    if problem := _find_problem(case):
         raise source.error(f"the case {case.id!r} {problem}")
     return case
 
 
-def _problem(case: Case) -> str | None:
-    asks = [name for name in ("args", "command", "task_prompt", "mcp_tool_call") if getattr(case, name) is not None]
-    if case.turns and case.input is not UNSET:
-        asks.append("turns")
-    if case.input is not UNSET or case.turns or case.messages is not None:
-        asks.append("input" if case.input is not UNSET else "turns" if case.turns else "messages")
-    if len(asks) > 1:
-        return f"has both `{asks[0]}` and `{asks[1]}`. Keep one."
+def _reject_empty_checks(expect: dict[str, Any], source: Source) -> None:
+    for key, value in expect.items():
+        if key != "equals" and value in (None, "", [], [None]):
+            raise source.at("expect", key).error(f"`{key}` is empty, so it checks nothing. Give it a value.")
+
+
+def _input_keys(case: Case) -> list[str]:
+    """The mutually exclusive keys by which the case gives its input. `messages` may go with `input` or `turns`."""
+    keys = [name for name in ("args", "command", "task_prompt", "mcp_tool_call") if getattr(case, name) is not None]
+    if case.turns:
+        keys.append("turns")
+    if case.input is not UNSET:
+        keys.append("input")
+    elif not case.turns and case.messages is not None:
+        keys.append("messages")
+    return keys
+
+
+def _find_problem(case: Case) -> str | None:
+    """Why the case could not run or could not fail, or None."""
+    keys = _input_keys(case)
+    if len(keys) > 1:
+        return f"has both `{keys[0]}` and `{keys[1]}`. Keep one."
     if case.command:
         return "has both `command` and `agent`. Keep one." if case.agent else None
     if case.adapter or case.tests or case.exit_code:
@@ -71,7 +86,7 @@ def _problem(case: Case) -> str | None:
         return "has no agent to run it. Add `agent:` to the suite, or `command:` to the case."
     if (case.task_prompt or case.mcp_tool_call) and not (case.agent.mcp or case.agent.target):
         return "needs an MCP server. Add `agent: {mcp: {command: ...}}`."
-    if _names_nothing(case):
+    if _has_nothing_to_call(case):
         return "has an agent with nothing to call. Add `method`, and `class` if it is not a plain function."
     if any("role" not in message and "type" not in message for message in case.messages or ()):
         return "has a message with no `role`. Write each as {role: user, content: ...}."
@@ -80,8 +95,9 @@ def _problem(case: Case) -> str | None:
     return None
 
 
-def _names_nothing(case: Case) -> bool:
+def _has_nothing_to_call(case: Case) -> bool:
+    """Whether a Python agent names neither a class nor a method. A JavaScript module needs neither."""
     agent = case.agent
-    return bool(
-        agent and agent.module and not (agent.class_ or agent.method or re.search(r"\.[cm]?[jt]sx?$", agent.module))
-    )
+    if not agent or not agent.module or agent.class_ or agent.method:
+        return False
+    return not re.search(r"\.[cm]?[jt]sx?$", agent.module)

@@ -1,4 +1,4 @@
-"""From a path to a `Suite`."""
+"""Loads a suite file, and the files of cases that it names."""
 
 import glob
 import os
@@ -21,10 +21,10 @@ Relocate = Callable[[Path], Path]
 
 
 def load(path: Path, relocate: Relocate = Path) -> Suite:
-    """Load and validate a suite, without importing or running anything of the project's.
+    """Load and validate a suite, without importing or running any of the project's code.
 
-    `relocate` says where a file of the checkout is to be read, such as in a worktree of another commit. What is not
-    there is read from the checkout, and the suite's own paths are always the checkout's.
+    `relocate` maps a path in the checkout to where it should be read, such as a worktree of another commit. A file that
+    is missing there is read from the checkout. The paths in the returned suite are always the checkout's.
     """
     path = path.parent.resolve() / path.name
     source = Source(relocate(path) if relocate(path).exists() else path)
@@ -40,7 +40,7 @@ def load(path: Path, relocate: Relocate = Path) -> Suite:
             if not isinstance(entry, str):
                 yield entry, source.at(key, index)
                 continue
-            for name, found in _find(entry, root, relocate, source.at(key, index)).items():
+            for name, found in _find_case_files(entry, root, relocate, source.at(key, index)).items():
                 if name not in files:
                     files.append(name)
                     yield from _read_cases(found)
@@ -53,7 +53,7 @@ def load(path: Path, relocate: Relocate = Path) -> Suite:
 
 
 def unmatched_paths(suite: Suite) -> list[str]:
-    """Warnings, not errors, since a fixer may be meant to create such a file."""
+    """A warning for each pattern that matches no file. Not an error, since a fixer may be meant to create it."""
     named = {
         "prompts": suite.prompts or [],
         "files_to_fix": suite.fixer.files_to_fix,
@@ -63,25 +63,26 @@ def unmatched_paths(suite: Suite) -> list[str]:
         f"`{key}` names {pattern!r}, which matches no file in {suite.root}."
         for key, patterns in named.items()
         for pattern in patterns
-        if not _matches(pattern, suite.root)
+        if not _glob(pattern, suite.root)
     ]
 
 
 def missing(path: Path) -> KaizenError:
+    """The error for a missing suite file. It suggests one of the same name in a parent folder."""
     above = (folder / path.name for folder in path.absolute().parents)
-    found = next((other for other in above if other.is_file()), None)
-    way = (
-        f"Did you mean --config {os.path.relpath(found)}?" if found else "Name one with --config, or run `kaizen init`."
-    )
-    return KaizenError(f"There is no suite file at {path.absolute()}. {way}")
+    if found := next((other for other in above if other.is_file()), None):
+        hint = f"Did you mean --config {os.path.relpath(found)}?"
+    else:
+        hint = "Name one with --config, or run `kaizen init`."
+    return KaizenError(f"There is no suite file at {path.absolute()}. {hint}")
 
 
-def _matches(pattern: str, folder: Path) -> list[str]:
+def _glob(pattern: str, folder: Path) -> list[str]:
     return [pattern] if (folder / pattern).is_file() else glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
 
 
 def _translate(raw: Any, source: Source, path: Path) -> tuple[dict[str, Any], Path, str]:
-    """The file in our own dialect, the folder that it runs in, and the key that its cases stand under."""
+    """Return the file in Kaizen's dialect, the folder that it runs in, and the key that holds its cases."""
     if not isinstance(raw, dict):
         raise source.error("a suite is a map with `agent` and `cases`. `kaizen init` writes one to start from.")
     if "cases" not in raw and raw.keys() & {"file_path", "steps", "assertions", "test_cases", "test_suites"}:
@@ -98,10 +99,10 @@ def _translate(raw: Any, source: Source, path: Path) -> tuple[dict[str, Any], Pa
     return {key: value for key, value in raw.items() if not key.startswith("x-")}, path.parent, "cases"
 
 
-def _find(pattern: str, root: Path, relocate: Relocate, source: Source) -> dict[Path, Path]:
-    """The matching files, by their path in the checkout."""
+def _find_case_files(pattern: str, root: Path, relocate: Relocate, source: Source) -> dict[Path, Path]:
+    """Map each matching file's path in the checkout to the path from which to read it."""
     for folder in (relocate(root), root):
-        names = _matches(pattern, folder)
+        names = _glob(pattern, folder)
         if found := {Path(os.path.normpath(root / name)): folder / name for name in sorted(names)}:
             return found
     raise source.error(

@@ -1,4 +1,4 @@
-"""A first suite for a project, from reading its files. None of its code is imported or run."""
+"""Writes a first suite for a project by reading its files. None of the project's code is imported or run."""
 
 import ast
 import json
@@ -29,30 +29,30 @@ Entry = dict[str, Any]
 
 def scaffold(folder: Path, adapter: str | None) -> str:
     """The text of a short `kaizen.yaml`. `adapter` names the kind of project, which is otherwise detected."""
-    finders = {"dotnet": _dotnet, "pytest": _pytest, "npm": _npm}
+    finders = {"dotnet": _dotnet_case, "pytest": _pytest_case, "npm": _npm_case}
     if adapter and adapter not in finders:
         raise KaizenError(f"Cannot write a suite for {adapter!r}. {suggest(adapter, finders)}")
     files = sorted(islice(_files(folder), MAX_FILES), key=lambda path: (len(path.parts), path))
     if adapter:
-        found = {adapter: finders[adapter](folder, files) or _assumed(folder, adapter)}
+        found = {adapter: finders[adapter](folder, files) or _default_case(folder, adapter)}
     else:
         found = {kind: case for kind, find in finders.items() if (case := find(folder, files))}
-    agent = next(_agents(folder, files), None)
+    agent = next(_find_agents(folder, files), None)
     if not found and not agent:
         raise KaizenError(
             f"Found no tests and no agent in {folder}. Write a kaizen.yaml there, such as:\n\n"
             "agent: {module: my_agent, method: reply}\n"
             "cases:\n  - {id: greets, input: Hello, expect: {contains: Hello}}"
         )
-    lines = [f"name: {_flow(folder.resolve().name)}"]
-    # An agent's case may cost money, so where there are tests it is only offered.
-    mark = "# " if found else ""
+    lines = [f"name: {_inline_yaml(folder.resolve().name)}"]
+    # An agent case may cost money, so it is commented out if the project has tests.
+    comment = "# " if found else ""
     if agent:
-        lines.append(f"{mark}agent: {_flow(agent)}")
+        lines.append(f"{comment}agent: {_inline_yaml(agent)}")
     lines.append("cases:")
     for kind, case in found.items():
         lines.append(f"  - id: {'tests' if len(found) == 1 else kind}")
-        lines += [f"    {key}: {_flow(value)}" for key, value in case.items()]
+        lines += [f"    {key}: {_inline_yaml(value)}" for key, value in case.items()]
     if agent:
         starter = [
             "- id: answers",
@@ -60,7 +60,7 @@ def scaffold(folder: Path, adapter: str | None) -> str:
             "  expect:",
             r"    matches: '\S'  # Say what a good answer holds.",
         ]
-        lines += [f"  {mark}{line}" for line in starter]
+        lines += [f"  {comment}{line}" for line in starter]
     return "\n".join([*lines, ""])
 
 
@@ -76,34 +76,35 @@ def _read(path: Path) -> str:
     return path.read_text("utf-8-sig", "replace") if readable else ""
 
 
-def _flow(value: Any) -> str:
+def _inline_yaml(value: Any) -> str:
     return yaml.safe_dump([value], default_flow_style=True, sort_keys=False, allow_unicode=True, width=10_000)[1:-2]
 
 
-def _assumed(folder: Path, kind: str) -> Entry:
-    """For a project that has no tests yet."""
+def _default_case(folder: Path, kind: str) -> Entry:
+    """The test case for a project that has no tests yet."""
     if kind == "npm":
         return {"command": ["npm", "test"]}
     return {"command": ["dotnet", "test"] if kind == "dotnet" else _pytest_command(folder), "adapter": {"name": kind}}
 
 
-def _dotnet(folder: Path, files: list[Path]) -> Entry | None:
+def _dotnet_case(folder: Path, files: list[Path]) -> Entry | None:
     solutions = [file for file in files if file.suffix in (".sln", ".slnx")]
-    if not (projects := [file for file in files if file.suffix in (".csproj", ".fsproj", ".vbproj")]) and not solutions:
+    projects = [file for file in files if file.suffix in (".csproj", ".fsproj", ".vbproj")]
+    if not projects and not solutions:
         return None
     tested = [project for project in projects if _DOTNET_TESTS.search(_read(folder / project))]
     command = ["dotnet", "test" if tested else "build", str((solutions or tested or projects)[0])]
     return {"command": command, "adapter": {"name": "dotnet"}, "timeout": 300}
 
 
-def _pytest(folder: Path, files: list[Path]) -> Entry | None:
+def _pytest_case(folder: Path, files: list[Path]) -> Entry | None:
     if not any(file.name == "pytest.ini" or (file.suffix == ".py" and _TEST.search(file.name)) for file in files):
         return None
     return {"command": _pytest_command(folder), "adapter": {"name": "pytest"}}
 
 
 def _pytest_command(folder: Path) -> list[str]:
-    """`python -m` also makes the project importable, but the `python` on the PATH may not be the one with pytest."""
+    """Prefer `python -m pytest`, which makes the project importable, unless the PATH's `python` lacks pytest."""
     if not any((folder / name / "bin/python").exists() for name in (".venv", "venv")) and shutil.which("python"):
         probe = "import importlib.util as u; raise SystemExit(not u.find_spec('pytest'))"
         if subprocess.run(["python", "-c", probe], cwd="/", capture_output=True, check=False).returncode:
@@ -111,7 +112,7 @@ def _pytest_command(folder: Path) -> list[str]:
     return ["python", "-m", "pytest", "-q"]
 
 
-def _npm(folder: Path, files: list[Path]) -> Entry | None:
+def _npm_case(folder: Path, files: list[Path]) -> Entry | None:
     manifest = _read(folder / "package.json")
     try:
         script = str(json.loads(manifest)["scripts"]["test"])
@@ -119,16 +120,14 @@ def _npm(folder: Path, files: list[Path]) -> Entry | None:
         return None
     if "no test specified" in script:
         return None
-    command = None if re.search(r"[;&|]|reporter", script) else _reporting(script.split(), manifest)
-    return {
-        "command": command or ["npm", "test"],
-        **({"adapter": {"name": "junit"}} if command else {}),
-        "timeout": 300,
-    }
+    takes_reporter = not re.search(r"[;&|]|reporter", script)
+    if takes_reporter and (command := _junit_command(script.split(), manifest)):
+        return {"command": command, "adapter": {"name": "junit"}, "timeout": 300}
+    return {"command": ["npm", "test"], "timeout": 300}
 
 
-def _reporting(script: list[str], manifest: str) -> list[str] | None:
-    """`npm test`, made to write JUnit XML, if its runner can with what is installed."""
+def _junit_command(script: list[str], manifest: str) -> list[str] | None:
+    """An `npm test` command that writes JUnit XML, or None if the runner cannot without another package."""
     if "--test" in script:
         return ["npm", "test", "--node-options=--test-reporter=junit --test-reporter-destination={report}"]
     if "vitest" in script:
@@ -140,22 +139,25 @@ def _reporting(script: list[str], manifest: str) -> list[str] | None:
     return None
 
 
-def _agents(folder: Path, files: list[Path]) -> Iterator[Entry]:
+def _find_agents(folder: Path, files: list[Path]) -> Iterator[Entry]:
     sources = [file for file in files if not _TEST.search(file.name) and not {"test", "tests"} & set(file.parts)]
     for file in sorted(sources, key=lambda file: "agent" not in file.stem.lower()):
-        named = "agent" in file.as_posix().lower()
-        if file.suffix == ".py" and (found := _python_agent(_read(folder / file), named)):
+        path_says_agent = "agent" in file.as_posix().lower()
+        if file.suffix == ".py" and (found := _python_agent(_read(folder / file), path_says_agent)):
             parts = file.with_suffix("").parts
             importable = all(part.isidentifier() for part in parts)
             module = ".".join(parts).removeprefix("src.").removesuffix(".__init__") if importable else file.as_posix()
             yield {"module": module, **found}
-        elif file.suffix in _SCRIPTS and named and re.search(r"\bexports?\b", _read(folder / file)):
+        elif file.suffix in _SCRIPTS and path_says_agent and re.search(r"\bexports?\b", _read(folder / file)):
             yield {"module": file.as_posix()}
 
 
-def _python_agent(source: str, named: bool) -> Entry | None:
-    """A class that is built from nothing and takes one message, or else such a function in a file `named` an agent."""
-    if not named and not re.search(r"class \w*(Agent|Assistant|Bot)", source):
+def _python_agent(source: str, path_says_agent: bool) -> Entry | None:
+    """Find an agent class with a no-argument constructor and a one-argument method.
+
+    If there is none and the file's path contains "agent", a one-argument function is accepted.
+    """
+    if not path_says_agent and not re.search(r"class \w*(Agent|Assistant|Bot)", source):
         return None
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -163,23 +165,26 @@ def _python_agent(source: str, named: bool) -> Entry | None:
     except (SyntaxError, ValueError, RecursionError):
         return None
     classes = [node for node in body if isinstance(node, ast.ClassDef) and re.search("Agent|Assistant|Bot", node.name)]
-    for node in reversed(classes):  # A base class comes before those that are used.
-        if _takes(_functions(node.body).get("__init__"), 1) and (method := _entry(node.body, 2)):
+    for node in reversed(classes):  # Prefer the last, since base classes are defined first.
+        if _accepts(_functions(node.body).get("__init__"), 1) and (method := _entry_point(node.body, 2)):
             return {"class": node.name, "method": method}
-    return {"method": function} if named and (function := _entry(body, 1)) else None
+    function = _entry_point(body, 1) if path_says_agent else None
+    return {"method": function} if function else None
 
 
 def _functions(body: list[ast.stmt]) -> dict[str, ast.arguments]:
     return {node.name: node.args for node in body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)}
 
 
-def _entry(body: list[ast.stmt], arguments: int) -> str | None:
-    fitting = [name for name, signature in _functions(body).items() if _takes(signature, arguments)]
-    public = (name for name in fitting if not name.startswith("_"))
-    return next((name for name in _METHODS if name in fitting), None) or next(public, None)
+def _entry_point(body: list[ast.stmt], arguments: int) -> str | None:
+    """A function that takes this many arguments: one with a conventional name, or else the first public one."""
+    callable_names = [name for name, signature in _functions(body).items() if _accepts(signature, arguments)]
+    public = (name for name in callable_names if not name.startswith("_"))
+    return next((name for name in _METHODS if name in callable_names), None) or next(public, None)
 
 
-def _takes(signature: ast.arguments | None, count: int) -> bool:
+def _accepts(signature: ast.arguments | None, count: int) -> bool:
+    """Whether the function can be called with `count` positional arguments. A missing `__init__` can."""
     if signature is None:
         return True
     most = len(signature.posonlyargs) + len(signature.args)

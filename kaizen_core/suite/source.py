@@ -1,4 +1,4 @@
-"""Where a value was written, so that every complaint names a file and a line."""
+"""Tracks where a value was written, so that every error names a file and a line."""
 
 import os
 from pathlib import Path
@@ -14,7 +14,7 @@ TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep. Flatten it."
 
 
 class Source(NamedTuple):
-    """A line of a file, or the keys that lead to a value in a YAML file. Lines are only looked up to complain."""
+    """A line of a file, or the keys that lead to a value in a YAML file, whose line is only looked up for an error."""
 
     path: Path
     keys: tuple[str | int, ...] = ()

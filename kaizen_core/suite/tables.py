@@ -20,14 +20,14 @@ _COLUMNS = _CASE_COLUMNS + _FLAG_COLUMNS + _CHECK_COLUMNS
 
 
 def read_jsonl(path: Path) -> Iterator[tuple[Any, Source]]:
-    repeated_keys = json.JSONDecoder(object_pairs_hook=_refuse_repeats)
+    duplicate_key_checker = json.JSONDecoder(object_pairs_hook=_reject_duplicate_keys)
     for number, line in enumerate(read_text(path).split("\n"), 1):
         if not line.strip():
             continue
         source = Source(path, line=number)
         try:
             value = msgspec.json.decode(line)
-            repeated_keys.decode(line)
+            duplicate_key_checker.decode(line)
             too_deep = line.count("[") + line.count("{") > MAX_DEPTH and _depth(value) > MAX_DEPTH
         except RecursionError:
             too_deep = True
@@ -45,33 +45,35 @@ def read_csv(path: Path) -> Iterator[tuple[Any, Source]]:
     reader = csv.reader(io.StringIO(text.split("\n", skipped)[-1]), delimiter=separator, strict=True)
     source = Source(path, line=skipped + 1)
     try:
-        header = _header(next(reader), source)
+        header = _parse_header(next(reader), source)
         source = Source(path, line=skipped + reader.line_num + 1)
         for row in reader:
             if any(cell.strip() for cell in row):
-                yield _case(header, [cell.strip() for cell in row], source), source
+                yield _row_to_case(header, [cell.strip() for cell in row], source), source
             source = Source(path, line=skipped + reader.line_num + 1)
     except csv.Error as problem:
         raise source.error(f"not valid CSV: {problem}. Close the quotes, and double any inside a cell.") from None
 
 
 def _find_header(text: str, path: Path) -> tuple[int, str]:
-    """The header is the first line with a column `id` and another, which also tells the separator."""
+    """Return the header's line index and its separator. It is the first line with `id` and another column."""
     for number, line in enumerate(text.split("\n", 50)[:50]):
         for separator in ",;\t|":
-            names = [_column(cell.strip().strip('"')) for cell in line.split(separator)]
+            names = [_column_name(cell.strip().strip('"')) for cell in line.split(separator)]
             if "id" in names and len(names) > 1:
                 return number, separator
     raise Source(path, line=1).error("no header with an `id` column. Start with a row such as: id,input,contains")
 
 
-def _column(cell: str) -> str:
+def _column_name(cell: str) -> str:
     name = re.sub(r"[\s-]+", "_", cell.strip())
-    return f"args.{name[5:]}" if name.lower().startswith("args.") else name.lower().removeprefix("expect.")
+    if name.lower().startswith("args."):
+        return "args." + name[len("args.") :]  # An argument's name keeps its letter case.
+    return name.lower().removeprefix("expect.")
 
 
-def _header(cells: list[str], source: Source) -> list[str]:
-    names = [_column(cell) for cell in cells]
+def _parse_header(cells: list[str], source: Source) -> list[str]:
+    names = [_column_name(cell) for cell in cells]
     for name in filter(None, names):
         if name not in _COLUMNS and not name.startswith(("args.", "#")):
             raise source.error(f"unknown column {name!r}. {suggest(name, _COLUMNS)} Columns named #... are ignored.")
@@ -80,14 +82,14 @@ def _header(cells: list[str], source: Source) -> list[str]:
     return names
 
 
-def _case(header: list[str], cells: list[str], source: Source) -> dict[str, Any]:
+def _row_to_case(header: list[str], cells: list[str], source: Source) -> dict[str, Any]:
     case: dict[str, Any] = {"input": ""} if "input" in header else {}
     for index, cell in enumerate(cells):
         name = header[index] if index < len(header) else ""
         if cell and not name:
             raise source.error(f"cell {index + 1} has no column. Quote a cell that holds the separator.")
         if name.startswith("args."):
-            case.setdefault("args", {})[name[5:]] = cell
+            case.setdefault("args", {})[name.removeprefix("args.")] = cell
         elif cell and name in _CHECK_COLUMNS:
             case.setdefault("expect", {})[name] = cell
         elif cell and name in _FLAG_COLUMNS:
@@ -99,7 +101,7 @@ def _case(header: list[str], cells: list[str], source: Source) -> dict[str, Any]
     return case
 
 
-def _refuse_repeats(pairs: list[tuple[str, Any]]) -> None:
+def _reject_duplicate_keys(pairs: list[tuple[str, Any]]) -> None:
     seen = set()
     for key, _ in pairs:
         if key in seen:

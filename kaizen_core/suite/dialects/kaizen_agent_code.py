@@ -12,39 +12,40 @@ from pathlib import Path
 from typing import Any
 
 from ..source import Source
-from .kaizen_common import section
+from .common import section
 
 _SCRIPT = re.compile(r"\.[cm]?[jt]sx?")
 
 
 class AgentCode:
     def __init__(self, raw: dict[str, Any], source: Source, path: Path, root: Path, referenced: list[Path]) -> None:
-        given = section(raw, "agent", source)
+        settings = section(raw, "agent", source)
         self._file = Path(os.path.normpath(path.parent / str(raw["file_path"])))
         self._text = _read(self._file)
         self._root = root
         self._referenced = [file for file in referenced if file.suffix == ".py"]
-        self._class, self._method = (str(given.get(key) or "") for key in ("class", "method"))
+        self._class, self._method = (str(settings.get(key) or "") for key in ("class", "method"))
         self._agents: dict[str, dict[str, Any]] = {}
         if _SCRIPT.fullmatch(self._file.suffix):
-            self._place: dict[str, Any] = {"module": os.path.relpath(self._file, root)}
+            self._location: dict[str, Any] = {"module": os.path.relpath(self._file, root)}
         else:
-            self._place = self._python_place(str(given.get("module") or self._file.stem), path.parent)
-            self._place |= {"python": given.get("python")}
+            self._location = self._python_location(str(settings.get("module") or self._file.stem), path.parent)
+            self._location |= {"python": settings.get("python")}
 
     def agent(self, method: str, source: Source) -> dict[str, Any]:
-        """For a step that names this method, or none."""
+        """The `agent` settings for a step that names this method. `method` is empty if the step names none."""
         if method not in self._agents:
-            names = self._python_names(method, source) if "path" in self._place else self._script_names(method)
-            self._agents[method] = self._place | {key: name for key, name in names.items() if name}
+            names = self._python_names(method, source) if "path" in self._location else self._script_names(method)
+            self._agents[method] = self._location | {key: name for key, name in names.items() if name}
         return self._agents[method]
 
-    def _python_place(self, module: str, beside: Path) -> dict[str, Any]:
+    def _python_location(self, module: str, suite_folder: Path) -> dict[str, Any]:
+        """The `module` and import `path` with which the agent's file can be loaded."""
         file, root = self._file, self._root
         parts = tuple(module.split("."))
         # The folder from which a dotted name leads to the file.
         top = [file.parents[len(parts) - 1]] if file.with_suffix("").parts[-len(parts) :] == parts else []
-        folders = list(dict.fromkeys([*top, file.parent, beside, *(each.parent for each in self._referenced)]))
+        folders = list(dict.fromkeys([*top, file.parent, suite_folder, *(each.parent for each in self._referenced)]))
         forms = (f"{'/'.join(parts)}{ending}" for ending in (".py", "/__init__.py"))
         importable = any((folder / form).is_file() for form in forms for folder in (*folders, root))
         if len(parts) == 1 and re.search(r"^\s*from +\.", self._text, re.MULTILINE):
@@ -65,30 +66,36 @@ class AgentCode:
         method = method or self._method
         if not (method or self._class):
             raise source.error("nothing says what to call. Add agent: {module, class, method} to the suite.")
-        return {"class": self._class or self._owner(method), "method": method}
+        return {"class": self._class or self._defining_class(method), "method": method}
 
     def _defines(self, method: str) -> bool:
         name = re.escape(method)
         pattern = re.compile(rf"\bdef +{name}\b|^ {{0,4}}{name} *=", re.MULTILINE)
         has_no_base = re.search(rf"^class +{re.escape(self._class)}(\((object)?\))? *:", self._text, re.MULTILINE)
-        return any(map(pattern.search, [self._text, *([] if has_no_base else self._neighbours)]))
+        if pattern.search(self._text):
+            return True
+        return not has_no_base and any(map(pattern.search, self._nearby_sources))
 
     @functools.cached_property
-    def _neighbours(self) -> list[str]:
-        """Where a base class may be."""
+    def _nearby_sources(self) -> list[str]:
+        """The text of the files that may define a base class."""
         return [_read(file) for file in (*self._file.parent.glob("*.py"), *self._referenced)]
 
-    def _owner(self, method: str) -> str:
-        """The class that defines a method, since older suites name none. Empty for a plain function."""
-        owners, name = [], ""
-        for found in re.finditer(rf"^class +(\w+)|^([ \t]*)(?:async +)?def +{re.escape(method)}\b", self._text, re.M):
-            name = found[1] or name
-            if not found[1]:
-                owners.append(name if found[2] else "")
-        return "" if "" in owners else next(iter(owners), "")
+    def _defining_class(self, method: str) -> str:
+        """The first class that defines the method, since older suites name none. Empty for a plain function."""
+        pattern = rf"^class +(?P<class_name>\w+)|^(?P<indent>[ \t]*)(?:async +)?def +{re.escape(method)}\b"
+        classes, current = [], ""
+        for found in re.finditer(pattern, self._text, re.MULTILINE):
+            if found["class_name"]:
+                current = found["class_name"]
+            elif found["indent"] and current:
+                classes.append(current)
+            else:
+                return ""
+        return classes[0] if classes else ""
 
     def _script_names(self, method: str) -> dict[str, str]:
-        """With no names, the worker finds the callable as upstream does."""
+        """The class and method that a script really defines. With neither, the worker finds them as upstream does."""
         usable = (name for name in (method, self._method) if name and (self._exports(name) or self._has_member(name)))
         return {"class": self._class if self._class and self._exports(self._class) else "", "method": next(usable, "")}
 

@@ -1,4 +1,4 @@
-"""A Kaizen Agent step's arguments and checks, in our dialect."""
+"""Translates a Kaizen Agent step's arguments and checks. "Upstream" here means Kaizen Agent."""
 
 from collections.abc import Callable, Collection
 from typing import Any
@@ -7,15 +7,15 @@ from ...records.base import as_list, as_text
 from ...records.errors import suggest
 from ...records.expect import Criterion
 from ..source import Source
-from .kaizen_common import only, section
+from .common import known_fields, section
 
 Locate = Callable[[Any], str]
-"""From a file's name in the suite to its path from the folder that the suite runs in."""
+"""Maps a file's name in the suite to its path from the folder that the suite runs in."""
 
 _KEPT_KEYS = ("name", "description", "tags", "timeout", "deterministic", "skip")
 _CHECK_KEYS = ("expected_output", "expected_output_contains", "expected_output_exact", "assertions", "validation")
-_INERT_KEYS = ("retries", "environment", "dependencies", "command", "step_index")
-_STEP_KEYS = ("id", "input", "evaluation", "expect", *_KEPT_KEYS, *_CHECK_KEYS, *_INERT_KEYS)
+_IGNORED_KEYS = ("retries", "environment", "dependencies", "command", "step_index")
+_STEP_KEYS = ("id", "input", "evaluation", "expect", *_KEPT_KEYS, *_CHECK_KEYS, *_IGNORED_KEYS)
 _INPUT_KEYS = ("input", "method", "file_path", "region", "expected_output", "imports")
 _ITEM_KEYS = ("name", "type", "description", "value", "class_path", "args", "attributes", "import_path", "pickle_path")
 _PYTHON_TYPES = {"str": "string", "int": "integer", "float": "number", "bool": "boolean", "list": "array"}
@@ -27,8 +27,8 @@ def translate_step(step: Any, shared: dict[str, Any], locate: Locate, source: So
     """The case, and the method that the step names, if any. `shared` is the suite's `evaluation`."""
     if not isinstance(step, dict):
         raise source.error("a step is a map with `name` and `input`.")
-    _refuse_unknown(step, _STEP_KEYS, "a step", source)
-    call = _call(step.get("input"), source.at("input"))
+    _reject_unknown_keys(step, _STEP_KEYS, "a step", source)
+    call = _normalise_input(step.get("input"), source.at("input"))
     expected = step.get("expected_output") if call.get("expected_output") is None else call["expected_output"]
     case = {key: step[key] for key in _KEPT_KEYS if step.get(key) is not None} | {
         "args": _arguments(call["input"], locate, source.at("input", "input")),
@@ -38,26 +38,28 @@ def translate_step(step: Any, shared: dict[str, Any], locate: Locate, source: So
     return case, str(call.get("method") or "")
 
 
-def evaluation(block: dict[str, Any], source: Source) -> dict[str, Any]:
+def translate_evaluation(block: dict[str, Any], source: Source) -> dict[str, Any]:
     """The checks that an `evaluation` block asks for, in either of its forms."""
     targets = [
-        _target(item, source.at("evaluation_targets", index))
+        _evaluation_target(item, source.at("evaluation_targets", index))
         for index, item in enumerate(as_list(block.get("evaluation_targets")))
     ]
     for number, item in enumerate(as_list(block.get("criteria")), 1):
         named = item if isinstance(item, dict) else {"description": item}
-        # `- Tone: is polite` is a text to its author, and a map to YAML.
+        # `- Tone: is polite` is meant as text, but YAML reads it as a map.
         text = named.get("criteria") or named.get("description") or named.get("name") or item
         target = {"name": named.get("name") or f"criterion {number}", "weight": named.get("weight")}
-        targets.append(_target(target | {"criteria": text and as_text(text)}, source.at("criteria", number - 1)))
+        targets.append(
+            _evaluation_target(target | {"criteria": text and as_text(text)}, source.at("criteria", number - 1))
+        )
     checks = {"evaluation_targets": targets, "pass_threshold": block.get("pass_threshold")}
     return {key: value for key, value in checks.items() if value}
 
 
-def _target(item: Any, source: Source) -> dict[str, Any]:
-    target = only(item, Criterion) if isinstance(item, dict) else {}
+def _evaluation_target(item: Any, source: Source) -> dict[str, Any]:
+    target = known_fields(item, Criterion) if isinstance(item, dict) else {}
     if target.get("source") != "custom_function" or not target.get("function"):
-        # Upstream takes any source that it does not know for the return value.
+        # Upstream treats an unknown source as the return value.
         target |= {"source": "variable" if target.get("source") == "variable" else "return", "function": None}
     if not (target.get("name") and (target.get("criteria") or target["function"])):
         raise source.error("an evaluation target is a map with `name` and `criteria`. Add what is missing.")
@@ -67,7 +69,7 @@ def _target(item: Any, source: Source) -> dict[str, Any]:
 
 
 def _expect(step: dict[str, Any], shared: dict[str, Any], expected: Any, source: Source) -> dict[str, Any]:
-    own = evaluation(section(step, "evaluation", source), source.at("evaluation"))
+    own = translate_evaluation(section(step, "evaluation", source), source.at("evaluation"))
     expect = shared | own | _assertions(step, source)
     if targets := shared.get("evaluation_targets", []) + own.get("evaluation_targets", []):
         expect["evaluation_targets"] = targets
@@ -102,24 +104,24 @@ def _assertions(step: dict[str, Any], source: Source) -> dict[str, Any]:
 
 
 def _anchored(pattern: str) -> str:
-    """As `re.match` would read it. Flags such as `(?i)` must stay in front."""
+    """Anchor the pattern at the start, as `re.match` does. Flags such as `(?i)` must stay in front."""
     flags, _, rest = pattern.partition(")")
     has_flags = flags.startswith("(?") and flags[2:].isalpha()
     return rf"{flags})\A(?:{rest})" if has_flags else rf"\A(?:{pattern})"
 
 
-def _call(given: Any, source: Source) -> dict[str, Any]:
+def _normalise_input(given: Any, source: Source) -> dict[str, Any]:
     """Any shape of a step's `input`, as a map with the key `input`."""
     if not isinstance(given, dict):
         return {"input": given}
     if "input" in given:
-        _refuse_unknown(given, _INPUT_KEYS, "`input`", source)
+        _reject_unknown_keys(given, _INPUT_KEYS, "`input`", source)
         return given
     return given | {"input": {key: value for key, value in given.items() if key not in _INPUT_KEYS} or None}
 
 
 def _arguments(given: Any, locate: Locate, source: Source) -> list[Any]:
-    """Binding is by position: an item's name is only a label."""
+    """The call's arguments. They are passed by position: an item's name is only a label."""
     return [_argument(item, locate, source.at(index)) for index, item in enumerate(as_list(given))]
 
 
@@ -129,7 +131,7 @@ def _argument(item: Any, locate: Locate, source: Source) -> Any:
     kind = str(item["type"])
     if kind not in (*_JSON_TYPES, *_OBJECT_TYPES) and not item.keys() & {"value", "class_path"}:
         return item  # The agent's own data, which happens to have a `type`.
-    _refuse_unknown(item, _ITEM_KEYS, "a typed input", source)
+    _reject_unknown_keys(item, _ITEM_KEYS, "a typed input", source)
     if kind in _JSON_TYPES and "value" in item:
         return as_text(item["value"]) if _JSON_TYPES[kind] == "string" and item["value"] is not None else item["value"]
     if kind in ("object", "inline_object") and item.get("class_path"):
@@ -143,7 +145,7 @@ def _argument(item: Any, locate: Locate, source: Source) -> Any:
     raise source.error(f"cannot build an input of type {kind!r}: {needs} or `pickle_path`.")
 
 
-def _refuse_unknown(raw: dict[str, Any], known: Collection[str], what: str, source: Source) -> None:
+def _reject_unknown_keys(raw: dict[str, Any], known: Collection[str], what: str, source: Source) -> None:
     for key in raw:
         if key not in known:
             raise source.at(key).error(f"unknown key {key!r} in {what}. {suggest(key, known)}")

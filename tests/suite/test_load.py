@@ -71,7 +71,7 @@ def test_arguments_are_data_and_keep_their_types(tmp_path):
     assert (suite.cases[0].id, suite.cases[0].args) == ("7", {"price": 19.9, "no": True, "zip": "01234"})
 
 
-def test_what_has_one_meaning_is_forgiven(tmp_path):
+def test_unambiguous_type_mistakes_are_coerced(tmp_path):
     suite = suite_of(
         tmp_path, "cases:\n  - {id: a, tags: 2027, command: pytest -k 'a b'}\n  - {id: b, tags: , command: [sleep, 1]}"
     )
