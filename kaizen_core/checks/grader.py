@@ -186,7 +186,10 @@ def _tool_and_criteria_scores(part: _Part, ask: AskJudge) -> list[Score]:
 
 
 def _combine(scores: list[Score], part: _Part) -> Grade:
-    """Combine a part's scores. It fails if it would fail whatever the errored checks said; else any error wins."""
+    """Combine a part's scores into a grade.
+
+    It is a `fail` if it would fail even if every errored check had passed. Otherwise any error makes it an `error`.
+    """
     if part.turn:
         scores = [replace(score, name=f"turn {part.turn}: {score.name}") for score in scores]
     if all(score.status == "pass" for score in scores):

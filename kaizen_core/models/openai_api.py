@@ -53,12 +53,10 @@ class ChatApi(_Api):
             raw = {"role": "assistant", "content": answer.get("content") or ""}
             if calls:
                 raw["tool_calls"] = answer["tool_calls"]
-            stop = _stop_reason(
-                calls, cut=finish == "length", refused=finish == "content_filter" or bool(answer.get("refusal"))
-            )
-            message = Message(
-                "assistant", as_text(answer.get("content") or answer.get("refusal") or ""), calls, raw=raw
-            )
+            refused = finish == "content_filter" or bool(answer.get("refusal"))
+            stop = _stop_reason(calls, cut=finish == "length", refused=refused)
+            text = as_text(answer.get("content") or answer.get("refusal") or "")
+            message = Message("assistant", text, calls, raw=raw)
             return Reply(message, stop, usage_of(self.name, body.get("usage")))
 
 

@@ -126,7 +126,7 @@ def test_each_turn_has_its_own_checks():
         ({"evaluation_targets": [{"name": "a", "criteria": "b", "weight": 0}], "pass_threshold": 1}, "weight"),
     ],
 )
-def test_checks_that_cannot_work_are_refused(expect, message):
+def test_checks_that_cannot_work_are_rejected(expect, message):
     with pytest.raises(msgspec.ValidationError, match=message):
         case_of(expect)
 

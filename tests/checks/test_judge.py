@@ -125,7 +125,7 @@ def test_an_output_too_long_to_judge_whole_is_an_error(server):
     assert (judged(server, verdicts, output="x" * 700_000).status, server.requests) == ("error", [])
 
 
-def test_a_judge_that_runs_out_of_quota_leaves_errors_and_is_left_alone(server):
+def test_a_judge_that_runs_out_of_quota_leaves_errors_and_gets_no_more_requests(server):
     server.script = [PASSING, Fail(429, "You exceeded your quota", code="insufficient_quota")]
     using = grader(server.env)
     assert [grade(POLITE, n, using=using).status for n in range(4)] == ["pass", "error", "error", "error"]

@@ -6,7 +6,7 @@ from support.project import Project
 FILES = {
     "kaizen.yaml": """
 agent: {module: counting_agent, method: reply}
-model: {judge_model: "keyword_judge:Judge"}
+model: {judge_model: "keyword_judge:KeywordJudge"}
 settings: {repeats: 5, max_workers: 1}
 cases:
   - {id: greets, input: Ada, expect: {judge: Greets., function: "counting_agent:names"}}
@@ -25,7 +25,7 @@ def names(output, input):
 import json
 from kaizen_core.records.protocols import Message, Reply, Usage
 
-class Judge:
+class KeywordJudge:
     name = "keyword"
 
     def complete(self, system, messages, *, tools=(), schema=None):

@@ -132,7 +132,7 @@ def test_a_failure_shows_the_nearest_call_and_what_differed():
     )
 
 
-def test_never_calling_a_tool_does_not_pass_by_blindness():
+def test_never_calling_a_tool_does_not_pass_when_calls_are_not_observed():
     never = {"tools": [{"tool": "delete", "called": False}]}
     assert [grade(never, tool_calls=seen).status for seen in (None, [])] == ["error", "pass"]
 

@@ -34,7 +34,7 @@ def model_for(server, api="messages", role="fixer", **settings):
     return connect(role, Models(**{f"{role}_model": names[api]}, azure=azure, **settings), env)
 
 
-def work(model, execute=lambda use: ("3", False), **limits):
+def run_loop(model, execute=lambda use: ("3", False), **limits):
     limits = {"max_turns": 5, "deadline": time.monotonic() + 60} | limits
     return run_tools(model, "Be brief.", "Add.", TOOLS, execute, **limits)
 
@@ -45,10 +45,12 @@ every_api = pytest.mark.parametrize("api", ["messages", "chat", "responses"])
 @every_api
 def test_a_tool_loop(server, api):
     server.script = [Say(" ", [("add", {"a": 1}), ("add", {"a": 0}), ("subtract", {})]), "It is 3."]
-    ended = work(model_for(server, api), lambda use: ("3", False) if use.arguments["a"] else ("", True))
-    assert (ended.stop, ended.messages[-1].text) == ("end", "It is 3.")
-    assert [message.is_error for message in ended.messages if message.role == "tool"] == [False, True, True]
-    assert [(usage.role, usage.output_tokens, usage.cost > 0) for usage in ended.usage] == [("fixer", 20, True)] * 2
+    conversation = run_loop(model_for(server, api), lambda use: ("3", False) if use.arguments["a"] else ("", True))
+    assert (conversation.stop, conversation.messages[-1].text) == ("end", "It is 3.")
+    assert [message.is_error for message in conversation.messages if message.role == "tool"] == [False, True, True]
+    assert [(usage.role, usage.output_tokens, usage.cost > 0) for usage in conversation.usage] == [
+        ("fixer", 20, True)
+    ] * 2
     last = server.requests[-1]
     assert (last.api, last.system, last.tools, last.results[0]) == (api, "Be brief.", ["add"], "3")
     assert ("cache_control" in last.body) == (api == "messages")
@@ -64,7 +66,7 @@ def test_structured_output_and_stop_reasons(server, api):
 
 
 @every_api
-def test_failures_are_waited_out(server, api):
+def test_transient_failures_are_retried(server, api):
     server.script = [Fail(429), Fail(529), Raw("<html>Sign in</html>", "text/html"), Raw("{}"), "Hi"]
     assert model_for(server, api).complete("", HELLO).message.text == "Hi"
 
@@ -74,15 +76,18 @@ def test_failures_are_waited_out(server, api):
 def test_a_bad_key_or_model_stops_at_once(server, api, failure, message):
     server.script = [failure]
     with pytest.raises(KaizenError, match=message) as raised:
-        work(model_for(server, api))
+        run_loop(model_for(server, api))
     assert not isinstance(raised.value, Outage) and len(server.requests) == 1
 
 
 def test_retry_after_is_obeyed(server):
     times = []
-    server.script = lambda _: (
-        times.append(time.monotonic()) or (times[1:] and "Hi") or Fail(429, "", {"retry-after": 0.2})
-    )
+
+    def rate_limit_once(request):
+        times.append(time.monotonic())
+        return Fail(429, "", {"retry-after": 0.2}) if len(times) == 1 else "Hi"
+
+    server.script = rate_limit_once
     model_for(server).complete("", HELLO)
     assert times[1] - times[0] >= 0.2
 
@@ -97,7 +102,7 @@ def test_retry_after_is_obeyed(server):
         (Fail(400, "prompt is too long"), {}, 10),
     ],
 )
-def test_a_lasting_outage_is_not_hammered(server, failure, settings, requests):
+def test_a_lasting_outage_starts_a_cooldown(server, failure, settings, requests):
     server.script = lambda _: failure
     model = model_for(server, **settings)
     for _ in range(10):
@@ -114,32 +119,47 @@ def test_an_address_that_does_not_answer():
             connect("judge", settings, {}).complete("", HELLO)
 
 
-def test_closing_ends_a_wait(server):
+def test_closing_interrupts_the_backoff(server):
     model = model_for(server)
-    server.script = lambda _: threading.Timer(0.05, model.close).start() or Fail(429, headers={"retry-after": 100})
+
+    def close_during_backoff(request):
+        threading.Timer(0.05, model.close).start()
+        return Fail(429, headers={"retry-after": 100})
+
+    server.script = close_during_backoff
     with pytest.raises(Outage, match="stopped"):
         model.complete("", HELLO)
 
 
 def test_requests_are_redacted(server):
     server.script = [call("add"), "Done."]
-    work(model_for(server), lambda use: (f"The key is {KEY}", False))
+    run_loop(model_for(server), lambda use: (f"The key is {KEY}", False))
     assert KEY not in json.dumps(server.requests[-1].body)
 
 
 def test_the_limits_of_a_loop(server):
     server.script = lambda _: call("add")
     model = model_for(server)
-    ends = [work(model, **limit) for limit in ({"max_turns": 2}, {"max_cost": 1e-9}, {"done": lambda: True})]
-    assert [(ended.stop, len(ended.usage)) for ended in ends] == [("max_turns", 2), ("max_cost", 1), ("done", 1)]
+    conversations = [
+        run_loop(model, **limit) for limit in ({"max_turns": 2}, {"max_cost": 1e-9}, {"done": lambda: True})
+    ]
+    assert [(conversation.stop, len(conversation.usage)) for conversation in conversations] == [
+        ("max_turns", 2),
+        ("max_cost", 1),
+        ("done", 1),
+    ]
     server.script = [call("add"), Fail(400), Say("", [("add", {})], stop="cut_off"), Say("Late", delay=1)]
-    ends = [work(model), work(model, pytest.fail), work(model, deadline=time.monotonic() + 0.1)]
-    assert [(ended.stop, len(ended.usage)) for ended in ends] == [("outage", 1), ("cut_off", 1), ("deadline", 0)]
+    conversations = [run_loop(model), run_loop(model, pytest.fail), run_loop(model, deadline=time.monotonic() + 0.1)]
+    assert [(conversation.stop, len(conversation.usage)) for conversation in conversations] == [
+        ("outage", 1),
+        ("cut_off", 1),
+        ("deadline", 0),
+    ]
 
 
 def test_arguments_that_are_not_json_go_back_to_the_model(server):
     server.script = [Say(calls=[("add", '{"a": ')]), "Sorry."]
-    assert work(model_for(server, "chat"), pytest.fail).stop == "end"
+    assert run_loop(model_for(server, "chat"), pytest.fail).stop == "end"
     assert "one JSON object" in server.requests[-1].results[0]
 
 

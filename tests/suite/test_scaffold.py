@@ -71,7 +71,7 @@ def test_the_kind_may_be_named(harness):
         scaffold(harness.root, "pytset")
 
 
-def test_an_empty_project_is_told_what_to_write(harness):
+def test_an_empty_project_gets_an_example_in_the_error(harness):
     with pytest.raises(KaizenError, match=r"agent: \{module"):
         scaffold(harness.root, None)
 

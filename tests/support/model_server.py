@@ -4,7 +4,7 @@
         ...  # Run something with `server.env`, then look at `server.requests`.
 
 A script is a list of replies, used in order, or a function from a `Request` to a reply. A reply is text, a `Say`, a
-`Fail` or a `Raw`. Requests that the real APIs refuse are refused here too, and are kept in `server.rejected`.
+`Fail` or a `Raw`. Requests that the real APIs reject are rejected here too, and are kept in `server.rejected`.
 """
 
 import contextlib
@@ -73,8 +73,8 @@ class Request:
 
     @property
     def system(self):
-        said = [m["content"] for m in self.messages if m.get("role") in ("system", "developer")]
-        return "".join(map(_text, [self.body.get("system") or self.body.get("instructions"), *said]))
+        messages = [m["content"] for m in self.messages if m.get("role") in ("system", "developer")]
+        return "".join(map(_text, [self.body.get("system") or self.body.get("instructions"), *messages]))
 
     @property
     def text(self):
@@ -127,9 +127,9 @@ class ModelServer(LoopbackServer):
                 return Fail(404, "No such thread", code="thread_not_found")
             held = self.threads[previous]
             request.body = held | request.body | {"messages": held["messages"] + request.messages}
-        if fault := next(_faults(request), None):
-            self.rejected.append(fault)
-            return Fail(400, fault)
+        if violation := next(_violations(request), None):
+            self.rejected.append(violation)
+            return Fail(400, violation)
         if not self.script:
             return Fail(400, "The script has no reply left")
         reply = self.script(request) if callable(self.script) else self.script.pop(0)
@@ -164,14 +164,16 @@ class _Handler(BaseHTTPRequestHandler):
         whole, events = _FORMATS[api]
         document = whole(reply, body.get("model"))
         if body.get("thread"):
-            said = [*request.messages, {"role": "assistant", "content": document["content"]}]
-            self.server.owner.threads[document["id"]] = request.body | {"messages": said}
+            messages = [*request.messages, {"role": "assistant", "content": document["content"]}]
+            self.server.owner.threads[document["id"]] = request.body | {"messages": messages}
         if not body.get("stream"):
             return self._send(200, json.dumps(document))
         lines = [
             (f"event: {e['type']}\n" if "type" in e else "") + f"data: {json.dumps(e)}\n\n" for e in events(document)
         ]
-        return self._send(200, "".join(lines) + "data: [DONE]\n\n" * (api == "chat"), "text/event-stream")
+        if api == "chat":
+            lines.append("data: [DONE]\n\n")
+        return self._send(200, "".join(lines), "text/event-stream")
 
     def _send(self, status, text, content_type="application/json", headers=None):
         data = text.encode()
@@ -194,7 +196,7 @@ def _blocks(message, kind):
     return [block for block in content if block.get("type") == kind] if isinstance(content, list) else []
 
 
-def _faults(request):
+def _violations(request):
     if not request.body.get("model") or not request.messages:
         yield "model and at least one message are required"
     if len(set(request.tools)) < len(request.tools):
@@ -202,19 +204,19 @@ def _faults(request):
     for name in filter(None, request.tools):
         if not re.fullmatch(r"[a-zA-Z0-9_-]{1,128}" if request.api == "messages" else r"[a-zA-Z0-9_-]{1,64}", name):
             yield f"tools: the name {name!r} does not match the pattern"
-    yield from _schema_faults(request.schema)
-    yield from _messages_faults(request) if request.api == "messages" else _openai_faults(request)
+    yield from _schema_violations(request.schema)
+    yield from _messages_violations(request) if request.api == "messages" else _openai_violations(request)
 
 
-def _schema_faults(schema):
+def _schema_violations(schema):
     if schema and schema.get("type") == "object":
         if schema.get("additionalProperties") is not False:
             yield "schema: additionalProperties must be false"
         for part in schema.get("properties", {}).values():
-            yield from _schema_faults(part)
+            yield from _schema_violations(part)
 
 
-def _messages_faults(request):
+def _messages_violations(request):
     body = request.body
     if "anthropic-version" not in request.headers or "max_tokens" not in body:
         yield "anthropic-version and max_tokens are required"
@@ -229,14 +231,14 @@ def _messages_faults(request):
         yield "at most 4 blocks may have cache_control"
     if request.messages[-1].get("role") == "assistant":
         yield "messages: the conversation must end with a user message"
-    asked = []
+    unanswered = []
     for message in request.messages:
         if message.get("role") not in ("user", "assistant") or not message.get("content"):
             yield "messages: each needs content, and the role user or assistant"
         if any(not block["text"].strip() for block in _blocks(message, "text")):
             yield "messages: text blocks must not be blank"
         results = _blocks(message, "tool_result")
-        if sorted(block["tool_use_id"] for block in results) != sorted(asked):
+        if sorted(block["tool_use_id"] for block in results) != sorted(unanswered):
             yield "messages: each tool_use needs one tool_result, in the next message"
         if results and message["content"][: len(results)] != results:
             yield "messages: tool_result blocks must come first"
@@ -244,10 +246,10 @@ def _messages_faults(request):
             yield "messages: a tool_result that is an error needs content"
         if any(not isinstance(block["input"], dict) for block in _blocks(message, "tool_use")):
             yield "messages: a tool_use's input must be an object"
-        asked = [block["id"] for block in _blocks(message, "tool_use")]
+        unanswered = [block["id"] for block in _blocks(message, "tool_use")]
 
 
-def _openai_faults(request):
+def _openai_violations(request):
     if request.body.get("tools") == [] and request.api == "chat":
         yield "tools: must not be empty"
     waiting = set()
@@ -264,7 +266,7 @@ def _openai_faults(request):
         yield f"no output was given for the tool call {min(waiting)}"
 
 
-def _written(arguments):
+def _as_json(arguments):
     return arguments if isinstance(arguments, str) else json.dumps(arguments)
 
 
@@ -273,7 +275,7 @@ def _halves(text):
 
 
 def _message(say, model):
-    blocks = [{"type": "text", "text": say.text}] * bool(say.text)
+    blocks = [{"type": "text", "text": say.text}] if say.text else []
     blocks += [{"type": "tool_use", "id": f"toolu_{next(_ids)}", "name": n, "input": a} for n, a in say.calls]
     stop = {"cut_off": "max_tokens", "refused": "refusal"}.get(say.stop, "tool_use" if say.calls else "end_turn")
     head = {"id": f"msg_{next(_ids)}", "type": "message", "role": "assistant", "model": model, "stop_sequence": None}
@@ -301,7 +303,7 @@ def _message_events(message):
 def _completion(say, model):
     message = {"role": "assistant", "content": say.text or None}
     if say.calls:
-        functions = [{"name": name, "arguments": _written(arguments)} for name, arguments in say.calls]
+        functions = [{"name": name, "arguments": _as_json(arguments)} for name, arguments in say.calls]
         message["tool_calls"] = [{"id": f"call_{next(_ids)}", "type": "function", "function": f} for f in functions]
     finish = {"cut_off": "length", "refused": "content_filter"}.get(say.stop, "tool_calls" if say.calls else "stop")
     usage = {"prompt_tokens": say.tokens[0], "completion_tokens": say.tokens[1], "total_tokens": sum(say.tokens)}
@@ -328,10 +330,10 @@ def _completion_events(completion):
 def _response(say, model):
     part = {"type": "output_text", "text": say.text, "annotations": []}
     part = {"type": "refusal", "refusal": say.text} if say.stop == "refused" else part
-    items = [{"type": "message", "role": "assistant", "content": [part]}] * bool(say.text)
+    items = [{"type": "message", "role": "assistant", "content": [part]}] if say.text else []
     for name, arguments in say.calls:
         items.append(
-            {"type": "function_call", "call_id": f"call_{next(_ids)}", "name": name, "arguments": _written(arguments)}
+            {"type": "function_call", "call_id": f"call_{next(_ids)}", "name": name, "arguments": _as_json(arguments)}
         )
     usage = {"input_tokens": say.tokens[0], "output_tokens": say.tokens[1], "total_tokens": sum(say.tokens)}
     usage |= {"input_tokens_details": {"cached_tokens": 0}, "output_tokens_details": {"reasoning_tokens": 0}}

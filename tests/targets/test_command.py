@@ -47,7 +47,7 @@ def test_standard_error_is_the_log_and_names_a_crash(harness):
 
 
 @pytest.mark.parametrize("code", ["raise SystemExit(75)", "raise SystemExit('anthropic.RateLimitError: 429')"])
-def test_a_provider_refusal_is_an_error(harness, code):
+def test_a_provider_error_is_an_error(harness, code):
     trace = harness.run(agent=script(code), input="")
     assert trace.error
     assert trace.fault is None
@@ -76,7 +76,7 @@ def test_tool_calls_are_read_from_a_returned_transcript(harness):
         ({"mcp": {}}, "either `command` or `url`"),
     ],
 )
-def test_a_contradictory_agent_is_refused(agent, message):
+def test_a_contradictory_agent_is_rejected(agent, message):
     with pytest.raises(msgspec.ValidationError, match=message):
         msgspec.convert(agent, Agent)
 

@@ -30,7 +30,7 @@ SERVER = """
 STARTED = {"url": "http://127.0.0.1:{port}/chat", "start": ["python", "-S", "server.py", "$PORT"]}
 
 
-class Echo(BaseHTTPRequestHandler):
+class EchoHandler(BaseHTTPRequestHandler):
     """Answers with the status that the path names."""
 
     def do_POST(self):
@@ -48,7 +48,7 @@ class Echo(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def echo():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Echo) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), EchoHandler) as server:
         server.seen, server.url = [], f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
@@ -71,7 +71,7 @@ def test_headers_come_from_the_environment_and_are_then_secret(harness, echo):
 
 
 @pytest.mark.parametrize(("value", "message"), [("${NOT_SET}", "NOT_SET, which is not set"), ("a\nb: c", "one line")])
-def test_a_header_that_cannot_be_sent_is_refused(harness, echo, value, message):
+def test_a_header_that_cannot_be_sent_is_rejected(harness, echo, value, message):
     with pytest.raises(KaizenError, match=message):
         harness.run(agent={"url": f"{echo.url}/200", "headers": {"X-Key": value}}, input="")
     assert not echo.seen
@@ -95,7 +95,7 @@ def test_a_started_server_is_shared_except_in_the_gate(harness, fresh):
     harness.write({"server.py": SERVER})
     harness.fresh = fresh
     pids = {harness.run(agent=STARTED, input="").output["pid"] for _ in range(2)}
-    assert len(pids) == 1 + fresh
+    assert len(pids) == (2 if fresh else 1)
     harness.close()
     assert not any(map(alive, pids))
 
@@ -110,14 +110,14 @@ def test_a_crash_fails_only_the_case_that_caused_it(harness):
     assert harness.run(agent=STARTED, input="").fault is None
 
 
-def test_a_failed_start_is_paid_for_once(harness):
+def test_a_failed_start_is_cached(harness):
     harness.write({"server.py": "open('starts', 'a').write('x')\nimport absent"})
     for _ in range(3):
         assert "No module named 'absent'" in harness.run(agent=STARTED, input="").fault
     assert (harness.root / "starts").read_text() == "x"
 
 
-def test_arms_take_turns_on_a_fixed_port(tmp_path, closed_port):
+def test_arms_run_serially_on_a_fixed_port(tmp_path, closed_port):
     agent = STARTED | {"url": f"http://127.0.0.1:{closed_port}"}
     arms = [TargetHarness(tmp_path / name) for name in ("base", "candidate")]
     for arm in arms:

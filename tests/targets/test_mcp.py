@@ -88,7 +88,7 @@ def test_a_server_on_the_sdk(harness, agent):
 def test_a_server_is_shared_except_in_the_gate(harness, fresh):
     harness.fresh = fresh
     pids = {int(harness.run(agent=PLAIN, mcp_tool_call={"tool": "shop.pid"}).output) for _ in range(2)}
-    assert len(pids) == 1 + fresh
+    assert len(pids) == (2 if fresh else 1)
     harness.close()
     assert not any(map(alive, pids))
 
@@ -115,7 +115,7 @@ def test_a_server_that_never_starts_is_an_error_with_its_stderr(harness, monkeyp
     assert (harness.root / "starts").read_text() == "\n"
 
 
-def test_a_name_that_the_api_refuses_is_translated(harness):
+def test_a_name_that_the_api_rejects_is_translated(harness):
     with ModelServer([call("shop_pid"), "Done."]) as model:
         harness.env |= model.env
         trace = harness.run(agent=PLAIN, input="Which process?")

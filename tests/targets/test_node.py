@@ -80,7 +80,7 @@ def test_printing_does_not_touch_the_answer(harness):
     assert (trace.output, trace.log) == (2, '{"output": 1}\n')
 
 
-def test_failures_are_the_agents_and_spoil_no_later_case(harness):
+def test_failures_are_the_agents_and_affect_no_later_case(harness):
     source = """
         export default (what) => {
           if (what === "throw") throw new TypeError("bad order");
@@ -100,7 +100,7 @@ def test_code_that_does_not_load_fails(harness):
     assert "It exports: limit" in ask(harness, "export const limit = 3", "b.mjs").fault
 
 
-def test_a_provider_refusal_is_an_error(harness):
+def test_a_provider_error_is_an_error(harness):
     trace = ask(
         harness,
         "export default () => { throw new (class RateLimitError extends Error { status = 429 })('slow') }",

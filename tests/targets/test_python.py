@@ -11,7 +11,7 @@ SHAPES = """
     import asyncio, dataclasses
 
     @dataclasses.dataclass
-    class Answer:
+    class TextRecord:
         text: str
 
     class Counter:
@@ -27,7 +27,7 @@ SHAPES = """
     async def async_stream(text):
         for letter in text:
             yield letter
-    def record(text): return Answer(text)
+    def record(text): return TextRecord(text)
     def last(messages): return f"{len(messages)} {messages[-1]['content']}"
     def is_loud(output, input): return output == input.upper()
 """

@@ -13,9 +13,9 @@ pytestmark = pytest.mark.slow
 needs_node = pytest.mark.skipif(not shutil.which("npm"), reason="needs Node")
 
 
-def fixed(project, file, old, new, *, told):
-    """Run the loop with a fixer that makes this one edit, provided that its brief has what it should be `told`."""
-    project.use_fixer(f"assert {told!r} in brief, brief\nedit({file!r}, {old!r}, {new!r})", max_retries=1)
+def fixed(project, file, old, new, *, brief_has):
+    """Run the loop with a fixer that makes this one edit, after asserting that its brief contains `brief_has`."""
+    project.use_fixer(f"assert {brief_has!r} in brief, brief\nedit({file!r}, {old!r}, {new!r})", max_retries=1)
     before = project.fingerprint()
     [fix] = project.json("fix", code=0)["fixes"]
     assert (fix["verdict"], fix["files"]) == ("fix", [file])
@@ -39,7 +39,7 @@ def test_a_pytest_project(tmp_path):
     )
     files = {"shop.py": "def total(prices):\n    return sum(prices[1:])\n", "tests/test_shop.py": tests}
     project = initialised(tmp_path, files, {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
-    fix = fixed(project, "shop.py", "prices[1:]", "prices", told="tests/test_shop.py:4: ")
+    fix = fixed(project, "shop.py", "prices[1:]", "prices", brief_has="tests/test_shop.py:4: ")
     assert fix["cases"] == ["tests::tests/test_shop.py::test_two"]
 
 
@@ -58,14 +58,14 @@ def test_a_node_project(tmp_path):
         "shop.test.js": tests,
     }
     project = initialised(tmp_path, files, {"npm_config_update_notifier": "false"})
-    assert fixed(project, "shop.js", "a - b", "a + b", told="shop.test.js:5: ")["cases"] == ["tests::two"]
+    assert fixed(project, "shop.js", "a - b", "a + b", brief_has="shop.test.js:5: ")["cases"] == ["tests::two"]
 
 
 @needs_node
 def test_a_node_agent(tmp_path):
     suite = "agent: {module: agent.mjs}\ncases: [{id: shouts, input: hi, expect: {equals: HI}}]\n"
     project = Project(tmp_path, {"kaizen.yaml": suite, "agent.mjs": "export default (text) => text.toUppercase();\n"})
-    fixed(project, "agent.mjs", "toUppercase", "toUpperCase", told="agent.mjs:1: TypeError")
+    fixed(project, "agent.mjs", "toUppercase", "toUpperCase", brief_has="agent.mjs:1: TypeError")
 
 
 def test_an_http_agent(tmp_path):
@@ -88,7 +88,13 @@ def test_an_http_agent(tmp_path):
           - {id: shouts, input: hi, expect: {equals: HI}}
           - {id: keeps-digits, input: a1, expect: {contains: "1"}}
     """
-    fixed(Project(tmp_path, {"kaizen.yaml": suite, "server.py": server}), "server.py", "lower", "upper", told="shouts")
+    fixed(
+        Project(tmp_path, {"kaizen.yaml": suite, "server.py": server}),
+        "server.py",
+        "lower",
+        "upper",
+        brief_has="shouts",
+    )
 
 
 def test_a_tool_description_of_an_mcp_server(tmp_path):
@@ -120,7 +126,7 @@ def test_a_tool_description_of_an_mcp_server(tmp_path):
     project = Project(tmp_path, {"kaizen.yaml": suite, "server.py": server})
     with ModelServer(runner) as model:
         project.env |= model.env
-        assert fixed(project, "server.py", "Looks things up", "Gives the status of an order", told="lookup")[
+        assert fixed(project, "server.py", "Looks things up", "Gives the status of an order", brief_has="lookup")[
             "cases"
         ] == ["where"]
     assert len(project.sql("SELECT DISTINCT tools_hash FROM trials")) == 2
@@ -137,4 +143,4 @@ def test_a_dotnet_build_failure(tmp_path, verb):
     project = Project(tmp_path, files)
     project.env |= dotnet_env(tmp_path)
     project.fingerprint = lambda: project.git("status", "--porcelain")
-    assert fixed(project, "Cart.cs", "pirce", "price", told="Cart.cs:2: error CS0103")["cases"] == ["builds"]
+    assert fixed(project, "Cart.cs", "pirce", "price", brief_has="Cart.cs:2: error CS0103")["cases"] == ["builds"]

@@ -82,18 +82,16 @@ def _from_output(trace: Trace, output: Any, given: Any) -> Trace:
     """Read calls from an output that is a transcript or lists them. Raises `UnreadableTranscript` otherwise."""
     key = next((key for key in _TRANSCRIPT_KEYS if key in output), None) if isinstance(output, dict) else None
     if isinstance(output, dict) and not key and "role" not in output and isinstance(output.get("tool_calls"), list):
-        return replace(
-            trace, output=_without_key(output, "tool_calls") or output, tool_calls=_reported_calls(output["tool_calls"])
-        )
+        calls = _reported_calls(output["tool_calls"])
+        return replace(trace, output=_without_key(output, "tool_calls") or output, tool_calls=calls)
     messages = read_messages(output[key] if key else output)
     new_messages = _after_history(messages, _history(given))
     calls = calls_in(new_messages)
-    # A result with no call means that the calls are written in some form that we do not know.
+    # A result with no call means that the calls are written in an unknown format.
     if not new_messages or sum(message.role == "tool" for message in new_messages) > len(calls):
         raise UnreadableTranscript
-    answer: Any = next(
-        (message.content for message in reversed(new_messages) if message.role == "assistant" and message.content), ""
-    )
+    texts = [message.content for message in new_messages if message.role == "assistant" and message.content]
+    answer: Any = texts[-1] if texts else ""
     # A single reply may be the last of many, so it cannot show that no tool was called.
     single_reply = isinstance(output, dict) and not key
     if key and len(output) > 1:

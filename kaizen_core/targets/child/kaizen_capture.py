@@ -60,7 +60,7 @@ class _Exchange:
         self.chunks: list[bytes] = []
 
     @contextlib.contextmanager
-    def catch_transport_errors(self) -> Iterator[None]:
+    def record_transport_errors(self) -> Iterator[None]:
         try:
             yield
         except self.transport_error as problem:
@@ -92,8 +92,9 @@ class _Exchange:
         return response
 
     def _copy(self, read: Any, *args: Any, **kwargs: Any) -> Iterator[bytes]:
+        """Pass the body through, keeping a copy of the first read only."""
         chunks = [] if self.chunks else self.chunks
-        with self.catch_transport_errors():
+        with self.record_transport_errors():
             for chunk in read(*args, **kwargs):
                 chunks.append(chunk)
                 yield chunk
@@ -102,7 +103,7 @@ class _Exchange:
         chunks = [] if self.chunks else self.chunks
         stream = read(*args, **kwargs)
         try:
-            with self.catch_transport_errors():
+            with self.record_transport_errors():
                 async for chunk in stream:
                     chunks.append(chunk)
                     yield chunk
@@ -233,7 +234,7 @@ def _wrap(httpx: Any) -> None:
         exchange = _exchange(request, httpx)
         if not exchange:
             return send(client, request, **options)
-        with exchange.catch_transport_errors():
+        with exchange.record_transport_errors():
             response = send(client, request, **options)
             if response.status_code >= 400:
                 response.read()
@@ -244,7 +245,7 @@ def _wrap(httpx: Any) -> None:
         exchange = _exchange(request, httpx)
         if not exchange:
             return await send_async(client, request, **options)
-        with exchange.catch_transport_errors():
+        with exchange.record_transport_errors():
             response = await send_async(client, request, **options)
             if response.status_code >= 400:
                 await response.aread()

@@ -96,7 +96,7 @@ def test_a_selection_does_not_bring_back_what_the_project_leaves_out(harness):
     assert (trace.tests, trace.fault) == ({}, None)
 
 
-def test_a_file_that_does_not_import_spoils_no_other(harness):
+def test_a_file_that_does_not_import_affects_no_other(harness):
     harness.write(
         {
             "shop.py": "\ndef total(:",
@@ -211,7 +211,7 @@ ASKING = """
 """
 
 
-def test_a_test_that_the_provider_refused_is_an_error(harness):
+def test_a_test_that_hits_a_provider_error_is_an_error(harness):
     harness.write({"test_a.py": ASKING})
     with ModelServer(lambda request: Fail(int(request.messages[0]["content"]))) as server:
         harness.env |= server.env
@@ -230,6 +230,6 @@ def test_an_import_that_lacks_the_providers_key_is_an_error(harness):
     assert "no key is set" in trace.error
 
 
-def test_without_an_sdk_no_failure_is_put_down_to_a_provider(harness):
+def test_without_an_sdk_no_failure_is_a_provider_error(harness):
     harness.write({"test_a.py": "def test_login(): raise ValueError('Missing credentials')\n"})
     assert statuses(run(harness)) == {"test_login": "fail"}

@@ -17,21 +17,21 @@ def weather(city: str) -> str:
     return f"Sunny in {city}"
 
 
-def prepare(api, said, asynchronous):
+def prepare(api, messages, asynchronous):
     if api == "messages":
         client = anthropic.AsyncAnthropic() if asynchronous else sync_clients[api]
         tools = [{"name": "weather", "input_schema": SCHEMA}]
-        return client.messages, {"model": MODEL, "max_tokens": 99, "messages": said, "tools": tools}
+        return client.messages, {"model": MODEL, "max_tokens": 99, "messages": messages, "tools": tools}
     client = openai.AsyncOpenAI() if asynchronous else sync_clients["openai"]
     tool = {"name": "weather", "parameters": SCHEMA}
     if api == "chat":
         tools = [{"type": "function", "function": tool}]
-        return client.chat.completions, {"model": "gpt-5-mini", "messages": said, "tools": tools}
-    return client.responses, {"model": "gpt-5-mini", "input": said, "tools": [{"type": "function", **tool}]}
+        return client.chat.completions, {"model": "gpt-5-mini", "messages": messages, "tools": tools}
+    return client.responses, {"model": "gpt-5-mini", "input": messages, "tools": [{"type": "function", **tool}]}
 
 
-async def ask(api, said, asynchronous, streamed):
-    resource, request = prepare(api, said, asynchronous)
+async def ask(api, messages, asynchronous, streamed):
+    resource, request = prepare(api, messages, asynchronous)
     final = {"messages": "get_final_message", "chat": "get_final_completion", "responses": "get_final_response"}[api]
     if streamed and asynchronous:
         async with resource.stream(**request) as stream:
@@ -58,9 +58,9 @@ def follow_up(api, reply):
 
 
 async def tool_loop(text, api="messages", asynchronous=False, streamed=False, history=()):
-    said = [*history, {"role": "user", "content": text}]
-    while more := follow_up(api, await ask(api, said, asynchronous, streamed)):
-        said += more
+    messages = [*history, {"role": "user", "content": text}]
+    while more := follow_up(api, await ask(api, messages, asynchronous, streamed)):
+        messages += more
     return "Done."
 
 

@@ -48,7 +48,7 @@ def assert_seen(trace, city):
     ]
     assert [(usage.role, usage.input_tokens, usage.output_tokens) for usage in trace.usage] == [("agent", 300, 60)]
     assert trace.usage[0].cost > 0 and trace.tools_hash
-    assert [said["role"][0] for said in trace.messages if said["role"] != "system"] == list("uattata")
+    assert [message["role"][0] for message in trace.messages if message["role"] != "system"] == list("uattata")
 
 
 @pytest.mark.parametrize("streamed", [False, True])
@@ -81,7 +81,7 @@ def test_calls_in_the_history_are_left_out(server, run):
     ]
 
 
-def test_no_calls_differs_from_no_sight(server, run):
+def test_no_calls_differs_from_not_observed(server, run):
     server.script = ["Sunny."]
     assert run("tool_loop", "Paris").tool_calls == []
     posted = run("posting", "Paris")
@@ -92,7 +92,7 @@ OVERLOADED = Raw('event: error\ndata: {"type":"error","error":{"type":"overloade
 
 
 @pytest.mark.parametrize(
-    ("reply", "arguments", "why"),
+    ("reply", "arguments", "reason"),
     [
         (Fail(429), ["tool_loop", "Paris"], "HTTP 429"),
         (Fail(503), ["tool_loop", "Paris", "chat"], "HTTP 503"),
@@ -104,10 +104,10 @@ OVERLOADED = Raw('event: error\ndata: {"type":"error","error":{"type":"overloade
         ("Unused", ["keyless", "Paris"], "no key is set"),
     ],
 )
-def test_a_refusal_by_the_agents_provider_is_an_error(server, run, reply, arguments, why):
+def test_a_provider_error_is_an_error(server, run, reply, arguments, reason):
     server.script = lambda _: reply
     trace = run(*arguments)
-    assert trace.fault is None and why in trace.error
+    assert trace.fault is None and reason in trace.error
 
 
 def test_a_bad_request_is_the_agents_fault(server, run):
@@ -115,7 +115,7 @@ def test_a_bad_request_is_the_agents_fault(server, run):
     assert run("tool_loop", "Paris").fault.startswith("BadRequestError")
 
 
-def test_a_refusal_that_the_sdk_outlasted_is_forgotten(server, run):
+def test_a_provider_error_is_cleared_by_a_successful_retry(server, run):
     server.script = [Fail(429, headers={"retry-after-ms": 1}), forecast, forecast, forecast]
     assert_seen(run("tool_loop", "Paris", "messages", True), "Paris")
 

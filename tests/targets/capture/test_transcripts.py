@@ -45,7 +45,7 @@ every_format = pytest.mark.parametrize("loop", [anthropic_loop, chat_loop, respo
 
 
 @every_format
-@pytest.mark.parametrize("wrap", [list, json.dumps, lambda said: {"messages": said}])
+@pytest.mark.parametrize("wrap", [list, json.dumps, lambda messages: {"messages": messages}])
 def test_a_transcript_gives_its_calls_and_its_final_answer(loop, wrap):
     trace = observe(Trace(wrap([USER, *loop("find", "1"), *loop("refund", "2"), DONE])), given=[USER["content"]])
     assert trace.tool_calls == [ToolCall("find", {"n": 7}, 1, "ok"), ToolCall("refund", {"n": 7}, 2, "ok")]
@@ -162,13 +162,13 @@ def by_loop(calls):
 @pytest.mark.parametrize("name", ["anthropic_messages", "openai_chat", "openai_responses"])
 def test_recorded_exchanges(public_data, name):
     for row in rows(public_data, name):
-        said = row["request"].get("messages") or row["request"]["input"]
-        whole = observe(Trace([*said, row["response"]])).tool_calls
+        messages = row["request"].get("messages") or row["request"]["input"]
+        whole = observe(Trace([*messages, row["response"]])).tool_calls
         assert by_loop(whole) == row["derived_tool_calls_by_turn"], row["path"]
         assert all(isinstance(call.arguments, dict) for call in whole)
-        exchange = {"model": row["request"]["model"], "messages": said, "reply": json.dumps(row["response"])}
+        exchange = {"model": row["request"]["model"], "messages": messages, "reply": json.dumps(row["response"])}
         captured = observe(Trace(), {"exchanges": [exchange], "tools": [], "reported": None, "provider_error": None})
-        assert captured.tool_calls == observe(Trace([*said, row["response"]]), given=[said]).tool_calls
+        assert captured.tool_calls == observe(Trace([*messages, row["response"]]), given=[messages]).tool_calls
         assert captured.usage[0].output_tokens > 0
 
 
