@@ -21,7 +21,7 @@ def _parse(path: Path, text: str) -> dict[str, str]:
     for line in lines:
         if line.error:
             logging.getLogger("kaizen").warning(
-                "%s: skipped, because it is not NAME=value.", Source(path, line=line.original.line)
+                "%s: left out, because it is not NAME=value.", Source(path, line=line.original.line)
             )
     valid = "".join(line.original.string for line in lines if not line.error)
     values = dotenv.dotenv_values(stream=io.StringIO(valid))
