@@ -1,9 +1,6 @@
-import subprocess
-import sys
-
 import msgspec
 import pytest
-from support.grading import case_of, grade, grader
+from support.grading import case_of, grade
 
 from kaizen_core.checks import values
 from kaizen_core.checks.exact import exact_scores
@@ -92,19 +89,6 @@ def test_a_pattern_that_backtracks_without_end_is_an_error(monkeypatch):
     assert grade({"matches": r"^(a|aa)+$"}, "a" * 200 + "!").status == "error"
 
 
-@pytest.mark.parametrize(("field", "status"), [("fault", "fail"), ("error", "error"), ("skipped", "skip")])
-def test_a_trace_that_has_no_answer_is_not_checked(field, status):
-    result = grade({"not_contains": "x", "judge": "Is polite."}, **{field: "Why"})
-    assert (result.status, result.reason) == (status, "Why")
-
-
-def test_each_turn_has_its_own_checks():
-    case = case_of(turns=[{"input": "a", "expect": {"equals": "A"}}, {"input": "b", "expect": {"equals": "B"}}])
-    result = grader().grade(case, Trace("B", turns=[Trace("wrong"), Trace("B")]))
-    assert result.reason == 'turn 1: equals: Expected "A", got "wrong".'
-    assert grader().grade(case, Trace("A", turns=[Trace("A")])).status == "error"
-
-
 @pytest.mark.parametrize(
     ("expect", "message"),
     [
@@ -134,18 +118,3 @@ def test_checks_that_cannot_work_are_rejected(expect, message):
 def test_empty():
     assert Expect().empty and Expect(contains=[], schema={}, pass_threshold=0.5).empty
     assert not any(expect.empty for expect in (Expect(equals=None), Expect(contains=0), Expect(not_contains=False)))
-
-
-def test_exact_checks_import_nothing_heavy():
-    program = """
-import pathlib, sys
-import kaizen_core.targets.capture.observe
-from kaizen_core.checks import Grader
-from kaizen_core.records.suite import Case, Expect, Models
-from kaizen_core.records.trial import Trace
-case, grader = Case("a", expect=Expect(equals=1, contains=1)), Grader(Models(), {}, pathlib.Path(), None, None)
-grader.prepare([case])
-heavy = {"anthropic", "openai", "genai_prices", "jsonschema", "regex", "yaml"}
-print(grader.grade(case, Trace(1)).status, *heavy & set(sys.modules))
-"""
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "pass\n"

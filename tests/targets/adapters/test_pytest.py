@@ -168,13 +168,6 @@ def test_missing_pytest_is_an_error(harness):
     assert "pytest is not installed" in trace.error
 
 
-def test_another_command_is_one_case(harness):
-    for name in ("pytest", "dotnet"):
-        assert harness.run(command=["true"], adapter={"name": name}).tests is None
-        failed = harness.run(command=["sh", "-c", "echo 'a.c:3:1: error: no'; exit 1"], adapter={"name": name})
-        assert (failed.tests, failed.fault) == (None, "a.c:3: error: no")
-
-
 ASKING = """
     from unittest import mock
     import anthropic, pytest

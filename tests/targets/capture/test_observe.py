@@ -8,7 +8,6 @@ from support.grading import grade
 
 from kaizen_core.records.trial import ToolCall, Trace
 from kaizen_core.targets.capture.observe import observe
-from kaizen_core.targets.capture.streams import parse_reply
 
 USER, DONE = {"role": "user", "content": "Refund order 7"}, {"role": "assistant", "content": "Done."}
 
@@ -143,12 +142,6 @@ def test_malformed_messages_and_replies_still_give_a_trace_that_can_be_stored(it
     captured = {"exchanges": exchanges, "tools": [], "reported": None, "provider_error": None}
     for trace in (observe(Trace(items), given=items[:1]), observe(Trace(items[0])), observe(Trace(), captured)):
         assert msgspec.json.decode(msgspec.json.encode(trace), type=Trace) == trace
-
-
-def test_streamed_calls_that_share_an_index_stay_apart():
-    pieces = [{"index": 0, "id": name, "function": {"name": name, "arguments": "{}"}} for name in "ab"]
-    stream = "".join(f"data: {json.dumps({'choices': [{'delta': {'tool_calls': [p]}}]})}\r\n\r\n" for p in pieces)
-    assert [call["name"] for call in parse_reply(stream + 'data: {"cho')["tool_calls"]] == ["a", "b"]
 
 
 def rows(folder, name):

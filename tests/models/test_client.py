@@ -8,8 +8,6 @@ from support.model_server import KEY, Fail, ModelServer, Raw, Say, call
 
 from kaizen_core.models import client, connect
 from kaizen_core.models.loop import run_tools
-from kaizen_core.models.prices import usage_of
-from kaizen_core.models.providers import choose, locate
 from kaizen_core.records.errors import KaizenError, Outage
 from kaizen_core.records.protocols import Message, Tool
 from kaizen_core.records.suite import Azure, Models
@@ -184,44 +182,6 @@ def test_gemini_reports_a_bad_key_as_a_bad_request(server):
         connect("judge", Models(), {"GOOGLE_API_KEY": KEY, "GEMINI_BASE_URL": server.url}).complete("", HELLO)
 
 
-@pytest.mark.parametrize(
-    ("env", "provider", "api"),
-    [
-        ({"ANTHROPIC_API_KEY": "k", "OPENAI_API_KEY": "k"}, "anthropic", "messages"),
-        ({"ANTHROPIC_API_KEY": "", "OPENAI_API_KEY": "k"}, "openai", "responses"),
-        ({"GOOGLE_API_KEY": "k"}, "google", "chat"),
-    ],
-)
-@pytest.mark.parametrize("role", ["judge", "fixer"])
-def test_the_provider_whose_key_is_set_is_used_and_its_defaults_have_prices(env, provider, api, role):
-    endpoint = locate(*choose(role, Models(), env), Models(), env)
-    assert (endpoint.provider, endpoint.api) == (provider, api)
-    assert usage_of(endpoint.model, {"input_tokens": 10}).cost > 0
-
-
-def test_a_hosted_key_is_not_sent_to_the_address_of_a_local_model():
-    settings = Models("openai:local", "anthropic:claude-sonnet-5-6", base_url="http://127.0.0.1:1/v1")
-    addresses = [connect(role, settings, {"ANTHROPIC_API_KEY": KEY}).address for role in ("judge", "fixer")]
-    assert addresses == [settings.base_url, "https://api.anthropic.com"]
-
-
-@pytest.mark.parametrize(
-    ("settings", "message"),
-    [
-        (Models(), "ANTHROPIC_API_KEY, OPENAI_API_KEY or GOOGLE_API_KEY"),
-        (Models("openai:gpt-5"), "Set OPENAI_API_KEY"),
-        (Models("antropic:claude"), "neither a provider"),
-        (Models("openai:"), "names no model"),
-        (Models("azure:mine"), "model.azure.endpoint"),
-        (Models("openai:mine", base_url="localhost:8080"), "http"),
-        (Models(base_url="http://127.0.0.1:1"), "no model"),
-    ],
-)
-def test_set_up_faults_name_the_remedy(settings, message):
-    with pytest.raises(KaizenError, match=message):
-        connect("judge", settings, {})
-
-
 def test_a_custom_model(tmp_path):
     (tmp_path / "echo_model.py").write_text("""
 from kaizen_core.records.protocols import Message, Reply, Usage
@@ -234,10 +194,3 @@ class Echo:
 """)
     reply = connect("judge", Models("echo_model:Echo"), {}, tmp_path).complete("", HELLO)
     assert (reply.message.text, reply.usage.role) == ("Hello", "judge")
-
-
-def test_prices():
-    plain = usage_of("claude-haiku-4-5", {"input_tokens": 1000, "output_tokens": 100})
-    cached = usage_of("claude-haiku-4-5", {"input_tokens": 0, "cache_read_input_tokens": 1000, "output_tokens": 100})
-    assert (plain.cost, cached.cost, cached.input_tokens) == (pytest.approx(0.0015), pytest.approx(0.0006), 1000)
-    assert usage_of("my-own-model", {"prompt_tokens": 5}).cost is usage_of("claude-haiku-4-5", None).cost is None

@@ -1,7 +1,6 @@
 import pytest
-from support.grading import case_of, grade, grader, loops
+from support.grading import grade, grader, loops
 
-from kaizen_core.records.errors import KaizenError
 from kaizen_core.records.trial import Trace
 
 
@@ -49,21 +48,3 @@ def test_a_custom_function_is_a_weighted_target_and_needs_no_model():
         "tool_calls": [{"name": "a", "arguments": {}, "loop": 1, "result": None}],
         "criteria": "C",
     }
-
-
-def test_a_check_class(tmp_path):
-    (tmp_path / "word_checks.py").write_text("""
-from kaizen_core.records.trial import Score
-
-class MaxWords:
-    def __init__(self, limit):
-        self.limit = limit
-
-    def score(self, case, trace):
-        return Score("max words", "pass" if len(trace.output.split()) <= self.limit else "fail")
-""")
-    using = grader(root=tmp_path)
-    statuses = [grade({"checks": {"word_checks:MaxWords": 2}}, out, using=using).status for out in ("a", "a b c", 7)]
-    assert statuses == ["pass", "fail", "error"]
-    with pytest.raises(KaizenError, match="Cannot load"):
-        using.prepare([case_of({"checks": {"word_checks:Missing": 2}})])

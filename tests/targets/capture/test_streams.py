@@ -1,0 +1,9 @@
+import json
+
+from kaizen_core.targets.capture.streams import parse_reply
+
+
+def test_streamed_calls_that_share_an_index_stay_apart():
+    pieces = [{"index": 0, "id": name, "function": {"name": name, "arguments": "{}"}} for name in "ab"]
+    stream = "".join(f"data: {json.dumps({'choices': [{'delta': {'tool_calls': [p]}}]})}\r\n\r\n" for p in pieces)
+    assert [call["name"] for call in parse_reply(stream + 'data: {"cho')["tool_calls"]] == ["a", "b"]
