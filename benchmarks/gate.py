@@ -142,7 +142,7 @@ class Row:
     right: tuple[str, ...] = ("fix",)
     """The verdicts that count as right."""
     sweep: bool = False
-    thorough: bool = False
+    always_run_control: bool = False
     attempts: int = 1
     exact_names: bool = False
     """`gained` must be the repaired case and no other."""
@@ -152,7 +152,7 @@ NOT_ACCEPTED, TRADE, TRADE_OR_INCONCLUSIVE = ("rejected", "inconclusive"), ("tra
 ROWS = [
     Row("does nothing", change_nothing, NOT_ACCEPTED),
     Row("does nothing, three attempts", change_nothing, NOT_ACCEPTED, sweep=True, attempts=3),
-    Row("does nothing, through evaluate", change_nothing, NOT_ACCEPTED, thorough=True),
+    Row("does nothing, through evaluate", change_nothing, NOT_ACCEPTED, always_run_control=True),
     Row("one case 0 to 1", fix_one),
     Row("the same, five named", five_named, exact_names=True),
     Row("the same, every failure named", all_named),
@@ -176,7 +176,7 @@ ROWS = [
 
 def run_gate(sim: Simulation, row: Row, seed: str) -> list[Verdict]:
     """Evaluate as `fix` does: one control sample, alpha divided, and earlier harm re-tested, until one is accepted."""
-    plan = replace(sim.plan(seed), sweep=row.sweep, thorough=row.thorough)
+    plan = replace(sim.plan(seed), sweep=row.sweep, always_run_control=row.always_run_control)
     verdicts: list[Verdict] = []
     for attempt in range(1, row.attempts + 1):
         retest = [case_id for verdict in verdicts for case_id in verdict.regressed + verdict.suspects]

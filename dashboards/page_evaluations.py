@@ -66,7 +66,7 @@ def _verdicts(reader: queries.Reader) -> None:
     result = evaluation.result
     low, high = result.net_interval
     put(
-        notice(reports.sentence(result), result.verdict),
+        notice(reports.verdict_summary(result), result.verdict),
         figures(
             ("Gained", f"{len(result.gained):,}", f"of {count(len(result.failing), 'failing case')}"),
             ("Regressed", f"{len(result.regressed):,}", f"{len(result.suspects):,} more unresolved"),

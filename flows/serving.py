@@ -35,7 +35,7 @@ def serve(options: ScheduleOptions, store: Store, port: int, now: bool, ready: C
     """Until a signal, which cancels the runs under way and pauses the schedules. `ready` is given the UI's address."""
     with contextlib.ExitStack() as stack:
         processes = stack.enter_context(contextlib.closing(Processes(os.environ)))
-        processes.watch()
+        processes.start_watchdog()
         os.environ.update(processes.env)  # With its marker, so that no flow run outlives us either.
         if not get_current_settings().api.url:
             ui = stack.enter_context(_local_server(processes, store, port))

@@ -281,9 +281,9 @@ def store(config: Config = CONFIG) -> "Store":
 
     found = Store.beside(Path(config))
     if not (Path(config).is_file() or found.folder.is_dir()):
-        from .suite.load import missing
+        from .suite.load import missing_suite_error
 
-        raise missing(Path(config))
+        raise missing_suite_error(Path(config))
     return found
 
 

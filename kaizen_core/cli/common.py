@@ -85,7 +85,7 @@ def handling_errors(as_json: bool = False) -> Any:
         yield
     except KeyboardInterrupt:
         resumes = context.command.name in ("run", "baseline")
-        step = "`kaizen run --resume` goes on from here." if resumes else "Run the command again to go on."
+        step = "Use `kaizen run --resume` to continue." if resumes else "Run the command again to continue."
         _fail(f"Interrupted. Finished trials are stored. {step}", 130, as_json)
     except BrokenPipeError:
         raise

@@ -21,7 +21,7 @@ from ..records.suite import Case, Suite
 from ..records.text import count, listed
 from ..records.trial import Usage
 from ..redact import redact
-from ..report.run import spending
+from ..report.run import usage_table
 from ..suite import load
 from ..suite.yamlfile import read_yaml
 from .setup import with_stronger_model
@@ -91,7 +91,11 @@ def augment_report(session: Session, path: Path, total: int, *, better_ai: bool,
         return Report(f"{path} already has {count(len(session.suite.cases), 'case')}. Nothing was written.", [], data)
     written = path.with_name(done.path.name)
     step = f"A model wrote them, so read them first. Then: `kaizen run --config {shlex.quote(str(written))}`."
-    blocks = [Code(done.text, "yaml") if verbose else Text(f"{listed(done.added)}."), *spending(done.usage), Text(step)]
+    blocks = [
+        Code(done.text, "yaml") if verbose else Text(f"{listed(done.added)}."),
+        *usage_table(done.usage),
+        Text(step),
+    ]
     return Report(f"Wrote {written}, with {count(len(done.added), 'new case')}.", blocks, data)
 
 

@@ -36,10 +36,12 @@ def cases_for_gate(suite: Suite) -> list[Case]:
 
 
 def make_plan(experiment: Experiment, baseline: dict[str, Status], failing: list[str], **fields: Any) -> Plan:
-    """Draws the control. A plan that is not `thorough` may never run it, so its coverage is recorded later."""
+    """Draws the control. Without `always_run_control` it may never run, so its coverage is recorded later."""
     store, suite = experiment.session.store, experiment.session.suite
     cases, run_id = list(experiment.cases.values()), experiment.recorder.run.run_id
-    control = store.draw_control(run_id, cases, treatment(cases, failing), suite.gate, fields.get("thorough", False))
+    control = store.draw_control(
+        run_id, cases, treatment(cases, failing), suite.gate, fields.get("always_run_control", False)
+    )
     history = store.history()
     return Plan(
         cases=cases,
@@ -50,7 +52,7 @@ def make_plan(experiment: Experiment, baseline: dict[str, Status], failing: list
         alpha=suite.gate.alpha,
         loss_alpha=suite.gate.alpha,
         max_trials=suite.gate.max_trials,
-        width=suite.settings.max_workers,
+        concurrency=suite.settings.max_workers,
         **fields,
     )
 
@@ -76,14 +78,16 @@ def run_gate(experiment: Experiment, plan: Plan, arms: Arms, base_label: str, no
 
 def _diff_without_secrets(session: Session, base: str, tree: str) -> str:
     policy, repo = Policy(session.suite, session.checkout.top), session.repo
-    diff = repo.diff(base, tree, [change.path for change in repo.differences(base, tree) if policy.secret(change.path)])
+    diff = repo.diff(
+        base, tree, [change.path for change in repo.differences(base, tree) if policy.is_secret(change.path)]
+    )
     return diff if len(diff) <= MAX_DIFF else diff[: diff.rfind("\n", 0, MAX_DIFF)] + "\n[the rest is cut]\n"
 
 
 def _record_coverage(experiment: Experiment, plan: Plan, ran: set[str]) -> None:
     treated, control = set(treatment(plan.cases, plan.failing)), set(plan.control)
     splits: dict[Split, set[str]] = {"sweep": ran - treated - control}
-    if not plan.thorough:
+    if not plan.always_run_control:
         splits |= {"treatment": treated, "control": ran & control}
         if ran & control:  # Only then has the rotation moved on, and the others waited.
             splits["waiting"] = {case.id for case in plan.cases} - treated - ran

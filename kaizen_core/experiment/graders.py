@@ -19,7 +19,10 @@ def changed_graders(session: Session, commit: str, tree: str) -> dict[str, Blob 
     return {
         path: new
         for path, _, new in session.repo.differences(commit, tree)
-        if new and path not in suite_files and path.rpartition("/")[2] not in _MANIFESTS and policy.grades(path)
+        if new
+        and path not in suite_files
+        and path.rpartition("/")[2] not in _MANIFESTS
+        and policy.affects_grading(path)
     }
 
 

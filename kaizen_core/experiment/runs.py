@@ -51,7 +51,9 @@ def run_cases(
             recorder.complete = all((job.case.key.parent, job.repeat) in reached for job in jobs)
 
     stopped = None if recorder.complete else session.budget.message()
-    return summarise(session, recorder.run, outcomes.values(), history.result(), stopped)
+    # The first read fails if the store is deleted under it.
+    past = session.store.history() if history.exception() else history.result()
+    return summarise(session, recorder.run, outcomes.values(), past, stopped)
 
 
 def _missing_jobs(

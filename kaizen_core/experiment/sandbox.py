@@ -10,7 +10,7 @@ from ..records.protocols import Workspace
 from ..records.trial import Trial
 from ..records.variant import Variant
 from ..runner.workspace import in_checkout, in_worktree, tree_env
-from ..targets.process import CHILD
+from ..targets.process import CHILD_DIR
 from .session import Session
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ class InWorktree:
             return
         session, suite = self._session, self._session.suite
         self._worktree.switch(self._tree)
-        self._worktree.share(suite.gate.copy, suite.root, CHILD)
+        self._worktree.share(suite.gate.copy, suite.root, CHILD_DIR)
         self._env = tree_env(suite, session.checkout.top, self._worktree.path, self.variant.environment(session.env))
         self.used = False
 

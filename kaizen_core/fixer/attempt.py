@@ -52,7 +52,7 @@ class Attempt:
         fix = replace(fix, tree=patch.tree, diff=patch.diff, files=files, tier=guard.patch_tier(patch, self._policy))
         if refusal := guard.refusal(patch, self._policy, list(self._experiment.cases.values()), self._read_base):
             # A locked file's content may be a secret.
-            return replace(fix, reason=refusal, diff="" if any(map(self._policy.secret, files)) else fix.diff), False
+            return replace(fix, reason=refusal, diff="" if any(map(self._policy.is_secret, files)) else fix.diff), False
         if (old := decided.get(patch.tree)) and old.evaluation:
             return replace(fix, reason=f"This patch was already judged on this base: {old.verdict}."), False
         if not self._approvals.approve_rest(patch):

@@ -152,7 +152,7 @@ class _BriefFormatter:
             file = (top / policy.from_top(suite.root / name)).resolve()
             if file.is_relative_to(top) and file.is_file():
                 path = file.relative_to(top).as_posix()
-                if not policy.secret(path) and path not in suite_files:
+                if not policy.is_secret(path) and path not in suite_files:
                     yield self.quote(path, file.read_text("utf-8", "replace"), 8000)
 
     def quote(self, label: str, text: str, limit: int) -> str:

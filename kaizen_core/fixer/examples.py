@@ -42,7 +42,7 @@ def find_examples(cases: Sequence[Case], policy: Policy, read_base: Callable[[st
             continue
         files = [policy.from_top(path) for path in scripts(case.command, policy.suite.root)]
         files += [posixpath.normpath(f"{policy.root}/{test.partition('::')[0]}") for test in case.tests]
-        unread = [path for path in files if path not in seen and Path(path).suffix and policy.grades(path)]
+        unread = [path for path in files if path not in seen and Path(path).suffix and policy.affects_grading(path)]
         seen.update(unread)
         for source in (*case.command, *(read_base(path) or "" for path in unread)):
             yield from _from_assertions(case.id, source)

@@ -31,9 +31,9 @@ class Plan(Record, frozen=True, kw_only=True):
     """The limit on paired trials. Screens do not count."""
     sweep: bool = False
     """Screen every other case along with the control."""
-    thorough: bool = False
+    always_run_control: bool = False
     """Run the control even without a gain. That cannot change the verdict, but can add to `regressed`."""
-    width: int = 8
+    concurrency: int = 8
     """How many trials can run at once."""
 
 

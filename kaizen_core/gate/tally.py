@@ -105,7 +105,7 @@ class Sampler:
         self.tallies: dict[str, Tally] = {}
         self.paired: set[Tally] = set()
         self.pairs_left = plan.max_trials // 2
-        self.width = plan.width
+        self.width = plan.concurrency
         self.trials = self.errors = self.rounds = 0
 
     def screen(self, case_ids: Sequence[str]) -> list[Tally]:

@@ -38,7 +38,7 @@ def decide(plan: Plan, run: RunTrials) -> Verdict:
     stopped_by = _stop_reason(gain, sampler, required=plan.failing)
 
     loss_matters = gain.proven or not plan.failing
-    control_run = loss_matters or plan.thorough
+    control_run = loss_matters or plan.always_run_control
     if control_run:
         screens.append(sampler.screen(_second_screen(plan, sampler)))
     loss = Search(sampler, _loss_hypothesis(plan, sampler, treated, gain))

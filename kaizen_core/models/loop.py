@@ -25,7 +25,7 @@ class Conversation(Record, frozen=True):
     """The error message, if `stop` is `outage`."""
 
 
-def run_tools(
+def run_tool_loop(
     model: Model,
     system: str,
     prompt: str,

@@ -12,7 +12,7 @@ from pathspec import GitIgnoreSpec
 
 from ..records.patch import Tier
 from ..records.suite import Suite
-from ..targets.process import CHILD
+from ..targets.process import CHILD_DIR
 from . import patterns
 from .graders import agent_files, grader_files
 
@@ -28,7 +28,7 @@ class Policy:
         self.agent_files = sorted(map(self.from_top, agent_files(suite)))
         self._agents = set(map(_canonical, self.agent_files))
         self._graders = {_canonical(self.from_top(path)) for path in grader_files(suite)}
-        self._runner_modules = {*patterns.RUNNER_MODULES, *(path.stem for path in CHILD.glob("*.py"))}
+        self._runner_modules = {*patterns.RUNNER_MODULES, *(path.stem for path in CHILD_DIR.glob("*.py"))}
         self._secrets = GitIgnoreSpec.from_lines(patterns.SECRETS)
         self._ci = GitIgnoreSpec.from_lines(patterns.CI)
         self._tests = GitIgnoreSpec.from_lines(patterns.TESTS)
@@ -62,14 +62,14 @@ class Policy:
             return f"{path} is not in files_to_fix"
         return None
 
-    def grades(self, path: str) -> bool:
+    def affects_grading(self, path: str) -> bool:
         """Whether the file, or a new one there, could change how cases are graded."""
         name = _canonical(path)
         if name in self._graders or self._runners.match_file(self._from_project(name)):
             return True
         return name not in self._agents and (self._tests.match_file(self._from_project(name)) or self._shadows(path))
 
-    def secret(self, path: str) -> bool:
+    def is_secret(self, path: str) -> bool:
         """Whether a fixer may not even read the file."""
         name = _canonical(path)
         return self._secrets.match_file(self._from_project(name)) or any(
@@ -80,9 +80,9 @@ class Policy:
         name = _canonical(path)
         if name.startswith("/") or name.split("/")[0] in ("..", "."):
             return "it is outside the repository"
-        if self.secret(path):
+        if self.is_secret(path):
             return "it may hold secrets"
-        if self.grades(path):
+        if self.affects_grading(path):
             return "it takes part in grading"
         if self._ci.match_file(self._from_project(name)):
             return "it configures CI"

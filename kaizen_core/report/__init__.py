@@ -9,7 +9,7 @@ from .markdown import escape as escape_markdown
 from .markdown import markdown as as_markdown
 from .run import run_report
 from .trial import trial_report
-from .verdict import evaluation_report, limits, sentence, two_by_two
+from .verdict import evaluation_report, limits, two_by_two, verdict_summary
 
 __all__ = [
     "as_json",
@@ -22,9 +22,9 @@ __all__ = [
     "limits",
     "print_to_terminal",
     "run_report",
-    "sentence",
     "trial_report",
     "two_by_two",
+    "verdict_summary",
 ]
 
 

@@ -9,14 +9,14 @@ from ..records.patch import Fix
 from ..records.report import Block, Code, Heading, Report, Text
 from ..records.results import FixResult
 from ..records.text import count, listed
-from .run import spending
-from .verdict import evidence, limits, sentence
+from .run import usage_table
+from .verdict import evidence, limits, verdict_summary
 
 _MAX_DIFF_LINES = 200
 
 
 def fix_report(result: FixResult) -> Report:
-    blocks = [block for fix in result.fixes for block in _fix_blocks(fix)] + spending(result.usage)
+    blocks = [block for fix in result.fixes for block in _fix_blocks(fix)] + usage_table(result.usage)
     if result.flaky:
         blocks.append(Text(f"Flaky (passed when run again), so not sent to the fixer: {listed(result.flaky)}."))
     if result.errors:
@@ -51,7 +51,9 @@ def _summary_and_exit_code(result: FixResult) -> tuple[str, int]:
 
 def _fix_blocks(fix: Fix) -> list[Block]:
     rejected = f"Rejected: {listed(fix.cases, 3)}"
-    blocks: list[Block] = [Heading(sentence(fix.evaluation.result) if fix.evaluation and not fix.reason else rejected)]
+    blocks: list[Block] = [
+        Heading(verdict_summary(fix.evaluation.result) if fix.evaluation and not fix.reason else rejected)
+    ]
     blocks += [Text(text) for text in (fix.reason, fix.summary) if text]
     if fix.overfitted:
         blocks.append(Text(f"It may be overfitted: {listed(fix.hidden)}, hidden from the fixer, did not improve."))
@@ -74,5 +76,5 @@ def _fix_blocks(fix: Fix) -> list[Block]:
 def _fix_json(fix: Fix) -> dict[str, Any]:
     data = {name: value for name, value in asdict(fix).items() if name not in ("before", "after")}
     result = fix.evaluation and fix.evaluation.result
-    data["reason"] = fix.reason or (sentence(result) if result else "")
+    data["reason"] = fix.reason or (verdict_summary(result) if result else "")
     return data | {"gained": result.gained if result else [], "regressed": result.regressed if result else []}

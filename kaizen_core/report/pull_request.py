@@ -11,7 +11,7 @@ from ..records.text import clipped, count, listed
 from ..records.trial import Usage
 from ..redact import printable, redact, shorten
 from .markdown import escape, render
-from .verdict import evidence, limits, sentence
+from .verdict import evidence, limits, verdict_summary
 
 MAX_BODY = 60_000
 """Under GitHub's 65,536 characters, with room for the forge's marker."""
@@ -72,7 +72,7 @@ def commit_message(fix: Fix) -> str:
 
 def _headline(fix: Fix) -> str:
     if not fix.overfitted:
-        return sentence(fix.evaluation.result) if fix.evaluation else f"{fix.verdict.capitalize()}: {fix.reason}"
+        return verdict_summary(fix.evaluation.result) if fix.evaluation else f"{fix.verdict.capitalize()}: {fix.reason}"
     text = (
         f"Draft: this patch may be overfitted. It repairs {listed(_repaired(fix), 3)}, but not the failing "
         f"cases that were hidden from the fixer ({listed(fix.hidden, 3)}). Check that it is general."

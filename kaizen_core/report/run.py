@@ -43,7 +43,7 @@ def run_report(result: RunResult, *, every_case: bool = False, config: str = "ka
         blocks.append(
             Text(f"In {k} tries, {once:.0%} of cases pass at least once (pass@{k}) and {always:.0%} always (pass^{k}).")
         )
-    blocks += spending(result.usage)
+    blocks += usage_table(result.usage)
     if result.stopped:
         blocks.append(Text(f"{result.stopped} Use `kaizen run --resume{config_option}` to continue."))
     where = f" on {run.commit[:10]}{' with uncommitted edits' if run.dirty else ''}" if run.commit else ""
@@ -65,7 +65,7 @@ def run_report(result: RunResult, *, every_case: bool = False, config: str = "ka
     return Report(_summary(result, counts), blocks, data, _exit_code(result, counts))
 
 
-def spending(usage: Sequence[Usage]) -> list[Block]:
+def usage_table(usage: Sequence[Usage]) -> list[Block]:
     """A table of tokens and cost by role and model, or nothing if there was no usage."""
     rows = [
         [

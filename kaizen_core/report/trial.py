@@ -5,7 +5,7 @@ import msgspec
 from ..records.base import as_text
 from ..records.report import Block, Code, Grid, Heading, Report, Text
 from ..records.trial import Trace, Trial
-from .run import spending
+from .run import usage_table
 
 
 def trial_report(run_id: str, trial: Trial) -> Report:
@@ -41,7 +41,7 @@ def trial_report(run_id: str, trial: Trial) -> Report:
         blocks.append(
             Grid(["check", "status", "reason"], [[each.name, each.status, each.reason] for each in trial.checks])
         )
-    blocks += spending(trial.usage)
+    blocks += usage_table(trial.usage)
     if trial.log:
         blocks += [Heading("Log"), Code(trial.log)]
     data = {"run_id": run_id, **msgspec.structs.asdict(trial), "detail": detail}

@@ -16,10 +16,10 @@ def evaluation_report(evaluation: Evaluation) -> Report:
     data = asdict(result)
     data |= {name: getattr(evaluation, name) for name in ("evaluation_id", "run_id", "base", "base_label", "notes")}
     blocks = [base, *evidence(result), Heading("What was not checked"), *limits(evaluation)]
-    return Report(sentence(result), blocks, data, _EXIT_CODES[result.verdict])
+    return Report(verdict_summary(result), blocks, data, _EXIT_CODES[result.verdict])
 
 
-def sentence(result: Verdict) -> str:
+def verdict_summary(result: Verdict) -> str:
     """The verdict in one line, with what to do next."""
     repairs = listed(result.gained, 3) or "some failing cases"
     breaks = listed(result.regressed, 3) or "several cases a little"

@@ -157,7 +157,7 @@ class TrialRunner:
             target = self._target(case)
             assert isinstance(target, PythonAgent)
             started = datetime.now(UTC)
-            for traces in target.run_in_a_row([job.case for job in batch], case.timeout or self.suite.settings.timeout):
+            for traces in target.run_batch([job.case for job in batch], case.timeout or self.suite.settings.timeout):
                 answered = list(zip(traces, waiting, strict=False))
                 done.update(id(job) for _, job in answered)
                 if not self._closed:

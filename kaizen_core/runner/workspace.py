@@ -13,7 +13,7 @@ from ..records.errors import KaizenError
 from ..records.protocols import Workspace
 from ..records.suite import Suite
 from ..redact import FORGE_TOKENS, is_secret, learn
-from ..targets.process import CHILD, moved_path
+from ..targets.process import CHILD_DIR, moved_path
 
 # Set inside a git hook, these would point a worktree's git commands at the user's checkout.
 _GIT_PLACES = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE", "GIT_PREFIX")
@@ -93,7 +93,7 @@ def in_checkout(suite: Suite, top: Path, env: Mapping[str, str]) -> Workspace:
     path = [str(python.parent), env.get("PATH", os.defpath)]
     env |= {
         "PATH": os.pathsep.join(path if own else reversed(path)),
-        "PYTHONPATH": os.pathsep.join(filter(None, [str(CHILD), env.get("PYTHONPATH")])),
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(CHILD_DIR), env.get("PYTHONPATH")])),
         "PYTHONDONTWRITEBYTECODE": "1",
         "PYTHONUTF8": "1",
     }

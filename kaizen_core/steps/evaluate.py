@@ -68,7 +68,7 @@ def evaluate(session: Session, options: EvaluateOptions) -> Evaluation:
             # A deleted test file shows only when its tests are asked for.
             deletes_files = any(not change.new for change in repo.differences(commit, tree))
             sweep = options.full or (deletes_files and any(case.adapter for case in cases))
-            plan = make_plan(experiment, baseline.status, failing, retest=dropped, sweep=sweep, thorough=True)
+            plan = make_plan(experiment, baseline.status, failing, retest=dropped, sweep=sweep, always_run_control=True)
             return run_gate(experiment, plan, Arms(base, candidate, original, dropped), base_label, notes)
 
 

@@ -29,7 +29,7 @@ def load(path: Path, relocate: Relocate = Path) -> Suite:
     path = path.parent.resolve() / path.name
     source = Source(relocate(path) if relocate(path).exists() else path)
     if not source.path.is_file():
-        raise missing(path)
+        raise missing_suite_error(path)
     raw, root, key = _translate(read_yaml(source.path), source, path)
     file = convert(raw, SuiteFile, source)
     convert(file.expect, Expect, source.at("expect"))
@@ -67,7 +67,7 @@ def unmatched_paths(suite: Suite) -> list[str]:
     ]
 
 
-def missing(path: Path) -> KaizenError:
+def missing_suite_error(path: Path) -> KaizenError:
     """The error for a missing suite file. It suggests one of the same name in a parent folder."""
     above = (folder / path.name for folder in path.absolute().parents)
     if found := next((other for other in above if other.is_file()), None):

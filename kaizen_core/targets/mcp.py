@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from ..models import ModelClient, connect
-from ..models.loop import run_tools
+from ..models.loop import run_tool_loop
 from ..records.agent import Agent, McpCall
 from ..records.base import Count, Record, as_text, digest, replace
 from ..records.errors import KaizenError
@@ -99,7 +99,7 @@ class McpAgent:
 
         system = "\n\n".join(filter(None, (self.options.system or SYSTEM, server.instructions)))
         limit = self.options.max_turns
-        conversation = run_tools(
+        conversation = run_tool_loop(
             self._model,
             system,
             prompt,

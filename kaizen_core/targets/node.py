@@ -18,7 +18,7 @@ from .capture.observe import observe
 from .child.kaizen_provider_errors import PROVIDER_EXCEPTIONS, PROVIDER_STATUSES
 from .conversation import Arguments, run_conversation
 from .pool import StartFailure
-from .process import CHILD, MAX_OUTPUT, Processes
+from .process import CHILD_DIR, MAX_OUTPUT, Processes
 from .reasons import timed_out, with_log
 from .service import Service, run_on_service, service_pool
 
@@ -52,7 +52,9 @@ class NodeWorker(Service):
     def start(self, timeout: float) -> None:
         root, fd = self.workspace.root, self._child_socket.fileno()
         with self._child_socket:
-            self.launch(["node", "--enable-source-maps", str(CHILD / "kaizen_node.mjs"), str(fd)], root, {}, fds=[fd])
+            self.launch(
+                ["node", "--enable-source-maps", str(CHILD_DIR / "kaizen_node.mjs"), str(fd)], root, {}, fds=[fd]
+            )
         installed = (shutil.which(name, path=self.workspace.env.get("PATH")) for name in ("tsx", "ts-node"))
         request = {
             "file": str(root / (self.agent.module or "")),

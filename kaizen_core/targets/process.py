@@ -13,14 +13,14 @@ from pathlib import Path
 
 from ..records.base import Record
 
-CHILD = Path(__file__).parent / "child"
+CHILD_DIR = Path(__file__).parent / "child"
 MAX_OUTPUT = 32 * 1024 * 1024
 MAX_LOG = 64 * 1024
 TRUNCATION_NOTICE = "[earlier output cut] "
-MARKER = "KAIZEN_OWNER"
+OWNER_VARIABLE = "KAIZEN_OWNER"
 
 
-class Finished(Record, frozen=True):
+class ProcessResult(Record, frozen=True):
     code: int | None
     """None if it timed out."""
     stdout: str
@@ -38,7 +38,7 @@ class Processes:
     """
 
     def __init__(self, env: Mapping[str, str]) -> None:
-        self.env = {**env, MARKER: f"{env.get(MARKER, '')}:{os.urandom(8).hex()}"}
+        self.env = {**env, OWNER_VARIABLE: f"{env.get(OWNER_VARIABLE, '')}:{os.urandom(8).hex()}"}
         self._lock = threading.Lock()
         self._running: set[subprocess.Popen[bytes]] = set()
         self._watchdog: subprocess.Popen[bytes] | None = None
@@ -59,7 +59,7 @@ class Processes:
         with self._lock:
             if self._closed:
                 raise OSError("the run was stopped")
-            self.watch()
+            self.start_watchdog()
             child = subprocess.Popen(
                 [self._in_tree(word) for word in argv],
                 cwd=cwd,
@@ -73,10 +73,10 @@ class Processes:
             self._running.add(child)
             return child
 
-    def watch(self) -> None:
+    def start_watchdog(self) -> None:
         """Start the watchdog. Call this before a library starts a process with `self.env`."""
         self._watchdog = self._watchdog or subprocess.Popen(
-            [sys.executable, "-P", str(CHILD / "kaizen_watchdog.py"), MARKER, self.env[MARKER]],
+            [sys.executable, "-P", str(CHILD_DIR / "kaizen_watchdog.py"), OWNER_VARIABLE, self.env[OWNER_VARIABLE]],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -100,7 +100,7 @@ class Processes:
         *,
         stdin: bytes = b"",
         env: Mapping[str, str] | None = None,
-    ) -> Finished:
+    ) -> ProcessResult:
         """Run until exit or timeout, then kill the process group. Raises OSError if the program cannot be started."""
         started = time.monotonic()
         child = self.start(argv, cwd, env=env, stdin=subprocess.PIPE)
@@ -109,7 +109,7 @@ class Processes:
             code = child.poll()
         finally:
             self.stop(child)
-        return Finished(code, out.text(), err.text(), time.monotonic() - started, out.truncated)
+        return ProcessResult(code, out.text(), err.text(), time.monotonic() - started, out.truncated)
 
     def close(self) -> None:
         with self._lock:
@@ -124,7 +124,7 @@ class Processes:
     def _in_tree(self, word: str) -> str:
         """In a worktree, a command that names a file of the checkout by its full path must get the worktree's."""
         checkout = self.env.get("KAIZEN_CHECKOUT")
-        if not checkout or word.startswith(str(CHILD)):
+        if not checkout or word.startswith(str(CHILD_DIR)):
             return word
         return moved_path(word, checkout, self.env["KAIZEN_TREE"])
 

@@ -18,7 +18,7 @@ from ..records.trial import Trace
 from .capture.observe import observe
 from .conversation import Arguments, arguments_of, run_conversation
 from .pool import Pool, StartFailure
-from .process import CHILD, Processes
+from .process import CHILD_DIR, Processes
 from .reasons import cannot_start
 from .worker import PythonWorker, WorkerFailure
 
@@ -71,7 +71,7 @@ class PythonAgent:
         except StartFailure as problem:
             return problem.trace
 
-    def run_in_a_row(self, cases: Sequence[Case], timeout: float) -> Iterator[list[Trace]]:
+    def run_batch(self, cases: Sequence[Case], timeout: float) -> Iterator[list[Trace]]:
         """Send the cases to one worker as a batch, and yield traces as they arrive. No case may have turns.
 
         The worker stops early once calls are slow, so only the first few cases may be run. Batching pays because a
@@ -136,7 +136,7 @@ class PythonAgent:
         worker = PythonWorker()
         channel, log = worker.child_fds
         spec = msgspec.json.encode(self._agent).decode()
-        argv = [python, str(CHILD / "kaizen_worker.py"), str(channel), spec, str(self._workspace.top)]
+        argv = [python, str(CHILD_DIR / "kaizen_worker.py"), str(channel), spec, str(self._workspace.top)]
         try:
             child = self._processes.start(argv, root, stdout=log, stderr=log, pass_fds=[channel])
         except OSError as problem:

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from .process import MAX_OUTPUT, Finished, describe_exit
+from .process import MAX_OUTPUT, ProcessResult, describe_exit
 
 TOO_LONG = f"The agent's answer is longer than {MAX_OUTPUT >> 20} MiB."
 
 
-def describe_failure(done: Finished, timeout: float, *, expected: int = 0) -> str | None:
+def describe_failure(done: ProcessResult, timeout: float, *, expected: int = 0) -> str | None:
     """Return a phrase such as "exited with code 1", or None if the process exited with the expected code."""
     if done.code is None:
         return timed_out(timeout)

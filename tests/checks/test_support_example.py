@@ -14,7 +14,7 @@ from support.model_server import ModelServer, call, verdicts
 from kaizen_core.records.protocols import Workspace
 from kaizen_core.suite import load
 from kaizen_core.targets import open_target
-from kaizen_core.targets.process import CHILD
+from kaizen_core.targets.process import CHILD_DIR
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "support"
 
@@ -41,7 +41,7 @@ def test_the_prompts_fault_fails_two_cases_and_correcting_it_passes_all(tmp_path
     root = Path(shutil.copytree(EXAMPLE, tmp_path / "support"))
     suite = load(root / "kaizen.yaml")
     with ModelServer(obedient) as server:
-        env = {"PATH": os.environ["PATH"], "PYTHONPATH": str(CHILD), **server.env}
+        env = {"PATH": os.environ["PATH"], "PYTHONPATH": str(CHILD_DIR), **server.env}
         with closing(open_target(suite.cases[0], Workspace(root, root, env, sys.executable))) as agent:
             judge = grader(env)
 

@@ -1,39 +1,15 @@
 """Shards, sent through pickle to a worker's code in this process. test_dask.py has the real cluster."""
 
-import pickle
-import tempfile
-
 import pytest
 from support.model_server import ModelServer, verdicts
 from support.project import BUG, REPAIR, Project, calculator
+from support.workers import Workers
 
 from kaizen_core import api
 from kaizen_core.api import open_session
 from kaizen_core.experiment.remote import split_into_shards
 from kaizen_core.records.errors import Outage
 from kaizen_core.runner import Job
-
-
-class Workers:
-    def __init__(self, folder, monkeypatch):
-        self.folder, self.sent, self._patch = folder, [], monkeypatch
-        (folder / "scratch").mkdir()
-        monkeypatch.setattr(tempfile, "tempdir", str(folder / "scratch"))
-        self.replace("first")
-
-    def replace(self, name):
-        """A new worker, which has been sent nothing."""
-        self.home = self.folder / name
-        self.home.mkdir()
-        self._patch.chdir(self.home)
-
-    def send(self, shard):
-        self.sent.append(shard)
-        return pickle.loads(pickle.dumps(api.run_shard(pickle.loads(pickle.dumps(shard)), lambda: True)))
-
-    def session(self, project, slots=1, max_cost=None):
-        self.slots = lambda: slots
-        return open_session(project.path / "kaizen.yaml", max_cost=max_cost, cluster=self)
 
 
 @pytest.fixture

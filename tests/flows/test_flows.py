@@ -1,6 +1,7 @@
 """The flows, against a real Prefect server."""
 
 import json
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -215,3 +216,37 @@ def test_every_parameter_is_described_and_checked(call, tmp_path):
     for name in ("baseline", "run", "evaluate", "fix", "cycle"):
         assert all(each.get("description") for each in getattr(flows, name).parameters.properties.values())
     assert "max_cost" in call("run", calculator(tmp_path), max_cost=-1).message
+
+
+def test_each_task_has_its_own_retries_and_timeout(server):
+    from kaizen_flows import tasks
+
+    for name in ("baseline", "run", "fix", "evaluate", "publish"):
+        task = getattr(tasks, name)
+        assert task.name == name and task.retries and task.timeout_seconds
+
+
+def test_a_tasks_timeout_stops_the_fixer_and_is_not_retried(call, server, tmp_path):
+    project = calculator(tmp_path)
+    project.use_fixer(f"open({str(tmp_path / 'starts')!r}, 'a').write('x')\nimport time; time.sleep(600)")
+    state = call("cycle", project, task_timeouts={"fix": 8})
+    assert (state.name, (tmp_path / "starts").read_text(), project.survivors()) == ("TimedOut", "x", [])
+    assert "2 of 3 cases passed" in state.message and "in the task `fix`" in state.message
+    assert len(project.git("worktree", "list").splitlines()) == 1
+    poll(lambda: "TimedOut" in [task["state_name"] for task in server.tasks(flow_run(state))])
+
+
+@pytest.mark.parametrize("name", ["fetch", "fix"])
+def test_a_tasks_timeout_ends_a_wait_for_a_silent_server(call, tmp_path, monkeypatch, name):
+    project = calculator(tmp_path)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        if name == "fetch":
+            project.git("remote", "add", "origin", f"{address}/repo.git")
+        monkeypatch.setenv("ANTHROPIC_API_KEY", "not-a-real-key")
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", address)
+        state = call("fix", project, task_timeouts={name: 10}, timeout=120)
+        assert (state.name, project.survivors()) == ("TimedOut", [])
+        assert f"in the task `{name}`" in state.message
+        silent.settimeout(1)
+        silent.accept()[0].close()  # It had been reached.

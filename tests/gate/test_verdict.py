@@ -80,7 +80,7 @@ def test_a_baseline_failure_that_does_not_recur_is_no_gain():
 
 def test_without_a_gain_the_control_is_run_only_on_request():
     cases = {"a": ("fail", "fail"), "near": BROKEN, "far": BROKEN}
-    quick, thorough = decide(plan(), Agent(cases)), decide(plan(thorough=True), Agent(cases))
+    quick, thorough = decide(plan(), Agent(cases)), decide(plan(always_run_control=True), Agent(cases))
     assert (outcome(quick), quick.control_run) == (("rejected", [], ["near"]), False)
     assert (outcome(thorough), thorough.control_run) == (("rejected", [], ["near", "far"]), True)
 

@@ -7,7 +7,7 @@ import pytest
 from support.model_server import KEY, Fail, ModelServer, Raw, Say, call
 
 from kaizen_core.models import client, connect
-from kaizen_core.models.loop import run_tools
+from kaizen_core.models.loop import run_tool_loop
 from kaizen_core.records.errors import KaizenError, Outage
 from kaizen_core.records.protocols import Message, Tool
 from kaizen_core.records.suite import Azure, Models
@@ -34,7 +34,7 @@ def model_for(server, api="messages", role="fixer", **settings):
 
 def run_loop(model, execute=lambda use: ("3", False), **limits):
     limits = {"max_turns": 5, "deadline": time.monotonic() + 60} | limits
-    return run_tools(model, "Be brief.", "Add.", TOOLS, execute, **limits)
+    return run_tool_loop(model, "Be brief.", "Add.", TOOLS, execute, **limits)
 
 
 every_api = pytest.mark.parametrize("api", ["messages", "chat", "responses"])

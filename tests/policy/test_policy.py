@@ -25,8 +25,8 @@ def test_default_tiers(tmp_path, tier):
 
 def test_only_secrets_are_unreadable(tmp_path):
     policy = policy_of(tmp_path)
-    assert all(map(policy.secret, [".env", "secrets/a", "a/b.key", ".git"]))
-    assert not any(map(policy.secret, ["tests/test_a.py", "infra/main.tf", "agent.py"]))
+    assert all(map(policy.is_secret, [".env", "secrets/a", "a/b.key", ".git"]))
+    assert not any(map(policy.is_secret, ["tests/test_a.py", "infra/main.tf", "agent.py"]))
 
 
 @pytest.mark.parametrize("at", ["examples/support", "tests/projects/support", "tests", "infra/bot", "app/[id]"])
@@ -42,7 +42,7 @@ def test_what_lies_beside_such_a_project_stays_locked(tmp_path):
 
 def test_a_suite_in_tests_does_not_unlock_its_neighbours(tmp_path):
     policy = policy_of(tmp_path, {"app/agent.py": "def run(x): ..."}, at="tests", agent=AGENT | {"path": ["../app"]})
-    assert policy.grades("tests/helper.py") and not policy.refusal("app/agent.py")
+    assert policy.affects_grading("tests/helper.py") and not policy.refusal("app/agent.py")
 
 
 def test_users_extend_the_tiers_but_cannot_unlock_graders(tmp_path):
@@ -73,8 +73,8 @@ def test_evaluators_are_locked_with_the_helpers_that_only_they_use(tmp_path, fun
         "more.jsonl": '{"id": "two", "input": "y", "expect": {"equals": "y"}}',
     }
     policy = policy_of(tmp_path, files, cases=[CASE | {"expect": {"function": function}}, "more.jsonl"])
-    assert [name for name in files if not policy.grades(name)] == ["agent.py", "shared.py"]
-    assert policy.grades("marks/tone/__init__.py")
+    assert [name for name in files if not policy.affects_grading(name)] == ["agent.py", "shared.py"]
+    assert policy.affects_grading("marks/tone/__init__.py")
 
 
 @pytest.mark.parametrize(
@@ -97,9 +97,13 @@ def test_evaluators_are_locked_with_the_helpers_that_only_they_use(tmp_path, fun
 def test_a_commands_test_script_is_locked_and_the_program_under_test_is_not(tmp_path, case, locked):
     files = dict.fromkeys(["agent.py", "app.py", "probe.py", "check.py", "go.sh", "Makefile"], "def run(x): ...")
     policy = policy_of(tmp_path, files, cases=[{"id": "command"} | case])
-    assert [name for name in files if policy.grades(name)] == locked
+    assert [name for name in files if policy.affects_grading(name)] == locked
 
 
 def test_only_a_new_top_level_module_shadows(tmp_path):
     policy = policy_of(tmp_path, dict.fromkeys(["agent.py", "calendar.py", "app/__init__.py"], "def run(x): ..."))
-    assert not policy.grades("calendar.py") and not policy.grades("app/types.py") and policy.grades("types.py")
+    assert (
+        not policy.affects_grading("calendar.py")
+        and not policy.affects_grading("app/types.py")
+        and policy.affects_grading("types.py")
+    )

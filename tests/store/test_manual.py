@@ -1,21 +1,13 @@
 import contextlib
 import re
-import shutil
 from pathlib import Path
 
 import pytest
-from support.stored import plain, run, write
+from support.stored import plain
 
-from kaizen_core.records.trial import Trial
-from kaizen_core.store import Store, queries
+from kaizen_core.store import queries
 
 DOC = (Path(__file__).parents[2] / "docs" / "traces.md").read_text("utf-8")
-
-
-@pytest.fixture
-def released(tmp_path):
-    """Left by `kaizen demo --history` and a killed run. Never regenerate it: add a folder for each new format."""
-    return Store(shutil.copytree(Path(__file__).parent / "fixtures" / "format-1", tmp_path / ".kaizen"))
 
 
 def test_every_column_is_described(store):
@@ -38,14 +30,3 @@ def test_the_pandas_example_runs(released):
     with contextlib.chdir(released.folder.parent):
         exec(re.search(r"```python\n(.*?)```", DOC, re.DOTALL)[1], names)
     assert set(names["failures"]["status"]) == {"fail"}
-
-
-def test_the_first_format_still_opens_and_takes_new_runs(released):
-    def counts():
-        found = (released.runs(), list(released.trials()), released.evaluations(), released.fixes(), released.events())
-        return [len(records) for records in (*found, released.query("FROM coverage"))]
-
-    assert counts() == [28, 1263, 6, 1, 2, 37]
-    write(released, run(1), Trial("new", "pass"))
-    released.compact()
-    assert counts() == [29, 1264, 6, 1, 2, 37]

@@ -164,7 +164,7 @@ def test_every_format_gives_the_same_cases(tmp_path_factory, texts):
 def test_any_value_anywhere_loads_or_gets_a_message(tmp_path_factory, key, value):
     case = {"id": "a", "expect": {"contains": "x"}, key: value}
     try:
-        suite = suite_of(tmp_path_factory.getbasetemp(), f"{AGENT}cases: [{json.dumps(case)}]")
+        suite = suite_of(tmp_path_factory.mktemp("any"), f"{AGENT}cases: [{json.dumps(case)}]")
     except KaizenError as problem:
         assert "kaizen.yaml:2: " in str(problem) or "kaizen.yaml:1: " in str(problem)
     else:

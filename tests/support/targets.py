@@ -12,7 +12,7 @@ import pytest
 from kaizen_core.records.protocols import Workspace
 from kaizen_core.records.suite import Case
 from kaizen_core.targets import open_target
-from kaizen_core.targets.process import CHILD
+from kaizen_core.targets.process import CHILD_DIR
 
 
 class TargetHarness:
@@ -22,7 +22,7 @@ class TargetHarness:
         self.env = {
             **os.environ,
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
-            "PYTHONPATH": str(CHILD),
+            "PYTHONPATH": str(CHILD_DIR),
             "PYTHONDONTWRITEBYTECODE": "1",
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
         }

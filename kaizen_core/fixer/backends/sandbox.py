@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...policy.policy import Policy
-from ...targets.process import Finished, Processes, describe_exit
+from ...targets.process import Processes, ProcessResult, describe_exit
 
 # Not all of /usr: containers often keep the project, with its .env, in /usr/src.
 _SYSTEM_FOLDERS = (
@@ -44,14 +44,14 @@ def walk(start: Path, top: Path, policy: Policy) -> Iterator[tuple[str, bool]]:
     """Each file's path from the top, and whether it is secret. A secret folder counts as one file."""
     for path in sorted(start.iterdir()):
         name = path.relative_to(top).as_posix()
-        secret = policy.secret(name)
+        secret = policy.is_secret(name)
         if path.is_dir() and not path.is_symlink() and not secret:
             yield from walk(path, top, policy)
         else:
             yield name, secret
 
 
-def _bwrap(mounts: list[str], command: str, timeout: float) -> Finished:
+def _bwrap(mounts: list[str], command: str, timeout: float) -> ProcessResult:
     system = [word for path in _SYSTEM_FOLDERS for word in ("--ro-bind-try", path, path)]
     argv = [shutil.which("bwrap") or "bwrap", *_OPTIONS.split(), *system, *mounts, "/bin/sh", "-c", command]
     env = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": "/tmp", "LANG": "C.UTF-8"}

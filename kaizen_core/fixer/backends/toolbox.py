@@ -142,7 +142,7 @@ class Toolbox:
             raise KaizenError(f"{path} is a loop of symbolic links.") from problem
         if not file.is_relative_to(self.top):
             raise KaizenError(f"{path} is outside the repository.")
-        if self.task.policy.secret(self._relative(file)) or self.task.policy.secret(path):
+        if self.task.policy.is_secret(self._relative(file)) or self.task.policy.is_secret(path):
             raise KaizenError(f"{path} may hold secrets, and cannot be opened.")
         return file
 

@@ -17,7 +17,7 @@ class JUnit(Runner):
         assert case.command and case.adapter
         if not case.adapter.report and not any("{report}" in arg for arg in case.command):
             raise KaizenError(
-                f"Case {case.parent!r} does not say where its report is. Write `adapter: {{name: junit, report: PATH}}`"
+                f"Case {case.id!r} does not say where its report is. Write `adapter: {{name: junit, report: PATH}}`"
                 ", or put {report} in the command where the path goes."
             )
         return super().run(case, timeout, scratch)

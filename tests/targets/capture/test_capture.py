@@ -11,12 +11,12 @@ from kaizen_core.records.agent import Agent
 from kaizen_core.records.protocols import Workspace
 from kaizen_core.records.suite import Case
 from kaizen_core.records.trial import ToolCall
-from kaizen_core.targets.process import CHILD
+from kaizen_core.targets.process import CHILD_DIR
 from kaizen_core.targets.python import PythonAgent
 
 
 def open_agent(root, module, env):
-    env = {"PATH": os.environ["PATH"], "PYTHONPATH": str(CHILD), **env}
+    env = {"PATH": os.environ["PATH"], "PYTHONPATH": str(CHILD_DIR), **env}
     return closing(PythonAgent(Agent(module=module, method="run"), Workspace(root, root, env, sys.executable)))
 
 
