@@ -99,5 +99,7 @@ def _request_with_deadline(deadline: float, request: Callable[[], Reply]) -> Rep
             future.set_exception(problem)
 
     threading.Thread(target=send, daemon=True).start()
-    finished, _ = wait([future], min(deadline - time.monotonic(), threading.TIMEOUT_MAX))
-    return future.result() if finished else None
+    # In short waits, so that a flow's timeout gets through.
+    while not future.done() and (remaining := deadline - time.monotonic()) > 0:
+        wait([future], min(remaining, 0.1))
+    return future.result() if future.done() else None

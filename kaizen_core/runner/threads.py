@@ -69,9 +69,3 @@ def stream(items: Sequence[T], work: Callable[[T], Iterable[Sequence[R]]], threa
 def interleave(sources: Sequence[Iterable[R]]) -> Generator[R, None, None]:
     """Read all the sources at once."""
     return stream(sources, lambda source: ([result] for result in source), len(sources))
-
-
-def interruptibly(call: Callable[[], R]) -> R:
-    """Make a blocking call on another thread. If this thread is interrupted, the call is abandoned."""
-    [result] = stream([call], lambda call: [[call()]], 1)
-    return result

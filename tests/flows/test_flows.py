@@ -237,7 +237,7 @@ def test_a_tasks_timeout_stops_the_fixer_and_is_not_retried(call, server, tmp_pa
 
 
 @pytest.mark.parametrize("name", ["fetch", "fix"])
-def test_a_tasks_timeout_ends_a_wait_for_a_silent_server(call, tmp_path, monkeypatch, name):
+def test_a_tasks_timeout_ends_a_wait_for_a_silent_server(call, server, tmp_path, monkeypatch, name):
     project = calculator(tmp_path)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         address = f"http://127.0.0.1:{silent.getsockname()[1]}"
@@ -248,5 +248,8 @@ def test_a_tasks_timeout_ends_a_wait_for_a_silent_server(call, tmp_path, monkeyp
         state = call("fix", project, task_timeouts={name: 10}, timeout=120)
         assert (state.name, project.survivors()) == ("TimedOut", [])
         assert f"in the task `{name}`" in state.message
+        timed_out = lambda: [task for task in server.tasks(flow_run(state)) if task["state_name"] == "TimedOut"]  # noqa: E731
+        poll(timed_out)
+        assert timed_out()[0]["total_run_time"] < 100  # It was not the flow's own timeout that ended the wait.
         silent.settimeout(1)
         silent.accept()[0].close()  # It had been reached.

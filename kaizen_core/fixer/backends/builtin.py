@@ -1,13 +1,11 @@
 """The built-in fixer: a model with tools that are confined to the scratch worktree."""
 
 import time
-from typing import Any
 
 from ...models.loop import run_tool_loop
 from ...records.errors import Outage
 from ...records.patch import Proposal
 from ...records.protocols import Model, Reply
-from ...runner.threads import interruptibly
 from ..task import Task
 from ..truncate import truncate
 from .toolbox import Toolbox
@@ -29,17 +27,6 @@ _STOP_REASONS = {
 }
 
 
-class _Interruptible:
-    """A model whose requests a flow's timeout can abandon. It cannot interrupt a thread that waits on a socket."""
-
-    def __init__(self, model: Model) -> None:
-        self.name = model.name
-        self._model = model
-
-    def complete(self, *args: Any, **kwargs: Any) -> Reply:
-        return interruptibly(lambda: self._model.complete(*args, **kwargs))
-
-
 class ModelFixer:
     name = "model"
 
@@ -55,7 +42,7 @@ class ModelFixer:
         deadline = time.monotonic() + settings.timeout
         toolbox = Toolbox(task, deadline)
         conversation = run_tool_loop(
-            _Interruptible(self.model),
+            self.model,
             _SYSTEM.format(turns=settings.max_turns),
             task.brief,
             toolbox.tools,
