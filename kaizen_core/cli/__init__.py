@@ -1,5 +1,6 @@
 """The `kaizen` command: parse, call the API, print, and exit."""
 
+import atexit
 import gc
 import importlib
 import json
@@ -67,3 +68,4 @@ def main(debug: bool, config: str | None) -> None:
     """
     # A suite is many small objects with no cycles, which the collector would otherwise scan over and over.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # Nor need it scan them on the way out.
