@@ -22,6 +22,8 @@ jobs:
         run: pipx install "$SOURCE"
         env:
           SOURCE: ${{ vars.KAIZEN_SOURCE }}
+      - name: Allow overlays, so that nothing is copied and a fixer's code is sandboxed
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - name: Run the suite
         run: kaizen run --max-cost 5 --junit "$RUNNER_TEMP/kaizen.xml"
       - name: Compare with the base branch

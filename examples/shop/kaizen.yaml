@@ -1,5 +1,6 @@
 name: shop
 agent: {module: shop, class: SupportAgent, method: reply}
+fixer: {sandbox: false}  # This agent only computes, so its edits can run anywhere with no set-up.
 cases:
   - id: refund-recent
     tags: [refunds]

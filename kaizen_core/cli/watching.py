@@ -64,14 +64,16 @@ class _ProgressBar(Watcher):
             f"{self._counts[status]:,} {status}" for status in ("pass", "fail", "error") if self._counts[status]
         )
 
+    @property
+    def can_ask(self) -> bool:
+        return self._asks
+
     def approve(self, path: str, diff: str) -> bool:
         if not self._asks:
             return True
         self.progress.stop()
         click.echo(api.printable(diff), err=True)
         try:
-            return click.confirm(
-                api.printable(f"Let the fixer try this edit to {path}? Your checkout is not changed"), err=True
-            )
+            return click.confirm(api.printable(f"Let the fixer try this edit to {path}?"), err=True)
         finally:
             self.progress.start()

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ..records.base import CaseKey, Status
-from ..records.errors import OverBudget
+from ..records.errors import Outage, OverBudget
 from ..records.results import worst
 from ..records.suite import Case
 from ..records.text import listed
@@ -38,6 +38,8 @@ def ensure_baseline(session: Session, executor: Executor, variant: Variant, case
     stored = _stored_baseline(session, variant, cases)
     graded = {stored.cases[name].key.parent for name, status in stored.status.items() if status != "error"}
     missing = [case for case in cases if case.id not in graded]
+    if stored.outcomes:
+        session.watcher.note(f"Using stored results of {variant.commit[:10]}. `kaizen baseline` there takes new ones.")
     if not missing:
         return stored._replace(reused=stored.outcomes)
     ids = [case.id for case in missing]
@@ -49,7 +51,10 @@ def ensure_baseline(session: Session, executor: Executor, variant: Variant, case
     result = run_cases(session, executor, variant, run, with_dependencies(cases, missing))
     if result.stopped:
         raise OverBudget(result.stopped)
-    return _stored_baseline(session, variant, cases)._replace(reused=stored.outcomes)
+    measured = _stored_baseline(session, variant, cases)
+    if lost := [name for name in measured.cases if name not in measured.status]:
+        raise Outage(f"The baseline of {listed(lost, 3)} could not be read back from {session.store.folder}.")
+    return measured._replace(reused=stored.outcomes)
 
 
 def baseline_of(cases: Sequence[Case], outcomes: Iterable[Outcome]) -> Baseline:

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from ..records.base import as_text, digest
 from ..records.suite import Case, RunnerTest
 from ..records.variant import Variant
-from ..runner.workspace import read_env_files, without_forge_tokens
+from ..runner.workspace import project_python, read_env_files, without_forge_tokens, without_secrets
 from .session import Session
 
 # The rest of the real environment is left out, since it differs in every shell and CI job.
-_MODEL_VARIABLE = re.compile(r"MODEL|BASE_URL")
+_MODEL_VARIABLE = re.compile(r"MODEL|BASE_URL|^PYTEST_ADDOPTS$")
 _REFERENCE = re.compile(r"\$\{?(\w+)")
 
 
@@ -20,7 +20,7 @@ def baseline_keys(session: Session, variant: Variant) -> Callable[[Case], str | 
     suite, top, env = session.suite, session.checkout.top, without_forge_tokens(session.env)
     files = read_env_files(suite, top)
     names = {name for values in files.values() for name in values} | set(filter(_MODEL_VARIABLE.search, env))
-    models = suite.model
+    models, python = suite.model, project_python(suite, top, env)
     shared = [
         [
             suite.path.name,
@@ -30,8 +30,9 @@ def baseline_keys(session: Session, variant: Variant) -> Callable[[Case], str | 
             suite.settings.parallel,
         ],
         [models.judge_model, variant.runner_model or models.runner_model, models.base_url, models.azure],
-        [variant.name, variant.files, variant.env, suite.gate.copy],
-        ascii([sorted(without_forge_tokens(values).items()) for values in files.values() if values]),
+        [variant.name, variant.files, variant.env],
+        [str(python and os.path.relpath(python, top)), ascii(_untracked(session))],
+        ascii([sorted(without_forge_tokens(values).items()) for values in files.values()]),
         ascii(sorted((name, env[name]) for name in names if name in env)),
     ]
     by_agent: dict[int, str] = {}
@@ -46,3 +47,17 @@ def baseline_keys(session: Session, variant: Variant) -> Callable[[Case], str | 
         return by_agent[id(agent)]
 
     return key
+
+
+def settings_hash(session: Session) -> str:
+    """What must stay the same while a run is resumed. Secrets are left out, since a key may have to be replaced."""
+    suite, env = session.suite, without_secrets(session.env)
+    names = {name for values in read_env_files(suite, session.checkout.top).values() for name in values}
+    variables = sorted((name, value) for name, value in env.items() if name in names or _MODEL_VARIABLE.search(name))
+    return digest([suite.hooks, suite.model.judge_model, suite.model.runner_model, ascii(variables)])
+
+
+def _untracked(session: Session) -> list[tuple[str, int]]:
+    """Every arm has these files too."""
+    files = [session.checkout.top / name for name in session.checkout.untracked]
+    return [(file.name, file.lstat().st_mtime_ns) for file in files if os.path.lexists(file)]

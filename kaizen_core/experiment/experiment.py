@@ -9,6 +9,7 @@ from ..records.suite import Case
 from ..records.trial import DEFAULT_VARIANT, Outcome, Purpose, Trial
 from ..records.variant import Variant
 from ..runner import Job
+from ..runner.jobs import schedule
 from ..runner.threads import interleave
 from ..suite.select import with_dependencies
 from .executor import Executor
@@ -34,11 +35,19 @@ class Experiment:
     """By id, in the suite's order, as a baseline has them."""
     evaluation_id: str | None = None
 
-    def trials(self, purpose: Purpose, *requests: Request, at_once: bool = False) -> Iterator[Trial]:
-        """Run the requests, and store and yield each trial. Dependencies are run too, and so are among the trials."""
+    def trials(self, purpose: Purpose, *requests: Request) -> Iterator[Trial]:
+        """Run the requests, and store and yield each trial. Dependencies are run too, and so are among the trials.
+
+        Requests run at once where the suite allows it, and together keep to its `max_workers`.
+        """
         self.session.budget.check()
-        runs = (self.executor.run(request.variant, self._jobs(request, purpose)) for request in requests)
-        for trial in interleave(list(runs)) if at_once and len(requests) > 1 else _one_after_another(runs):
+        work = [(request.variant, self._jobs(request, purpose)) for request in requests]
+        share = self.session.suite.settings.max_workers // len(work)
+        if len(work) > 1 and share and not any(self._needs_the_machine(jobs) for _, jobs in work):
+            trials: Iterator[Trial] = interleave([self.executor.run(variant, jobs, share) for variant, jobs in work])
+        else:
+            trials = (trial for variant, jobs in work for trial in self.executor.run(variant, jobs))
+        for trial in trials:
             self.recorder.add_trial(trial)
             yield trial
 
@@ -68,6 +77,11 @@ class Experiment:
             return False
         return suite.settings.parallel is False or bool(case.command and not suite.settings.parallel)
 
+    def _needs_the_machine(self, jobs: Sequence[Job]) -> bool:
+        """Whether the jobs may use what all variants share, such as a port or a database, and so must run alone."""
+        suite = self.session.suite
+        return suite.hooks.manage_state or bool(schedule(jobs, suite).serial)
+
     def _jobs(self, request: Request, purpose: Purpose) -> Sequence[Job]:
         ordered = list(self.cases.values())
         after_earlier = set(request.after_earlier)
@@ -82,8 +96,3 @@ class Experiment:
 
 def arm_of(variant: Variant) -> Arm:
     return "base" if variant.name == DEFAULT_VARIANT else "candidate"
-
-
-def _one_after_another(runs: Iterable[Iterator[Trial]]) -> Iterator[Trial]:
-    for run in runs:
-        yield from run

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from ..gate import Plan, decide, treatment
@@ -12,10 +13,12 @@ from ..records.errors import KaizenError
 from ..records.suite import Case, Suite
 from ..records.verdict import Evaluation
 from ..redact import shorten
+from ..repo.checkout import BUILT
 from ..store.journal import Split
 from .experiment import Experiment
 from .pairs import Arms, Pairs
 from .recorder import new_id
+from .self_check import find_doubt, load_failure
 from .session import Session
 
 MAX_DIFF = 1_000_000
@@ -63,24 +66,52 @@ def run_gate(experiment: Experiment, plan: Plan, arms: Arms, base_label: str, no
     assert base and tree
     evaluation_id = experiment.evaluation_id or new_id()
     session.watcher.stage("Gate")
-    pairs = Pairs(dataclasses.replace(experiment, evaluation_id=evaluation_id), arms, plan)
-    verdict = replace(decide(plan, pairs), trials=len(pairs.outcomes))
-    _record_coverage(experiment, plan, {outcome.case_id for outcome in pairs.outcomes})
+    experiment = dataclasses.replace(experiment, evaluation_id=evaluation_id)
+    policy = Policy(session.suite, session.checkout.top)
+    changed = [change.path for change in session.repo.differences(base, tree)]
+    prompts_only = all(policy.tier(path) == "tier_1_safe" for path in changed)
+    if not prompts_only:
+        _require_build_hook(session, policy)
+
+    pairs = Pairs(experiment, arms, plan)
+    verdict = decide(plan, pairs)
+    outcomes = pairs.outcomes["candidate"] + pairs.outcomes["base"]
+    verdict = replace(verdict, trials=len(outcomes))
+    if doubt := find_doubt(experiment, arms, plan, pairs, verdict, prompts_only=prompts_only):
+        verdict = replace(verdict, verdict="inconclusive", stopped_by="self_check", doubt=doubt)
+    elif verdict.gain.proven:
+        verdict = replace(verdict, base_failure=load_failure(pairs.outcomes["base"]))
+    _record_coverage(experiment, plan, {outcome.case_id for outcome in outcomes})
 
     notes = list(notes)
-    if error := next((outcome for outcome in pairs.outcomes if outcome.status == "error"), None):
+    if error := next((outcome for outcome in outcomes if outcome.status == "error"), None):
         notes.append(f"The first error, in {error.case_id}: {shorten(error.reason, 300)}")
-    run_id, diff = experiment.recorder.run.run_id, _diff_without_secrets(session, base, tree)
+    run_id, diff = (
+        experiment.recorder.run.run_id,
+        _clipped(session.repo.diff(base, tree, filter(policy.is_secret, changed))),
+    )
     evaluation = Evaluation(evaluation_id, run_id, datetime.now(UTC), base, base_label, tree, diff, verdict, notes)
     experiment.recorder.add(evaluation)
     return evaluation
 
 
-def _diff_without_secrets(session: Session, base: str, tree: str) -> str:
-    policy, repo = Policy(session.suite, session.checkout.top), session.repo
-    diff = repo.diff(
-        base, tree, [change.path for change in repo.differences(base, tree) if policy.is_secret(change.path)]
-    )
+def _require_build_hook(session: Session, policy: Policy) -> None:
+    """An agent that git ignores is build output, which would be the same in both arms."""
+    if session.suite.hooks.build or session.suite.hooks.setup:
+        return
+    for name in policy.agent_files:
+        if (
+            not name.startswith("..")
+            and set(Path(name).parts).isdisjoint(BUILT)
+            and session.repo.try_git("check-ignore", name)
+        ):
+            raise KaizenError(
+                f"The agent is {name}, which git ignores, so both arms would run the same file. "
+                "Give the suite the command that builds it, such as: hooks: {build: npm run build}"
+            )
+
+
+def _clipped(diff: str) -> str:
     return diff if len(diff) <= MAX_DIFF else diff[: diff.rfind("\n", 0, MAX_DIFF)] + "\n[the rest is cut]\n"
 
 

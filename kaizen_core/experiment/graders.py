@@ -1,5 +1,8 @@
 """Keeps both arms under the same tests and checks, when the candidate has changed them."""
 
+import re
+from typing import NamedTuple
+
 from ..policy.policy import Policy
 from ..records.base import Status
 from ..records.suite import Case
@@ -10,6 +13,21 @@ from .session import Session
 
 # A fixer may not touch these, but a person's edit may change the agent, and must not be copied onto the base.
 _MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "package.json", ".gitmodules")
+
+
+# How Python, JavaScript, TypeScript, Go, Java, C# and Rust say that code uses a name that is not there.
+_MISSING_NAME = re.compile(
+    r"(ImportError|ModuleNotFoundError|AttributeError: module|No module named"
+    r"|does not provide an export|is not a function|Cannot find module|error TS2(305|307|724)"
+    r"|undefined: |cannot find symbol|error CS(0103|0117|0246|1061)|error\[E04(25|32|33)\]).*"
+)
+
+
+class Remeasured(NamedTuple):
+    baseline: Baseline
+    dropped_tests: list[str]
+    """Tests that passed, and that the base cannot run as the candidate has them."""
+    uncollected: str | None = None
 
 
 def changed_graders(session: Session, commit: str, tree: str) -> dict[str, Blob | None]:
@@ -30,23 +48,33 @@ def calls_functions(case: Case) -> bool:
     return any(expect.functions for expect in case.expects)
 
 
-def remeasure(experiment: Experiment, base: Variant, stored: Baseline) -> tuple[Baseline, list[str]]:
-    """The baseline under the base's new graders, and the tests that passed but which those graders have dropped.
+def remeasure(experiment: Experiment, base: Variant, stored: Baseline) -> Remeasured:
+    """The baseline under the base's new graders. The experiment's cases are the suite's own, with each command whole.
 
-    The experiment's cases are the suite's own, with each command still whole.
+    An edited test may use a name that only the candidate has. That the base then fails it is no gain, so such a test
+    is run on the base as it was before the edit.
     """
     affected = {case.id: case for case in experiment.cases.values() if case.command or calls_functions(case)}
     experiment.session.watcher.stage("Base, with the changed tests")
-    trials = experiment.trials("probe", Request(base, affected))
-    new = baseline_of(list(affected.values()), (trial.outcome for trial in trials))
+    outcomes, unloadable = [], {}
+    for trial in experiment.trials("probe", Request(base, affected)):
+        is_new_failure = trial.status in ("fail", "error") and stored.status.get(trial.case_id) not in ("fail", "error")
+        found = _MISSING_NAME.search(f"{trial.reason}\n{trial.output[-10_000:]}") if is_new_failure else None
+        if found and affected[trial.key.parent].command:
+            unloadable[trial.case_id] = found[0]
+        else:
+            outcomes.append(trial.outcome)
+    new = baseline_of(list(affected.values()), outcomes)
+    new = new._replace(cases={name: case for name, case in new.cases.items() if name not in unloadable})
     dropped = {
         name: stored.cases[name]
         for name in stored.having("pass")
-        if stored.cases[name].tests and new.status.get(name, "skip") == "skip"
+        if name in unloadable or (stored.cases[name].tests and new.status.get(name, "skip") == "skip")
     }
     kept = {name: case for name, case in stored.cases.items() if case.key.parent not in affected}
     order = {name: index for index, name in enumerate(experiment.cases)}
     merged = sorted((kept | new.cases | dropped).values(), key=lambda case: order[case.key.parent])
     status: dict[str, Status] = stored.status | new.status | dict.fromkeys(dropped, "pass")
     cases = {case.id: case for case in merged}
-    return stored._replace(cases=cases, status={name: status[name] for name in cases if name in status}), list(dropped)
+    baseline = stored._replace(cases=cases, status={name: status[name] for name in cases if name in status})
+    return Remeasured(baseline, list(dropped), next(iter(unloadable.values()), None))

@@ -4,102 +4,103 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from ..records.base import replace
+from ..policy.patterns import SAFE_PATTERNS
 from ..records.errors import Outage
 from ..records.trial import Trial
 from ..records.variant import Variant
+from ..repo.checkout import tracked
 from ..runner import Job, Provenance, TrialRunner
-from ..runner.jobs import is_chain
+from ..runner.hooks import run_build
+from ..runner.workspace import in_checkout
 from .prompts import prompt_hash
-from .sandbox import InPlace, InWorktree, Sandbox
 from .session import Session
 
 if TYPE_CHECKING:
-    from ..repo.worktree import Worktrees
+    from ..repo.repository import Repository
+    from .sandboxes import Sandbox, Sandboxes
 
 
 class LocalExecutor:
-    """Keeps a sandbox and a warm runner for each variant name, so that the gate's rounds pay for neither again."""
+    """Runs the checkout in place, and any other variant in a sandbox, which is kept for the gate's later rounds."""
 
-    def __init__(self, session: Session, worktrees: "Worktrees | None" = None) -> None:
-        """`worktrees` that are given outlive the executor."""
-        self._session = session
-        self._worktrees = worktrees
-        self._owns_worktrees = worktrees is None
-        self._sandboxes: dict[str, Sandbox] = {}
-        self._runners: dict[str, TrialRunner] = {}
+    def __init__(self, session: Session, repo: "Repository | None" = None) -> None:
+        """`repo` holds the variants' trees, if the checkout's own repository does not."""
+        self._session, self._repo = session, repo
+        self._sandboxes: Sandboxes | None = None
+        self._open: dict[str, Sandbox] = {}
         self._lock = threading.Lock()
         self._closed = False
 
-    def run(self, variant: Variant, jobs: Sequence[Job]) -> Iterator[Trial]:
-        """The files are laid out before this returns, so that resetting one arm cannot disturb the other's checks."""
+    def run(self, variant: Variant, jobs: Sequence[Job], workers: int | None = None) -> Iterator[Trial]:
         if not jobs:
             return iter(())
         if variant.agents:
             jobs = [job._replace(case=variant.apply(job.case)) for job in jobs]
-        graders = self._clean_sandbox(variant.graded_by or variant)
-        return self._trials(self._clean_sandbox(variant), graders, jobs)
+        if variant.tree is None:
+            return self._run_in_place(variant, jobs, workers)
+        return self._run_in_sandbox(self._sandbox(variant), jobs, workers)
 
     def left_files(self, variant: Variant) -> bool:
-        return variant.name in self._sandboxes and self._sandboxes[variant.name].has_changed()
+        return variant.name in self._open and self._open[variant.name].left_files
 
-    def close(self) -> None:
+    def why_no_sandbox(self, variant: Variant) -> str | None:
+        if not self._open:
+            self._sandbox(variant)
+        assert self._sandboxes
+        return self._sandboxes.no_overlay
+
+    def stop(self) -> None:
+        """Stop every trial. Any thread may call this."""
         with self._lock:
             self._closed = True
-        for name in list(self._runners):
-            self._close_runner(name)
-        if self._worktrees and self._owns_worktrees:
-            self._worktrees.close()
+            for sandbox in self._open.values():
+                sandbox.host.stop()
 
-    def _trials(self, sandbox: Sandbox, graders: Sandbox, jobs: Sequence[Job]) -> Iterator[Trial]:
-        name, budget, in_arm = sandbox.variant.name, self._session.budget, jobs[0].arm is not None
-        # Only a runner that gives each trial a new process can serve again. A chain's processes are its own.
-        reusable = in_arm and not is_chain(jobs)
-        if not reusable:
-            self._close_runner(name)
+    def close(self) -> None:
+        self.stop()
+        try:
+            while self._open:
+                self._open.popitem()[1].close()
+        finally:
+            if self._sandboxes:
+                self._sandboxes.close()
+
+    def _run_in_place(self, variant: Variant, jobs: Sequence[Job], workers: int | None) -> Iterator[Trial]:
+        session, suite, budget = self._session, self._session.suite, self._session.budget
+        workspace = in_checkout(suite, session.checkout.top, variant.environment(session.env))
+        build_failure = run_build(workspace, suite.hooks)
+        prompts = prompt_hash(suite, tracked(suite.root, SAFE_PATTERNS) if suite.prompts is None else [])
+        provenance = Provenance(variant.commit, variant.dirty, prompts, variant.name)
+        with TrialRunner(
+            suite, workspace, provenance, cache=session.judge_cache, build_failure=build_failure
+        ) as runner:
+            yield from runner.run(jobs, None if budget.limit is None else budget.has_remaining, workers)
+
+    def _run_in_sandbox(self, sandbox: "Sandbox", jobs: Sequence[Job], workers: int | None) -> Iterator[Trial]:
+        from .host import Batch
+
+        # The gate stops only between its rounds.
+        max_cost = None if jobs[0].arm else self._session.budget.remaining
+        try:
+            yield from sandbox.run(Batch(list(jobs), workers, max_cost))
+        except BaseException:
+            sandbox.host.stop()
+            raise
+
+    def _sandbox(self, variant: Variant) -> "Sandbox":
+        from .sandboxes import Sandboxes
+
+        sandbox = self._open.get(variant.name)
+        if sandbox and sandbox.variant == variant and not sandbox.host.is_stopped:
+            return sandbox
+        if sandbox:
+            with self._lock:
+                del self._open[variant.name]
+            sandbox.close()
+        self._sandboxes = self._sandboxes or Sandboxes(self._session, self._repo or self._session.repo)
+        sandbox = self._sandboxes.open(variant)
         with self._lock:
+            self._open[variant.name] = sandbox
             if self._closed:
                 raise Outage("The run was stopped.")
-            if name not in self._runners:
-                self._runners[name] = self._open_runner(sandbox, graders, in_arm=in_arm, fresh=reusable)
-            runner = self._runners[name]
-        sandbox.used = True
-        capped = budget.limit is not None and not in_arm  # The gate stops only between its rounds.
-        try:
-            for trial in runner.run(jobs, budget.has_remaining if capped else None):
-                yield sandbox.review(trial)
-        except BaseException:
-            reusable = False
-            raise
-        finally:
-            if not reusable:
-                self._close_runner(name)
-
-    def _clean_sandbox(self, variant: Variant) -> Sandbox:
-        sandbox = self._sandboxes.get(variant.name)
-        if not sandbox or sandbox.variant != variant:
-            self._close_runner(variant.name)
-            sandbox = self._sandboxes[variant.name] = self._new_sandbox(variant)
-        sandbox.reset()
         return sandbox
-
-    def _new_sandbox(self, variant: Variant) -> Sandbox:
-        if variant.tree is None:
-            return InPlace(self._session, variant)
-        from ..repo.worktree import Worktrees
-
-        self._worktrees = self._worktrees or Worktrees(self._session.repo)
-        return InWorktree(self._session, variant, self._worktrees)
-
-    def _open_runner(self, sandbox: Sandbox, graders: Sandbox, *, in_arm: bool, fresh: bool) -> TrialRunner:
-        suite, variant = self._session.suite, sandbox.variant
-        workspace = replace(sandbox.workspace(in_arm=in_arm), fresh=fresh)
-        if variant.runner_model:
-            workspace = replace(workspace, models=replace(workspace.models, runner_model=variant.runner_model))
-        provenance = Provenance(variant.commit, variant.dirty, prompt_hash(suite, workspace.root), variant.name)
-        cache = None if in_arm else self._session.judge_cache
-        return TrialRunner(suite, workspace, provenance, graders=graders.workspace(in_arm=in_arm), cache=cache)
-
-    def _close_runner(self, name: str) -> None:
-        if runner := self._runners.pop(name, None):
-            runner.close()

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from ..gate import Plan
 from ..records.base import Arm, Status
-from ..records.suite import Hooks
 from ..records.trial import Outcome, Purpose
 from ..records.variant import Variant
 from .experiment import Experiment, Request, arm_of
@@ -21,15 +20,24 @@ class Arms(NamedTuple):
     original: Variant | None = None
     """If the base is given the candidate's tests: the base with its own."""
     dropped_tests: Collection[str] = ()
-    """Tests that only the original still has."""
+    """Tests that only the original can run."""
+    uncollected: str | None = None
+    """Why the base cannot run some of the candidate's tests."""
+    is_working_tree: bool = False
+    """The candidate is the checkout as it is now."""
 
 
 class Pairs:
     """The gate's `RunTrials`."""
 
     def __init__(self, experiment: Experiment, arms: Arms, plan: Plan) -> None:
-        self.outcomes: list[Outcome] = []
+        self.outcomes: dict[Arm, list[Outcome]] = {"base": [], "candidate": []}
         """Of every trial so far."""
+        self.called_a_model: dict[str, set[str]] = {"base": set(), "candidate": set()}
+        """The cases for which each arm was seen to make a model request."""
+        self._ran_in_baseline = {name for name, status in plan.baseline.items() if status in ("pass", "fail")}
+        self.missed: set[str] = set()
+        """Tests that ran in the baseline, and that the base then skipped."""
         self._experiment, self._arms = experiment, arms
         self._passed_on_base = {name for name, status in plan.baseline.items() if status == "pass"}
         self._may_pass = set(plan.failing)
@@ -38,10 +46,6 @@ class Pairs:
         self._order_dependent: set[str] = set()
         self._leaves_files = False
         self._base_goes_first = False
-        suite = experiment.session.suite
-        has_hooks = suite.hooks != Hooks() or any(case.hooks for case in experiment.cases.values())
-        # State outside the tree, such as a database, is shared by both arms.
-        self._arms_at_once = not has_hooks and suite.settings.parallel is not False
 
     def __call__(self, wanted: Round) -> list[Status]:
         purpose: Purpose = "pair" if any(arm == "base" for _, arm in wanted) else "screen"
@@ -53,7 +57,7 @@ class Pairs:
         return [results[trial] for trial in wanted]
 
     def _run_independently(self, wanted: Round, purpose: Purpose) -> Results:
-        """An agent that writes in its tree may cache one answer there for many cases, so its pairs run one by one."""
+        """Where trials share their files, an agent may cache one answer for many cases, so its pairs run singly."""
         paired = dict.fromkeys(name for name, arm in wanted if arm == "base" and self._experiment.cases[name].agent)
         if len(paired) < 2:
             return self._run_round(wanted, purpose)
@@ -70,13 +74,15 @@ class Pairs:
     def _run_round(self, wanted: Round, purpose: Purpose) -> Results:
         arms = self._arms
         self._base_goes_first = not self._base_goes_first
+        dropped = [name for name, arm in wanted if arm == "base" and name in arms.dropped_tests]
         requests = []
         for variant in (arms.base, arms.candidate) if self._base_goes_first else (arms.candidate, arms.base):
-            if ids := [name for name, arm in wanted if arm == arm_of(variant)]:
+            ids = [name for name, arm in wanted if arm == arm_of(variant) and not (arm == "base" and name in dropped)]
+            if ids:
                 requests.append(Request(variant, ids, self._order_dependent.intersection(ids)))
         results = self._run(purpose, *requests)
-        if arms.original and (ids := [name for name in arms.dropped_tests if results.get((name, "base")) == "skip"]):
-            results |= self._run(purpose, Request(arms.original, ids, self._order_dependent.intersection(ids)))
+        if arms.original and dropped:
+            results |= self._run(purpose, Request(arms.original, dropped, self._order_dependent.intersection(dropped)))
         return results
 
     def _find_order_dependent(self, on_candidate: dict[str, Status]) -> set[str]:
@@ -96,12 +102,18 @@ class Pairs:
 
     def _run(self, purpose: Purpose, *requests: Request) -> Results:
         by_arm: dict[Arm | None, list[Outcome]] = defaultdict(list)
-        for trial in self._experiment.trials(purpose, *requests, at_once=self._arms_at_once) if requests else ():
+        for trial in self._experiment.trials(purpose, *requests) if requests else ():
             by_arm[trial.arm].append(trial.outcome)
+            if trial.arm and any(usage.role == "agent" for usage in trial.usage):
+                self.called_a_model[trial.arm].add(trial.case_id)
         results: Results = {}
         for request in requests:
             arm = arm_of(request.variant)
-            self.outcomes += by_arm[arm]
+            self.outcomes[arm] += by_arm[arm]
             for name, status in self._experiment.statuses_of(request.ids, by_arm[arm]).items():
-                results[name, arm] = status
+                # A test that the base ran before cannot be one that it skips. The command has failed to select it.
+                was_missed = arm == "base" and status == "skip" and name in self._ran_in_baseline
+                results[name, arm] = "error" if was_missed else status
+                if was_missed:
+                    self.missed.add(name)
         return results

@@ -3,17 +3,15 @@
 import glob
 import hashlib
 import os
-from pathlib import Path
 
-from ..policy.patterns import SAFE_PATTERNS
 from ..records.suite import Suite
-from ..repo.checkout import tracked
 
 
-def prompt_hash(suite: Suite, root: Path) -> str | None:
-    """Of the files that `prompts` names, or else the safe-tier ones, under `root`."""
+def prompt_hash(suite: Suite, tracked_prompts: list[str]) -> str | None:
+    """Of the files that `prompts` names, or else of the tracked files in the safe tier."""
+    root = suite.root
     own = {os.path.relpath(file, suite.root) for file in suite.files}
-    names = set(tracked(root, SAFE_PATTERNS)) - own if suite.prompts is None else set()
+    names = set(tracked_prompts) - own if suite.prompts is None else set()
     for pattern in suite.prompts or ([] if names else ["prompts/**"]):
         names.update(glob.glob(pattern, root_dir=root, recursive=True))  # noqa: PTH207
     files = [name for name in sorted(names) if (root / name).is_file()]

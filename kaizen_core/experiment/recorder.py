@@ -57,6 +57,7 @@ def new_run(session: Session, kind: RunKind, variant: Variant, **fields: Any) ->
         branch=checkout.branch if variant.commit == checkout.commit else None,
         dirty=variant.dirty,
         flow_run_id=session.flow_run_id,
+        code_hash=checkout.code_hash() if variant.dirty and not variant.tree else None,
         config=session.store.config,
         **fields,
     )
@@ -73,7 +74,8 @@ def recording(session: Session, run: Run, *, is_new: bool = True) -> Iterator[Re
             recorder = Recorder(session, run, journal)
             yield recorder
             if recorder.complete:
-                recorder.run = replace(run, finished_at=datetime.now(UTC))
+                recorder.run = replace(recorder.run, finished_at=datetime.now(UTC))
+            if recorder.run != run:
                 journal.add(recorder.run)
     except KaizenError:
         if is_new and recorder and recorder.is_empty:

@@ -11,7 +11,7 @@ from typing import Protocol
 
 from ..records.base import Record, replace
 from ..records.errors import KaizenError
-from ..records.suite import Hooks, Suite
+from ..records.suite import Suite
 from ..records.trial import Trial
 from ..records.variant import Variant
 from ..runner import Job
@@ -67,7 +67,8 @@ class RemoteExecutor:
         self._delivered = delivered
         self._left_files: set[str] = set()
 
-    def run(self, variant: Variant, jobs: Sequence[Job]) -> Iterator[Trial]:
+    def run(self, variant: Variant, jobs: Sequence[Job], workers: int | None = None) -> Iterator[Trial]:
+        """Each worker has a machine's `max_workers` to itself, so `workers` plays no part."""
         if not jobs:
             return
         session, slots = self._session, self._cluster.slots()
@@ -96,6 +97,9 @@ class RemoteExecutor:
 
     def left_files(self, variant: Variant) -> bool:
         return variant.name in self._left_files
+
+    def why_no_sandbox(self, variant: Variant) -> str | None:
+        return "a fixer's code is not sent to workers"
 
     def close(self) -> None:
         """The cluster outlives the executor, and cancels its shards when it is closed."""
@@ -134,7 +138,7 @@ class RemoteExecutor:
 
 def split_into_shards(jobs: Sequence[Job], suite: Suite, slots: int) -> tuple[list[list[Job]], list[Job]]:
     """The shards that may run at once, and the one that must follow them, alone and in order."""
-    if is_chain(jobs) or suite.hooks != Hooks():
+    if is_chain(jobs) or suite.hooks.manage_state:
         return [], list(jobs)
     parallel, serial = schedule(jobs, suite)
     workers = suite.settings.max_workers

@@ -8,6 +8,7 @@ from ..records.results import RunResult
 from ..records.suite import Case
 from ..records.trial import Outcome, Run
 from ..records.variant import Variant
+from ..repo.checkout import read_checkout
 from ..runner import Job
 from ..suite.select import with_dependencies
 from .conditions import baseline_keys
@@ -46,6 +47,11 @@ def run_cases(
             if not earlier or (retry_errors and earlier.status == "error"):
                 recorder.add_trial(replace(trial, retry=True) if earlier else trial)
                 outcomes[slot] = trial.outcome
+        if variant.tree is None and variant.commit and not variant.dirty:
+            now = read_checkout(session.suite.root)
+            if now.edited or now.commit != variant.commit:
+                session.watcher.note("The checkout changed during this run, so it is stored as one with edits.")
+                recorder.run = replace(recorder.run, dirty=True)
         if not session.budget.has_remaining():
             reached = {(key.parent, repeat) for key, repeat in outcomes}
             recorder.complete = all((job.case.key.parent, job.repeat) in reached for job in jobs)

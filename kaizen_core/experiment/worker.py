@@ -3,7 +3,6 @@
 import atexit
 import contextlib
 import functools
-import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -16,18 +15,18 @@ from ..redact import redact, redacted
 from ..repo.checkout import Checkout
 from ..repo.repository import create_repository
 from ..repo.scratch import scratch_folder
-from ..repo.worktree import Worktrees
 from ..runner.workspace import load_env, without_prefect
 from ..store import Store
+from .budget import Budget
 from .local import LocalExecutor
 from .remote import Shard, ShardResult
-from .session import Budget, Session
+from .session import Session
 
 
 def run_shard(shard: Shard, is_wanted: Callable[[], bool]) -> ShardResult | None:
     """Run the shard, or stop once it is no longer wanted. Returns None if its packs have yet to be sent here.
 
-    The worker's own folder stands in for the checkout: `.venv`, `node_modules`, `.env` and `gate.copy` come from it.
+    The worker's own folder stands in for the checkout: whatever git does not hold, such as `.venv`, comes from it.
     """
     variant = shard.variant
     with _opening:
@@ -48,20 +47,18 @@ def run_shard(shard: Shard, is_wanted: Callable[[], bool]) -> ShardResult | None
 
 
 class _Cache:
-    """A worker's own repository and worktrees, kept from shard to shard until its process ends."""
+    """A worker's own repository, kept from shard to shard until its process ends."""
 
     def __init__(self, home: Path, hashes: str) -> None:
         self._cleanup = contextlib.ExitStack()
         atexit.register(self._cleanup.close)
         self._folder = self._cleanup.enter_context(scratch_folder(home, Path(".git")))
-        self._repo = create_repository(self._folder, hashes)
-        self._repo.git(
-            "commit", "--allow-empty", "--no-gpg-sign", "--message=Empty", stdin=None, **self._repo.identity()
-        )
-        # Where a worktree finds what git does not hold. A folder that holds the worktrees, such as /, is no project's.
-        self._repo.top = self._folder / "empty" if self._folder.is_relative_to(home) else home
+        (self._folder / "trees").mkdir()
+        self._repo = create_repository(self._folder / "trees", hashes)
+        # A folder that holds the temporary folder, such as /, is no project's.
+        self._home = self._folder / "empty" if self._folder.is_relative_to(home) else home
+        self._home.mkdir(exist_ok=True)
         self._trees: set[str] = set()
-        self._idle: list[Worktrees] = []
         self._lock = threading.Lock()
 
     def unpack(self, packs: Mapping[str, bytes]) -> set[str]:
@@ -74,7 +71,7 @@ class _Cache:
             return set(self._trees)
 
     def session(self, shard: Shard) -> Session:
-        home = self._repo.top
+        home = self._home
         root = home / shard.suite.root.relative_to(shard.top)
         inside = shard.suite.path.is_relative_to(shard.top)
         path = home / shard.suite.path.relative_to(shard.top) if inside else root / shard.suite.path.name
@@ -82,20 +79,8 @@ class _Cache:
         store, env = Store(self._folder / "store"), without_prefect(load_env(suite, home))
         return Session(suite, store, Checkout(home), env, Watcher(), Budget(shard.max_cost), LocalExecutor)
 
-    @contextlib.contextmanager
-    def executor(self, session: Session) -> Iterator[LocalExecutor]:
-        """An executor on worktrees that no other thread is using."""
-        with self._lock:
-            if not self._idle:
-                self._idle.append(self._cleanup.enter_context(contextlib.closing(Worktrees(self._repo))))
-            worktrees = self._idle.pop()
-        try:
-            with contextlib.closing(LocalExecutor(session, worktrees)) as executor:
-                yield executor
-        finally:
-            _forget_modules(worktrees.folder)
-            with self._lock:
-                self._idle.append(worktrees)
+    def executor(self, session: Session) -> contextlib.closing[LocalExecutor]:
+        return contextlib.closing(LocalExecutor(session, self._repo))
 
 
 _cache = functools.cache(_Cache)
@@ -109,7 +94,7 @@ def _closed_unless(is_wanted: Callable[[], bool], executor: LocalExecutor) -> It
     def watch() -> None:
         while not finished.wait(0.1):
             if not is_wanted():
-                executor.close()
+                executor.stop()
 
     thread = threading.Thread(target=watch, daemon=True)
     thread.start()
@@ -118,10 +103,3 @@ def _closed_unless(is_wanted: Callable[[], bool], executor: LocalExecutor) -> It
     finally:
         finished.set()
         thread.join()
-
-
-def _forget_modules(folder: Path) -> None:
-    """A project's own checks, models and targets are imported into this process, which will see other commits."""
-    for name, module in list(sys.modules.items()):
-        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(f"{folder}/"):
-            sys.modules.pop(name, None)

@@ -8,16 +8,34 @@ from ..experiment.session import Session
 from ..policy.policy import Policy
 from ..records.patch import Patch
 
+NO_SANDBOX = (
+    "There is no sandbox here for code that a fixer wrote ({why}). On Ubuntu and in GitHub Actions, run "
+    "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`. Or approve each edit, at a terminal without --yes "
+    "or with `gate.approve_edits`. Or, to run it with your rights, set `fixer: {{sandbox: false}}`."
+)
+
 
 class Approvals:
-    """`emit` stores an event, given its action, subject, detail and approval id."""
+    """`emit` stores an event, given its action, subject, detail and approval id.
 
-    def __init__(self, session: Session, policy: Policy, emit: Callable[[str, str, str, str], None]) -> None:
+    With `no_sandbox`, which says why there is none, only a person can approve.
+    """
+
+    def __init__(
+        self, session: Session, policy: Policy, emit: Callable[[str, str, str, str], None], no_sandbox: str | None
+    ) -> None:
         self._session, self._policy, self._emit = session, policy, emit
         self._approved: set[str] = set()
+        can_ask = session.watcher.can_ask or session.suite.gate.approve_edits
+        self.refusal = NO_SANDBOX.format(why=no_sandbox) if no_sandbox and not can_ask else None
+        """Set if no edit to code can be approved."""
+        self.was_asked = False
 
     def approve(self, path: str, diff: str) -> bool:
-        if self._session.suite.gate.approve_edits:
+        self.was_asked = True
+        if self.refusal:
+            approved = False
+        elif self._session.suite.gate.approve_edits:
             approved = self._ask_dashboard(path, diff)
         else:
             approved = self._session.watcher.approve(path, diff)

@@ -5,6 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 
 from ..experiment.experiment import Experiment, Request
 from ..experiment.recorder import new_id
@@ -14,22 +15,23 @@ from ..records.base import replace
 from ..records.errors import KaizenError, suggest
 from ..records.patch import Event, Fix
 from ..records.trial import Trial
-from ..records.variant import Blob, Variant
-from ..repo.worktree import Worktrees
+from ..records.variant import Blob
 from ..runner.workspace import without_forge_tokens
 from . import guard
 from .approval import Approvals
 from .brief import brief
+from .scratch import Scratch
 from .task import Fixer, Task
+
+_BLIND_EDITS = ("any Python file", "`mutate` will run blind edits of your code with your rights, and no sandbox.")
 
 
 class Attempt:
-    def __init__(self, experiment: Experiment, base: Variant, worktrees: Worktrees, policy: Policy, fix: Fix) -> None:
-        self._experiment, self._base, self._policy, self._fix = experiment, base, policy, fix
+    def __init__(self, experiment: Experiment, scratch: Scratch, policy: Policy, fix: Fix) -> None:
+        self._experiment, self._policy, self._fix = experiment, policy, fix
         self._session, self._repo = experiment.session, experiment.session.repo
-        self._folder = worktrees.folder
-        self._scratch = worktrees.get("scratch", fix.base)
-        self._approvals = Approvals(self._session, policy, self._emit)
+        self._scratch, self._worktree = scratch, scratch.worktree
+        self._approvals = Approvals(self._session, policy, self._emit, scratch.no_sandbox)
         self._hidden_files: dict[str, Blob | None] = {}
         self._start = fix.base
 
@@ -38,11 +40,16 @@ class Attempt:
         session = self._session
         session.watcher.stage(f"Fixing {cause[0].case_id} with {fixer.name}, attempt {self._fix.attempt}")
         self._prepare_scratch()
+        # Blind edits are run by the hundred, so they are approved all at once.
+        if fixer.name == "mutate" and self._scratch.no_sandbox and not self._approvals.approve(*_BLIND_EDITS):
+            raise KaizenError(self._approvals.refusal or "Blind edits were not approved.")
         here = [fix for fix in tried if fix.base == self._fix.base and fix.verdict != "inconclusive"]
         decided = {fix.tree: fix for fix in sorted(here, key=lambda fix: bool(fix.evaluation))}
         proposal = fixer.propose(self._task(cause, tried, stable, decided))
         session.budget.spend(proposal.usage, session.watcher)
         fix = replace(self._fix, summary=proposal.summary, usage=proposal.usage)
+        if self._approvals.refusal and self._approvals.was_asked and proposal.gave_up:
+            return replace(fix, verdict="inconclusive", reason=self._approvals.refusal), True
         if proposal.gave_up:
             return replace(fix, reason=f"The fixer gave up: {proposal.gave_up}"), True
         patch = self._repo.patch(self._fix.base, self._tree())
@@ -56,6 +63,8 @@ class Attempt:
         if (old := decided.get(patch.tree)) and old.evaluation:
             return replace(fix, reason=f"This patch was already judged on this base: {old.verdict}."), False
         if not self._approvals.approve_rest(patch):
+            if self._approvals.refusal:
+                return replace(fix, verdict="inconclusive", tree=None, reason=self._approvals.refusal), True
             return replace(fix, tree=None, reason="The edit to code was not approved."), True
         return fix, False
 
@@ -67,12 +76,12 @@ class Attempt:
             ]
             self._start = self._repo.write_tree(self._fix.base, dict.fromkeys(paths))
             self._hidden_files = {path: old for path, old, _ in self._repo.differences(self._fix.base, self._start)}
-        self._scratch.switch(self._start)
-        self._scratch.detach_from_repository()
+        self._worktree.switch(self._start)
+        self._worktree.detach_from_repository()
 
     def _task(self, cause: list[Trial], tried: list[Fix], stable: list[str], decided: dict[str | None, Fix]) -> Task:
         session, cases, hidden = self._session, self._experiment.cases, self._fix.hidden
-        suite, top, settings = session.suite, self._scratch.path, session.suite.fixer
+        suite, top, settings = session.suite, self._worktree.path, session.suite.fixer
         near = set(treatment(list(cases.values()), self._fix.cases))
         passing = sorted(stable, key=lambda name: name not in near)
         if session.budget.remaining is not None:
@@ -96,7 +105,7 @@ class Attempt:
 
     def _tree(self) -> str:
         """The scratch tree as it is now, with the hidden files back unless the fixer has written its own."""
-        tree = self._scratch.snapshot()
+        tree = self._worktree.snapshot()
         if not self._hidden_files:
             return tree
         written = {change.path for change in self._repo.differences(self._start, tree)}
@@ -104,9 +113,7 @@ class Attempt:
             tree, {path: old for path, old in self._hidden_files.items() if path not in written}
         )
 
-    def _rerun(
-        self, ids: Sequence[str], timeout: float | None = None, env: dict[str, str] | None = None
-    ) -> list[Trial]:
+    def _rerun(self, ids: Sequence[str], timeout: float | None = None, lines: Path | None = None) -> list[Trial]:
         cases, tree = self._experiment.cases, self._tree()
         for name in ids:
             if name not in cases or name in self._fix.hidden:
@@ -116,16 +123,17 @@ class Attempt:
                 raise KaizenError(f"Nothing was run, since {refusal}. Undo that change.")
         if timeout:
             cases = cases | {name: replace(cases[name], timeout=timeout) for name in ids}
-        # Graders are locked, so the patch's own copy of them is the base's.
-        variant = replace(self._base.patched(tree), env={**self._base.env, **(env or {})}, graded_by=None)
+        variant = self._scratch.arms_for(tree).candidate
+        if lines:
+            variant = replace(variant, env={**variant.env, "KAIZEN_LINES": str(lines)}, shared=[str(lines)])
         trials = dataclasses.replace(self._experiment, cases=cases).trials("search", Request(variant, ids))
         wanted = set(ids)
         return [trial for trial in trials if trial.case_id in wanted or trial.case_id not in cases]
 
     def _executed(self, ids: Sequence[str]) -> dict[str, set[int]]:
-        record = self._folder / f"lines-{new_id()}"
+        record = self._worktree.path.parent / f"lines-{new_id()}"
         record.touch()
-        self._rerun(ids, env={"KAIZEN_LINES": str(record)})
+        self._rerun(ids, lines=record)
         lines: dict[str, set[int]] = defaultdict(set)
         for number, path in (line.split(" ", 1) for line in os.fsdecode(record.read_bytes()).split("\n")[:-1]):
             lines[path].add(int(number))

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from ..experiment.baseline import Baseline
 from ..experiment.experiment import Experiment, Request
 from ..experiment.gating import make_plan, run_gate
-from ..experiment.pairs import Arms
 from ..gate import Plan, attempt_alpha
 from ..policy.policy import Policy
 from ..records.base import Arm, Status, replace
@@ -15,11 +14,11 @@ from ..records.standing import is_flaky
 from ..records.trial import Purpose, Trial
 from ..records.variant import Variant
 from ..records.verdict import Evaluation
-from ..repo.worktree import Worktrees
 from ..runner.workspace import without_secrets
 from . import guard
 from .attempt import Attempt
 from .groups import fingerprint, hide
+from .scratch import Scratch
 from .shrink import shrink
 from .task import Fixer
 
@@ -43,11 +42,11 @@ class Attempts:
         self._session, self._experiment, self._baseline = session, experiment, baseline
         self._fixer, self._limit, self._earlier = fixer, limit, earlier[::-1]
         self._policy = Policy(session.suite, session.checkout.top)
-        self._worktrees = Worktrees(session.repo)
         self._base, self._notes = base, list[str]()
         if fixer.name == "mutate":
             self._base = replace(base, env=dict.fromkeys(session.env.keys() - without_secrets(session.env).keys()))
             self._notes.append("Blind edits run without secrets, so cases that need one could not be judged.")
+        self._scratch = Scratch(experiment, self._base, self._policy, blind=fixer.name == "mutate")
 
     def best(self, cause: list[Trial], still_failing: list[str]) -> Fix:
         """Attempt one cause. All attempts share one control sample, and divide the gate's alpha among them."""
@@ -59,9 +58,7 @@ class Attempts:
         stable = self._stable_cases(plan)
         for number in range(1, self._limit + 1):
             session.budget.check()
-            attempt = Attempt(
-                self._experiment, self._base, self._worktrees, self._policy, replace(blank, attempt=number)
-            )
+            attempt = Attempt(self._experiment, self._scratch, self._policy, replace(blank, attempt=number))
             fix, gave_up = attempt.propose(self._fixer, cause, tried, stable)
             if not fix.reason:
                 plan = replace(plan, alpha=attempt_alpha(gate.alpha, number, self._limit), retest=self._harmed(tried))
@@ -71,13 +68,13 @@ class Attempts:
             tried.append(fix)
             candidates.append(fix)
             session.watcher.note(f"Attempt {number} at {blank.cases[0]}: {fix.verdict}. {fix.reason}".strip())
-            stopped_by_errors = fix.evaluation and fix.evaluation.result.stopped_by == "errors"
-            if gave_up or stopped_by_errors or (fix.verdict == "fix" and not fix.overfitted):
+            cannot_tell = fix.evaluation and fix.evaluation.result.stopped_by in ("errors", "self_check")
+            if gave_up or cannot_tell or (fix.verdict == "fix" and not fix.overfitted):
                 break
         return max(candidates, key=_merit)
 
     def close(self) -> None:
-        self._worktrees.close()
+        self._scratch.close()
 
     def _blank_fix(self, cause: list[Trial]) -> Fix:
         assert self._base.commit
@@ -132,11 +129,11 @@ class Attempts:
         )
 
     def _gate(self, tree: str, plan: Plan) -> Evaluation:
-        arms = Arms(self._base, self._base.patched(tree))
+        arms = self._scratch.arms_for(tree)
         return run_gate(self._experiment, plan, arms, "the base branch", self._notes)
 
     def _passing(self, purpose: Purpose, tree: str, ids: Sequence[str]) -> list[str]:
-        statuses = self._experiment.statuses(purpose, Request(self._base.patched(tree), ids))
+        statuses = self._experiment.statuses(purpose, Request(self._scratch.arms_for(tree).candidate, ids))
         return [name for name in ids if statuses[name] == "pass"]
 
     def _harmed(self, tried: list[Fix]) -> list[str]:

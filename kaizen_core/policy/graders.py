@@ -34,7 +34,10 @@ def grader_files(suite: Suite) -> set[Path]:
     evaluators = {path for module in modules for path in _module_files(module, roots)}
     found = {suite.path, *suite.files, *evaluators}
     if evaluators:
-        found |= _transitive_imports(evaluators, roots) - _transitive_imports(agents, roots)
+        # What a custom target imports is the agent.
+        names = {_module_name(agent.target) for agent in _agents(suite) if agent.target}
+        targets = {path for name in names for path in _module_files(name, roots)}
+        found |= _transitive_imports(evaluators, roots) - _transitive_imports(agents | targets, roots)
     for hooks in filter(None, [suite.hooks, *(case.hooks for case in suite.cases)]):
         for command in filter(None, (hooks.setup, hooks.reset, hooks.teardown)):
             found |= set(scripts(as_list(command), suite.root)) - agents

@@ -77,6 +77,11 @@ class Agent(Record, frozen=True, omit_defaults=True):
             raise ValueError("the port placeholder in `url` needs a `start` command that listens on that port")
 
     @property
+    def has_fixed_port(self) -> bool:
+        """Whether it starts a server of which only one can run at a time."""
+        return bool(self.start and not PORT.search(self.address or ""))
+
+    @property
     def address(self) -> str | None:
         """The URL of an HTTP agent or of its MCP server."""
         return self.url or (self.mcp.url if self.mcp else None)

@@ -135,6 +135,10 @@ class Expect(Record, frozen=True, omit_defaults=True):
             if banned & {rule.tool, ANY_TOOL} and (rule.counts is None or rule.counts[0]):
                 raise ValueError(f"One rule needs a call of {rule.tool!r} and another forbids it. Remove one of them")
 
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """A default is left out of a case's hash only if it is the very same object, so pickling must keep that."""
+        return "NO_CHECKS" if self is NO_CHECKS else super().__reduce__()
+
     @property
     def empty(self) -> bool:
         """Whether it checks nothing."""
@@ -183,3 +187,6 @@ def _check_schema(encoded: bytes) -> None:
         jsonschema.validators.validator_for(schema).check_schema(schema)
     except jsonschema.SchemaError as problem:
         raise ValueError(f"`schema` is not a JSON Schema: at {problem.json_path}, {problem.message}") from problem
+
+
+NO_CHECKS = Expect()

@@ -16,7 +16,7 @@ Stop = Literal["end", "tools", "cut_off", "refused"]
 
 
 class Workspace(Record, frozen=True):
-    """Where code under test runs: the user's checkout, or a worktree."""
+    """Where code under test runs: the user's checkout, or an arm."""
 
     root: Path
     """The working directory, which the suite's paths are relative to."""
@@ -27,7 +27,7 @@ class Workspace(Record, frozen=True):
     python: str
     models: Models = Models()
     fresh: bool = False
-    """Set in the gate: no process may serve two trials."""
+    """Set in the gate, and for repeats: no process may serve two trials."""
 
 
 class Target(Protocol):

@@ -20,14 +20,16 @@ _FLIPS_OF_A_FLAKY_CASE = 4
 class Result(NamedTuple):
     passed: bool
     code: str
-    """Equal for trials of the same code: the commit if there were no edits, and otherwise the run's id."""
+    """Equal for trials of the same code: the commit, or with edits the run's id; and the conditions, if known."""
 
 
 def is_flaky(results: Sequence[Result]) -> bool:
     """Whether a case both passed and failed on the same code, or keeps flipping. `results` are oldest first."""
     passed_on = {result.code for result in results if result.passed}
     failed_on = {result.code for result in results if not result.passed}
-    flips = sum(before.passed != after.passed for before, after in itertools.pairwise(results))
+    # Going back to code that was seen before, as when switching branches, is no flip.
+    by_code = {result.code: result.passed for result in results}
+    flips = sum(before != after for before, after in itertools.pairwise(by_code.values()))
     return bool(passed_on & failed_on) or flips >= _FLIPS_OF_A_FLAKY_CASE
 
 

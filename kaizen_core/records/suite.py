@@ -3,28 +3,37 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from msgspec import UNSET, Meta
+from msgspec import UNSET, Meta, field
 
 from .agent import Adapter, Agent, McpCall
 from .base import Argv, CaseKey, Count, Record, Seconds, Share, digest, replace
-from .expect import Expect
+from .expect import NO_CHECKS, Expect
+
+ENV_FILES = [".env", ".env.local"]
 
 
 class Turn(Record, frozen=True, omit_defaults=True):
     """One user message of a scripted conversation, with the checks on the reply to it."""
 
     input: Any
-    expect: Expect = Expect()
+    expect: Expect = NO_CHECKS
 
 
 class Hooks(Record, frozen=True, omit_defaults=True):
     """Commands: a list runs as it is, and text runs in a shell."""
 
+    build: str | Argv | None = None
+    """Of a suite: compiles the agent, once for each version of it."""
     setup: str | Argv | None = None
     reset: str | Argv | None = None
     teardown: str | Argv | None = None
     required: bool = True
     """If not, a hook that fails only warns."""
+
+    @property
+    def manage_state(self) -> bool:
+        """Whether they set up or clear state, which trials then share."""
+        return bool(self.setup or self.reset or self.teardown)
 
 
 class Case(Record, frozen=True, omit_defaults=True):
@@ -44,7 +53,7 @@ class Case(Record, frozen=True, omit_defaults=True):
     """The tests that an adapter runs; by default, all."""
     task_prompt: str | None = None
     mcp_tool_call: McpCall | None = None
-    expect: Expect = Expect()
+    expect: Expect = NO_CHECKS
     expected_output: Any = None
     """Shown to the judge, and never compared mechanically."""
     timeout: Seconds | None = None
@@ -151,8 +160,12 @@ class Gate(Record, frozen=True):
     branch_prefix: str = "kaizen/fix"
     approve_edits: bool = False
     approval_seconds: Seconds = 600
+    isolation: Literal["auto", "copy"] = "auto"
+    """`auto` uses overlays where the machine allows them."""
+    shared: list[str] = []
+    """Paths that every arm sees as they really are, and may write to."""
     copy: list[str] = []
-    """Ignored files that trials need, beside `.env`, `.venv` and `node_modules`."""
+    """Has no effect: every arm has the checkout's ignored files."""
 
 
 class FixerSettings(Record, frozen=True):
@@ -170,6 +183,8 @@ class FixerSettings(Record, frozen=True):
     referenced_files: list[str] = []
     safe: list[str] = []
     locked: list[str] = []
+    sandbox: bool = True
+    """Whether code that a fixer wrote must run in a sandbox, or else be approved first."""
 
 
 class SuiteFile(Record, frozen=True):
@@ -183,6 +198,7 @@ class SuiteFile(Record, frozen=True):
     expect: dict[str, Any] = {}
     """Checks for every agent case. A case's own check of the same name replaces the suite's."""
     prompts: list[str] | None = None
+    env_files: list[str] = field(default_factory=ENV_FILES.copy)
     hooks: Hooks = Hooks()
     settings: Settings = Settings()
     model: Models = Models()
@@ -201,6 +217,7 @@ class Suite(Record, frozen=True):
     files: list[Path] = []
     """The suite file, and every file that cases were read from."""
     prompts: list[str] | None = None
+    env_files: list[str] = field(default_factory=ENV_FILES.copy)
     hooks: Hooks = Hooks()
     settings: Settings = Settings()
     model: Models = Models()

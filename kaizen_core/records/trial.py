@@ -181,6 +181,10 @@ class Run(Record, frozen=True):
     """The filters that chose its cases, so that it can be resumed."""
     resume_key: str | None = None
     """A hash of the code under test: a run is only resumed on the same code."""
+    settings_hash: str | None = None
+    """A hash of its models, hooks and environment files, which must not change half-way either."""
+    code_hash: str | None = None
+    """Of a run with uncommitted edits: a hash of the commit and those edits."""
     config: str | None = None
     """The suite file's name. Suites in one folder share a store, and may share a name."""
 

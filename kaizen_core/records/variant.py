@@ -36,8 +36,12 @@ class Variant(Record, frozen=True):
     """By case id, where its agent is not the one that the case names."""
     runner_model: str | None = None
     """The model behind an MCP agent, if it is not the suite's."""
+    confined: bool = False
+    """It may hold a fixer's code, so it runs only in a sandbox, with the home folder's credentials hidden."""
+    shared: list[str] = []
+    """Files outside it that its trials write for Kaizen to read."""
     graded_by: "Variant | None" = None
-    """The variant whose check functions grade it, if not its own."""
+    """The variant whose code its check functions import, if not its own."""
 
     def apply(self, case: Case) -> Case:
         """The case with this variant's agent."""

@@ -71,8 +71,12 @@ class Verdict(Record, frozen=True):
     """Cases that errors kept from being judged."""
     control_run: bool = False
     rounds: int = 0
-    stopped_by: Literal["errors", "max_trials"] | None = None
+    stopped_by: Literal["errors", "max_trials", "self_check"] | None = None
     """Why the verdict is `inconclusive`."""
+    doubt: str | None = None
+    """For `self_check`: how the arms did not behave as the checkout does."""
+    base_failure: str | None = None
+    """Set if the gain is that the candidate loads, and the base does not."""
 
 
 class Evaluation(Record, frozen=True):

@@ -15,6 +15,11 @@ class Watcher:
     def trial(self, trial: Trial) -> None:
         """A trial has been stored."""
 
+    @property
+    def can_ask(self) -> bool:
+        """Whether `approve` asks a person. It is taken to, if a subclass overrides it."""
+        return type(self).approve is not Watcher.approve
+
     def approve(self, path: str, diff: str) -> bool:
         """Whether a fixer may make this edit to code. Unattended, the pull request is the review."""
         return True

@@ -3,11 +3,12 @@
 import contextlib
 import os
 import shutil
+import zlib
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from ..records.base import Record
+from ..records.base import Record, digest
 from ..records.errors import KaizenError
 
 BUILT = ("__pycache__", "*.pyc", "*.egg-info", ".venv", "venv", "node_modules", ".kaizen", ".DS_Store")
@@ -29,6 +30,19 @@ class Checkout(Record, frozen=True):
     @property
     def dirty(self) -> bool:
         return bool(self.edited or self.untracked)
+
+    def at(self, commit: str, branch: str | None) -> "Checkout":
+        """As it is for a commit's arm: with no edits, and with the same untracked files."""
+        return Checkout(self.top, commit, branch, untracked=self.untracked)
+
+    def code_hash(self) -> str | None:
+        """Equal for the same tracked files: the commit if none is edited, else a hash of the edits too."""
+        if not self.edited:
+            return self.commit
+        files = [(name, self.top / name) for name in self.edited]
+        return digest(
+            [self.commit, ascii([(name, file.is_file() and zlib.crc32(file.read_bytes())) for name, file in files])]
+        )
 
 
 def read_checkout(folder: Path) -> Checkout:

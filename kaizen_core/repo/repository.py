@@ -11,14 +11,13 @@ from typing import Literal, NamedTuple
 from ..records.errors import KaizenError
 from ..records.patch import Change, Patch
 from ..records.variant import Blob, Variant
-from .checkout import BUILT, PRIVATE
 from .git import GitError, find_git_dirs, run_git
 
 # The user's hooks, monitors and warnings are for their own checkout.
 _SETTINGS = (f"core.hooksPath={os.devnull}", "core.fsmonitor=false", "core.safecrlf=false", "core.quotePath=false")
 _DIFF = ("diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv")
 _FETCH_SECONDS = 3600
-_SYMLINK = "120000"
+SYMLINK, SUBMODULE = "120000", "160000"
 
 
 class Difference(NamedTuple):
@@ -89,16 +88,31 @@ class Repository:
         contact_origin("fetch", *options, "origin", f"+refs/heads/{branch}:{ref}")
         return self.commit(ref)
 
-    def snapshot(self, leave_out: Sequence[str] = BUILT + PRIVATE) -> str:
-        """The tree of the working directory as it is, with its untracked files."""
+    def snapshot(self, add_untracked_except: Sequence[str] | None = None) -> str:
+        """The tree of the tracked and staged files as they are now, edits inside submodules included."""
         with self._spare_index() as index:
             with contextlib.suppress(FileNotFoundError):
                 shutil.copy2(self.git_dir / "index", index)  # With its time, by which git spots edits made just after.
             self.git("add", "--update", GIT_INDEX_FILE=index)
-            excludes = (f"--exclude={pattern}" for pattern in leave_out)
-            new = self.git_bytes("ls-files", "-z", "--others", "--exclude-standard", *excludes, GIT_INDEX_FILE=index)
-            self.git("update-index", "--add", "--replace", "-z", "--stdin", stdin=new, GIT_INDEX_FILE=index)
-            return self.git("write-tree", GIT_INDEX_FILE=index)
+            if add_untracked_except is not None:
+                words = ("--others", "--exclude-standard", *(f"--exclude={name}" for name in add_untracked_except))
+                new = self.git_bytes("ls-files", "-z", *words, GIT_INDEX_FILE=index)
+                self.git("update-index", "--add", "--replace", "-z", "--stdin", stdin=new, GIT_INDEX_FILE=index)
+            tree = self.git("write-tree", GIT_INDEX_FILE=index)
+        edited = self._edited_submodules(tree) if (self.top / ".gitmodules").exists() else {}
+        return self.write_tree(tree, edited) if edited else tree
+
+    def empty_tree(self) -> str:
+        return self.git("mktree", stdin=b"")
+
+    def files(self, tree: str, patterns: Sequence[str] = ("*",), under: Path = Path()) -> list[str]:
+        """The tree's files that match patterns written as in `.gitignore`, by their paths from the folder `under`."""
+        prefix = "" if under == Path() else f"{under}/"
+        with self._spare_index() as index:
+            self.git("read-tree", tree, GIT_INDEX_FILE=index)
+            words = ("ls-files", "-z", "--cached", "--ignored", *(f"--exclude={pattern}" for pattern in patterns))
+            names = self.git(*words, GIT_INDEX_FILE=index).split("\0")[:-1]
+        return [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
 
     def differences(self, old: str, new: str) -> list[Difference]:
         words = self.git(*_DIFF, "-z", old, new).split("\0")
@@ -110,6 +124,13 @@ class Repository:
             after = Blob(new_mode, new_blob) if int(new_mode) else None
             found.append(Difference(path, before, after))
         return found
+
+    def name_before_rename(self, commit: str, path: str) -> str | None:
+        """What a file of the working directory was called in `commit`, if git can tell that it was renamed."""
+        words = self.git("diff-index", "-z", "--name-status", "--find-renames=30%", "--diff-filter=R", commit).split(
+            "\0"
+        )
+        return dict(zip(words[2::3], words[1::3], strict=False)).get(path)
 
     def diff(self, old: str, new: str, leave_out: Iterable[str] = ()) -> str:
         excludes = (f":(exclude,literal){path}" for path in leave_out)
@@ -151,14 +172,14 @@ class Repository:
             self.git("update-index", "-z", "--index-info", stdin=os.fsencode(lines), GIT_INDEX_FILE=index)
             return self.git("write-tree", GIT_INDEX_FILE=index)
 
-    def export(self, commit: str, folder: Path, wanted: Callable[[str], bool] | None = None) -> None:
-        """Write a commit's files to `folder`. With `wanted`, only the paths that it accepts, and symlinks."""
+    def export(self, commit: str, folder: Path, wanted: Callable[[str], bool], *, links: bool = False) -> None:
+        """Write the files whose paths are `wanted` to `folder`, and with `links` every symlink."""
         with self._spare_index() as index:
             self.git("read-tree", commit, GIT_INDEX_FILE=index)
             paths = ""
             for entry in self.git("ls-files", "-z", "--stage", GIT_INDEX_FILE=index).split("\0")[:-1]:
                 header, _, path = entry.partition("\t")
-                if not wanted or wanted(path) or header.startswith(_SYMLINK):
+                if wanted(path) or (links and header.startswith(SYMLINK)):
                     paths += f"{path}\0"
             words = ("checkout-index", "-z", "--stdin", f"--prefix={folder}/")
             self.git(*words, stdin=os.fsencode(paths), GIT_INDEX_FILE=index)
@@ -202,6 +223,20 @@ class Repository:
             for key, value in (("NAME", name), ("EMAIL", email))
         }
         return {key: os.environ.get(key) or value for key, value in parts.items()}
+
+    def _edited_submodules(self, tree: str) -> dict[str, Blob | None]:
+        """For each submodule with uncommitted edits, a commit of them that no branch points to."""
+        edited: dict[str, Blob | None] = {}
+        for entry in self.git("ls-tree", "-r", "-z", tree).split("\0"):
+            header, _, path = entry.partition("\t")
+            if header.startswith(SUBMODULE) and (self.top / path / ".git").exists():
+                inner = Repository(self.top / path)
+                if (its_tree := inner.snapshot()) != inner.tree("HEAD"):
+                    # With a fixed date, the same edits give the same commit.
+                    who = inner.identity() | dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "@0 +0000")
+                    commit = inner.git("commit-tree", "--no-gpg-sign", "-p", "HEAD", its_tree, stdin=b"Edits", **who)
+                    edited[path] = Blob(SUBMODULE, commit)
+        return edited
 
     @contextlib.contextmanager
     def _spare_index(self) -> Iterator[str]:

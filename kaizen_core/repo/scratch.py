@@ -1,4 +1,4 @@
-"""The temporary folders that worktrees live in, and the clearing of those that a killed command left behind.
+"""The temporary folders that arms and worktrees live in, and the clearing of those that a killed command left behind.
 
 They are outside the checkout, where no search upwards for a `.env` or a `conftest.py` can find the user's.
 """
@@ -24,14 +24,29 @@ def scratch_folder(top: Path, common_dir: Path) -> Iterator[Path]:
         try:
             yield folder
         finally:
-            _remove(folder)
+            _remove_scratch(folder)
 
 
 def clear_stale(top: Path) -> None:
     for link in Path(tempfile.gettempdir()).glob(f"{_prefix(top)}*/repository"):
         with contextlib.suppress(OSError), _locked(link.parent):
             if link.parent.stat().st_uid == os.getuid():
-                _remove(link.parent)
+                _remove_scratch(link.parent)
+
+
+def remove(path: Path) -> None:
+    """Delete a file, link or folder if it is there, even if a trial or an overlay left it without permissions."""
+    if not path.is_dir() or path.is_symlink():
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            path.unlink()
+        return
+    shutil.rmtree(path, ignore_errors=True)
+    if path.exists():
+        with contextlib.suppress(OSError):
+            path.chmod(0o700)
+            for entry in path.iterdir():
+                remove(entry)
+            path.rmdir()
 
 
 def _prefix(top: Path) -> str:
@@ -48,10 +63,11 @@ def _locked(folder: Path) -> Iterator[None]:
         os.close(fd)
 
 
-def _remove(folder: Path) -> None:
+def _remove_scratch(folder: Path) -> None:
     # Git's records of our own worktrees only: `git worktree prune` would also drop those of the user's.
     for record in (folder / "repository/worktrees").glob(f"{folder.name}-*"):
         shutil.rmtree(record, ignore_errors=True)
-    for tree in folder.glob(f"{folder.name}-*"):
-        shutil.rmtree(tree, ignore_errors=True)
-    shutil.rmtree(folder, ignore_errors=True)
+    for entry in folder.iterdir():
+        if entry.name != "repository":  # It goes last, since it marks the folder as one to clear after a kill.
+            remove(entry)
+    remove(folder)

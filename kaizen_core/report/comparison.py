@@ -58,4 +58,7 @@ def _summary(result: Comparison, a: str, b: str) -> str:
         return f"{b} is better than {a}, by more than luck: {changes}."
     if result.gained or result.regressed:
         return f"These runs cannot tell {b} from {a}: {changes}, which luck could explain. Try `kaizen evaluate`."
+    if result.left_out:
+        same = count(result.table.total, "case")
+        return f"{b} and {a} did the same on {same}; {len(result.left_out):,} could not be compared."
     return f"{b} and {a} did the same on every case."

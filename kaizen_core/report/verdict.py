@@ -24,6 +24,10 @@ def verdict_summary(result: Verdict) -> str:
     repairs = listed(result.gained, 3) or "some failing cases"
     breaks = listed(result.regressed, 3) or "several cases a little"
     match result.verdict:
+        case "fix" if result.base_failure:
+            return (
+                f"Fix: the agent did not load on the base ({result.base_failure}), and now it does. That is the gain."
+            )
         case "fix":
             return (
                 f"Fix: this patch repairs {repairs}, and no harm was proven in the cases that ran. Review and merge it."
@@ -33,6 +37,8 @@ def verdict_summary(result: Verdict) -> str:
         case "rejected":
             harm = f", and it breaks {breaks}" if result.loss.proven else ""
             return f"Rejected: this patch did not do better than luck would{harm}. Do not merge it as a fix."
+        case "inconclusive" if result.doubt:
+            return f"Inconclusive: {result.doubt}."
         case "inconclusive":
             errors = f"{count(result.errors, 'trial')} ended in errors"
             cause = errors if result.stopped_by == "errors" else "gate.max_trials ran out"

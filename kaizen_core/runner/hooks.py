@@ -1,12 +1,14 @@
 """Commands that set state up before trials, and put it back after them."""
 
+import contextlib
 import logging
+import re
 import subprocess
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Iterator
+from pathlib import Path
 
-from ..records.base import replace
 from ..records.errors import Outage
 from ..records.protocols import Workspace
 from ..records.suite import Hooks
@@ -16,6 +18,8 @@ from ..targets.process import MAX_LOG, Processes, describe_exit
 from ..targets.reasons import cannot_start, timed_out, with_log
 
 HOOK_SECONDS = 300
+BUILD_SECONDS = 3600
+_NO_PROGRAM = re.compile(r"the build hook (failed\.|exited with code 127)")
 _GRACE_SECONDS = 1
 
 
@@ -39,18 +43,20 @@ class HookRunner:
         if (problem := self._finish()) and not kind:
             raise Outage(f"The cases ran, but {problem}")
 
-    def around(self, own: Hooks | None, trial: Callable[[], Trace]) -> Trace:
-        """The hooks that follow a trial run however it ended."""
+    @contextlib.contextmanager
+    def around(self, own: Hooks | None) -> Iterator[list[str]]:
+        """Run a case's hooks around a block, however it ends. Yields a list of what goes wrong, which grows."""
+        problems: list[str] = []
         if not own and not self._shared.reset:
-            return trial()
+            yield problems
+            return
         with self._busy:
             try:
-                trace = Trace(error=problem) if (problem := self._run(own, "setup")) else trial()
+                problems += filter(None, [self._run(own, "setup")])
+                yield problems
             finally:
-                problems = [self._run(own, "reset"), self._run(own, "teardown"), self._run(self._shared, "reset")]
-        # State that was not reset affects later trials, so this one must not pass.
-        problem = next(filter(None, problems), None)
-        return replace(trace, error=problem) if problem and not (trace.fault or trace.error) else trace
+                after = [self._run(own, "reset"), self._run(own, "teardown"), self._run(self._shared, "reset")]
+                problems += filter(None, after)
 
     def _finish(self) -> str | None:
         try:
@@ -62,23 +68,36 @@ class HookRunner:
         """Run one hook, and return what went wrong, if anything."""
         if not hooks or not (command := getattr(hooks, name)):
             return None
-        if (problem := self._execute(name, command)) and not hooks.required:
+        if (problem := _execute(self._processes, self._root, name, command, HOOK_SECONDS)) and not hooks.required:
             logging.getLogger("kaizen").warning("Going on, although %r.", redact(problem))
             return None
         return problem
 
-    def _execute(self, name: str, command: str | list[str]) -> str | None:
-        argv = ["sh", "-c", command] if isinstance(command, str) else command
-        with tempfile.TemporaryFile() as log:  # Not a pipe, which a server would go on writing to.
-            try:
-                child = self._processes.start(argv, self._root, stdout=log.fileno(), stderr=log.fileno())
-                if child.wait(HOOK_SECONDS) == 0:
-                    return None
-                ended = describe_exit(child.returncode)
-            except OSError as problem:
-                return f"the {name} hook failed. {cannot_start(argv, problem)}"
-            except subprocess.TimeoutExpired:
-                self._processes.stop(child)
-                ended = timed_out(HOOK_SECONDS)
-            log.seek(max(0, log.tell() - MAX_LOG))
-            return with_log(f"the {name} hook {ended}", log.read().decode(errors="replace"))
+
+def run_build(workspace: Workspace, hooks: Hooks) -> Trace | None:
+    """Run the `build` hook. If it fails, returns the trace that every case then has: code that does not build fails."""
+    if not hooks.build:
+        return None
+    with contextlib.closing(Processes(workspace.env)) as processes:
+        problem = _execute(processes, workspace.root, "build", hooks.build, BUILD_SECONDS)
+    if not problem:
+        return None
+    reason = f"T{problem[1:]}"
+    return Trace(error=reason) if _NO_PROGRAM.match(problem) else Trace(fault=reason)
+
+
+def _execute(processes: Processes, root: Path, name: str, command: str | list[str], timeout: float) -> str | None:
+    argv = ["sh", "-c", command] if isinstance(command, str) else command
+    with tempfile.TemporaryFile() as log:  # Not a pipe, which a server would go on writing to.
+        try:
+            child = processes.start(argv, root, stdout=log.fileno(), stderr=log.fileno())
+            if child.wait(timeout) == 0:
+                return None
+            ended = describe_exit(child.returncode)
+        except OSError as problem:
+            return f"the {name} hook failed. {cannot_start(argv, problem)}"
+        except subprocess.TimeoutExpired:
+            processes.stop(child)
+            ended = timed_out(timeout)
+        log.seek(max(0, log.tell() - MAX_LOG))
+        return with_log(f"the {name} hook {ended}", log.read().decode(errors="replace"))

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from ..records.agent import Agent
 from ..records.base import Arm, replace
-from ..records.suite import Case, Hooks, RunnerTest, Suite
+from ..records.suite import Case, RunnerTest, Suite
 from ..records.trial import Purpose, Trace
 from ..targets import kind_of
+from ..targets.child.kaizen_selection import Selection
 
 _SMALLEST_BATCH, _LARGEST_BATCH = 8, 128
 
@@ -43,12 +44,12 @@ def is_chain(jobs: Sequence[Job]) -> bool:
 def schedule(jobs: Sequence[Job], suite: Suite) -> Schedule:
     dependencies = {name for job in jobs for name in job.case.depends_on}
     parallel = suite.settings.parallel
-    all_serial = suite.hooks.reset or parallel is False or (parallel is None and suite.hooks != Hooks())
+    all_serial = suite.hooks.reset or parallel is False or (parallel is None and suite.hooks.manage_state)
     found = Schedule([], [])
     for job in _join_tests(jobs):
         case = job.case
         shares_state = case.hooks or case.depends_on or case.id in dependencies or case.adapter
-        if all_serial or shares_state or (case.command and not parallel):
+        if all_serial or shares_state or (case.agent and case.agent.has_fixed_port) or (case.command and not parallel):
             found.serial.append(job)
         else:
             found.parallel.append(job)
@@ -99,7 +100,13 @@ def split_tests(case: Case, trace: Trace, *, whole: bool) -> Iterator[tuple[Case
         skipped=None if trace.fault or trace.error else trace.skipped or "the test is not there",
         log=trace.log,
     )
-    for name in case.tests or tests:
+    # A name that is not a test's own may stand for several.
+    others = Selection(name for name in case.tests if name not in tests)
+    under = {test: names for test in tests if (names := others.names_for(test))} if others.names else {}
+    answered = {name for names in under.values() for name in names}
+    for name in (
+        dict.fromkeys([*(name for name in case.tests if name not in answered), *under]) if case.tests else tests
+    ):
         test = tests.get(name, absent)
         yield case.for_test(name, test.tags), test
     if not case.tests and (whole or trace.fault or trace.error or not case.expect.empty):

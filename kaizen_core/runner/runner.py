@@ -1,5 +1,7 @@
 """Runs jobs in one workspace, and yields each trial as it finishes."""
 
+import contextlib
+import itertools
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from datetime import UTC, datetime
@@ -10,7 +12,7 @@ import msgspec
 
 from ..checks import Grader
 from ..records.agent import Agent
-from ..records.base import Record, as_text
+from ..records.base import Record, as_text, replace
 from ..records.errors import Outage
 from ..records.protocols import Target, Workspace
 from ..records.suite import Case, Suite
@@ -19,13 +21,16 @@ from ..redact import redact
 from ..targets import open_target
 from ..targets.python import PythonAgent
 from .hooks import HookRunner
-from .jobs import Job, batches, schedule, split_tests
+from .jobs import Job, batches, is_chain, schedule, split_tests
 from .threads import stream
 
 MAX_REASON = 4000
 # While the judge is slow or still loading, agents may run this many times `max_workers` trials ahead of it.
 _BACKLOG = 4
 _DETAIL = ("messages", "variables", "turns", "fault", "error", "skipped")
+
+Layer = Callable[[], contextlib.AbstractContextManager[object]]
+"""Gives the calling thread files of its own for the length of a block."""
 
 
 class Provenance(Record, frozen=True):
@@ -42,7 +47,7 @@ def shown_input(case: Case) -> str:
 
 
 class TrialRunner:
-    """`graders` is where the project's check functions are taken from, and `cache` holds the judge's verdicts."""
+    """`cache` holds the judge's verdicts. With a `build_failure`, that is every trial's trace."""
 
     def __init__(
         self,
@@ -50,19 +55,20 @@ class TrialRunner:
         workspace: Workspace,
         provenance: Provenance,
         *,
-        graders: Workspace | None = None,
         cache: Path | None = None,
+        layer: Layer | None = None,
+        build_failure: Trace | None = None,
     ) -> None:
         self.suite = suite
         self.workspace = workspace
         self.provenance = provenance
-        graders = graders or workspace
-        self._functions = PythonAgent(_functions_agent(suite), graders)
-        self._grader = Grader(suite.model, graders.env, graders.root, self._call, cache)
-        self._targets: dict[bytes, Target] = {}
+        self.shared_files = False
+        """Whether, in the last run, an agent's trials saw the files that the others wrote."""
+        self._layer, self._build_failure = layer, build_failure
+        self._functions = PythonAgent(_functions_agent(suite), workspace)
+        self._grader = Grader(suite.model, workspace.env, workspace.root, self._call, cache)
+        self._targets: dict[tuple[bytes, bool], Target] = {}
         self._lock = threading.Lock()
-        self._agent_slots = threading.Semaphore(suite.settings.max_workers)
-        self._judge_slots = threading.Semaphore(suite.settings.max_workers)
         self._closed = False
 
     def __enter__(self) -> "TrialRunner":
@@ -71,34 +77,49 @@ class TrialRunner:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def run(self, jobs: Sequence[Job], may_start: Callable[[], bool] | None = None) -> Generator[Trial, None, None]:
-        """Once `may_start` is false no trial starts, and those under way finish. Stopping early closes the runner."""
+    def run(
+        self, jobs: Sequence[Job], may_start: Callable[[], bool] | None = None, workers: int | None = None
+    ) -> Generator[Trial, None, None]:
+        """Once `may_start` is false no trial starts, and those under way finish. Stopping early closes the runner.
+
+        A trial is `fresh`, with a process of its own, if it is in an arm or if cases are repeated. Serial jobs may rely
+        on what earlier ones left in memory, so in a chain, or outside an arm, each repeat of them shares its processes.
+        """
         if not jobs:
             return
         self._grader.prepare([job.case for job in jobs if not job.case.skip])
         parallel, serial = schedule(jobs, self.suite)
-        workers = self.suite.settings.max_workers
+        workers = workers or self.suite.settings.max_workers
+        self._agent_slots, self._judge_slots = threading.Semaphore(workers), threading.Semaphore(workers)
+        self.shared_files = False
         hooks = HookRunner(self.workspace, self.suite.hooks)
         errors: set[tuple[str, int]] = set()
 
-        def run_job(job: Job) -> Iterator[list[Trial]]:
-            if may_start and not may_start():
-                return
-            blocked_by = next((name for name in job.case.depends_on if (name, job.repeat) in errors), None)
-            trials = self._run_job(job, hooks, blocked_by)
-            errors.update((trial.case_id, trial.repeat) for trial in trials if trial.status == "error")
-            if not self._closed:  # Or a trial that we killed would count as the agent's crash.
-                yield trials
+        def run_all(some: Sequence[Job], threads: int, *, fresh: bool) -> Iterator[Trial]:
+            def run_job(job: Job) -> Iterator[list[Trial]]:
+                if may_start and not may_start():
+                    return
+                blocked_by = next((name for name in job.case.depends_on if (name, job.repeat) in errors), None)
+                with self._own_files(job, fresh=fresh, alone=some is not parallel):
+                    trials = self._run_job(job, hooks, blocked_by, fresh=fresh)
+                errors.update((trial.case_id, trial.repeat) for trial in trials if trial.status == "error")
+                if not self._closed:  # Or a trial that we killed would count as the agent's crash.
+                    yield trials
+
+            return stream(some, run_job, threads)
 
         with hooks:
             try:
-                if not (may_start or self.workspace.fresh):
-                    parallel = yield from self._run_batches(parallel)
+                fresh = self.workspace.fresh or any(job.repeat for job in jobs)
+                if not (may_start or fresh or self._build_failure):
+                    parallel = yield from self._run_batches(parallel, workers)
                 judged = not may_start and any(job.case.expect.needs_judge for job in parallel)
-                yield from stream(parallel, run_job, workers * _BACKLOG if judged else workers)
-                yield from stream(serial, run_job, 1)
+                yield from run_all(parallel, workers * _BACKLOG if judged else workers, fresh=fresh)
+                for _, repeat in itertools.groupby(serial, lambda job: job.repeat):
+                    yield from run_all(list(repeat), 1, fresh=self.workspace.fresh and not is_chain(jobs))
+                    self._close_targets(keep_fresh=True)
             except BaseException:
-                self._stop_targets()
+                self._stop()
                 raise
 
     def grade(self, job: Job, trace: Trace, started: datetime | None) -> Trial:
@@ -138,23 +159,28 @@ class TrialRunner:
         )
 
     def close(self) -> None:
-        self._stop_targets()
+        self._stop()
         self._grader.close()
 
-    def _stop_targets(self) -> None:
+    def _stop(self) -> None:
         with self._lock:
             self._closed = True
-            targets, self._targets = self._targets, {}
-        for target in (*targets.values(), self._functions):
+        self._close_targets(keep_fresh=False)
+        self._functions.close()
+
+    def _close_targets(self, *, keep_fresh: bool) -> None:
+        with self._lock:
+            closing = [self._targets.pop(key) for key in list(self._targets) if not (keep_fresh and key[1])]
+        for target in closing:
             target.close()
 
-    def _run_batches(self, jobs: list[Job]) -> Generator[Trial, None, list[Job]]:
+    def _run_batches(self, jobs: list[Job], workers: int) -> Generator[Trial, None, list[Job]]:
         """Run a large suite's quick Python cases many to a request, and return the jobs that are left."""
         done: set[int] = set()
 
         def run_batch(batch: list[Job]) -> Iterator[list[Trial]]:
             case, waiting = batch[0].case, iter(batch)
-            target = self._target(case)
+            target = self._target(case, fresh=False)
             assert isinstance(target, PythonAgent)
             started = datetime.now(UTC)
             for traces in target.run_batch([job.case for job in batch], case.timeout or self.suite.settings.timeout):
@@ -163,33 +189,48 @@ class TrialRunner:
                 if not self._closed:
                     yield [self.grade(job, trace, started) for trace, job in answered]
 
-        workers = self.suite.settings.max_workers
         yield from stream(batches(jobs, workers), run_batch, workers)
         return [job for job in jobs if id(job) not in done]
 
-    def _run_job(self, job: Job, hooks: HookRunner, blocked_by: str | None) -> list[Trial]:
-        """One trial, or one for each test of a runner's command."""
-        case = job.case
-        with self._agent_slots:
-            started = datetime.now(UTC)
-            if case.skip:
-                trace = Trace(skipped="marked `skip`")
-            elif blocked_by:
-                trace = Trace(error=f"It depends on {blocked_by}, which ended in an error.")
-            else:
-                timeout = case.timeout or self.suite.settings.timeout
-                trace = hooks.around(case.hooks, lambda: self._target(case).run(case, timeout))
-        parts = split_tests(case, trace, whole=job.retry or job.arm is not None)
-        with self._judge_slots:
-            return [self.grade(job._replace(case=part), its_trace, started) for part, its_trace in parts]
+    def _own_files(self, job: Job, *, fresh: bool, alone: bool) -> contextlib.AbstractContextManager[object]:
+        """A layer for one trial, unless it needs what a setup hook or an earlier command has written."""
+        if self._layer and fresh and not self.suite.hooks.setup and (job.case.agent or not alone):
+            return self._layer()
+        self.shared_files |= job.case.agent is not None
+        return contextlib.nullcontext()
 
-    def _target(self, case: Case) -> Target:
-        key = msgspec.json.encode((case.agent, bool(case.adapter)))
+    def _run_job(self, job: Job, hooks: HookRunner, blocked_by: str | None, *, fresh: bool) -> list[Trial]:
+        """One trial, or one for each test of a runner's command: the agent, then its checks, then `reset`."""
+        case = job.case
+
+        def graded(trace: Trace, started: datetime) -> list[Trial]:
+            parts = split_tests(case, trace, whole=job.retry or job.arm is not None)
+            with self._judge_slots:
+                return [self.grade(job._replace(case=part), its_trace, started) for part, its_trace in parts]
+
+        if case.skip:
+            return graded(Trace(skipped="marked `skip`"), datetime.now(UTC))
+        if blocked_by:
+            return graded(Trace(error=f"It depends on {blocked_by}, which ended in an error."), datetime.now(UTC))
+        if self._build_failure:
+            return graded(self._build_failure, datetime.now(UTC))
+        with hooks.around(case.hooks) as problems:
+            with self._agent_slots:
+                started, timeout = datetime.now(UTC), case.timeout or self.suite.settings.timeout
+                trace = Trace(error=problems[0]) if problems else self._target(case, fresh=fresh).run(case, timeout)
+            trials = graded(trace, started)
+        # State that was not reset affects later trials, so this one must not pass.
+        if problems and not (trace.fault or trace.error):
+            return [replace(trial, status="error", reason=problems[0]) for trial in trials]
+        return trials
+
+    def _target(self, case: Case, *, fresh: bool) -> Target:
+        key = (msgspec.json.encode((case.agent, bool(case.adapter))), fresh)
         with self._lock:
             if self._closed:
                 raise Outage("The run was stopped.")
             if key not in self._targets:
-                self._targets[key] = open_target(case, self.workspace)
+                self._targets[key] = open_target(case, replace(self.workspace, fresh=fresh))
             return self._targets[key]
 
     def _call(self, function: str, values: dict[str, Any]) -> Trace:

@@ -28,7 +28,7 @@ def choose_base(session: Session, tip: str, tree: str, ref: str | None) -> Base:
             return base
     raise KaizenError(
         "There is no patch to judge: the working tree has no edits, and no other commit has a baseline. "
-        "Make a change, or name the commit to compare with, as in --base HEAD~1."
+        "Make a change, `git add` any new file, or name the commit to compare with, as in --base HEAD~1."
     )
 
 

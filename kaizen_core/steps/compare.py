@@ -4,8 +4,9 @@ import contextlib
 
 from ..experiment.baseline import ensure_baseline
 from ..experiment.session import Session
-from ..experiment.versions import commit_variant, suite_at_if_valid
+from ..experiment.versions import commit_variant, suite_at_if_valid, suite_differences
 from ..gate.compare import compare as compare_outcomes
+from ..records.base import replace
 from ..records.errors import KaizenError
 from ..records.suite import Gate
 from ..records.trial import Outcome
@@ -22,7 +23,7 @@ def compare(session: Session, a: str, b: str) -> Comparison:
         _run_outcomes(session, run.run_id) if run else _commit_outcomes(session, name)
         for name, run in zip((a, b), runs, strict=True)
     )
-    return compare_outcomes(first, second, session.suite.gate.alpha)
+    return _compare(first, second, session.suite.gate.alpha)
 
 
 def compare_runs(store: Store, a: str, b: str) -> Comparison:
@@ -32,7 +33,19 @@ def compare_runs(store: Store, a: str, b: str) -> Comparison:
         with contextlib.suppress(KaizenError):
             suite = load(store.folder.parent / config)
             store, alpha = Store.beside(suite.path, suite.cases), suite.gate.alpha
-    return compare_outcomes(store.outcomes(a), store.outcomes(b), alpha)
+    return _compare(store.outcomes(a), store.outcomes(b), alpha)
+
+
+def _compare(first: list[Outcome], second: list[Outcome], alpha: float) -> Comparison:
+    return compare_outcomes(_with_lost_tests(first, second), _with_lost_tests(second, first), alpha)
+
+
+def _with_lost_tests(outcomes: list[Outcome], others: list[Outcome]) -> list[Outcome]:
+    """Where a command failed outside its tests, as when a file does not import, the tests that it lacks have failed."""
+    broken = {each.case_id for each in outcomes if each.test is None and each.status == "fail"}
+    present = {each.case_id for each in outcomes}
+    lost = (each for each in others if each.key.parent in broken and each.case_id not in present)
+    return [*outcomes, *(replace(each, status="fail") for each in lost)]
 
 
 def _run_outcomes(session: Session, run_id: str) -> list[Outcome]:
@@ -46,6 +59,9 @@ def _commit_outcomes(session: Session, ref: str) -> list[Outcome]:
     commit = session.repo.commit(ref) if session.checkout.commit else None
     if not commit:
         raise KaizenError(f"{ref!r} is neither a run nor a git ref. `kaizen runs` lists the runs.")
-    variant = commit_variant(session, commit, suite_at_if_valid(session, commit))
+    own_suite = suite_at_if_valid(session, commit)
+    if own_suite and (differences := suite_differences(own_suite, session.suite)):
+        session.watcher.note(f"{ref} is run with today's cases, checks and hooks. {' '.join(differences)}")
+    variant = commit_variant(session, commit, own_suite)
     with session.open_executor() as executor:
         return ensure_baseline(session, executor, variant, session.suite.cases).outcomes

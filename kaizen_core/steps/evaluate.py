@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from ..experiment.baseline import Baseline, ensure_baseline
 from ..experiment.experiment import Experiment, Request
 from ..experiment.gating import cases_for_gate, make_plan, run_gate
-from ..experiment.graders import calls_functions, changed_graders, remeasure
+from ..experiment.graders import Remeasured, calls_functions, changed_graders, remeasure
 from ..experiment.pairs import Arms
 from ..experiment.recorder import new_id, new_run, recording
 from ..experiment.session import Session
-from ..experiment.versions import commit_variant, suite_at_if_valid
+from ..experiment.versions import commit_variant, suite_at_if_valid, suite_differences
 from ..records.base import Record, replace
 from ..records.errors import KaizenError, suggest
-from ..records.suite import Case, Suite
+from ..records.suite import Case
 from ..records.text import listed
 from ..records.variant import Tip, Variant
 from ..records.verdict import Evaluation
@@ -42,7 +42,7 @@ def evaluate(session: Session, options: EvaluateOptions) -> Evaluation:
     session.watcher.note(f"Comparing with {commit[:10]} ({base_label}).")
 
     suite_on_base = suite_at_if_valid(session, commit)
-    notes = _changed_cases(suite_on_base, cases) if suite_on_base else []
+    notes = suite_differences(suite_on_base, session.suite) if suite_on_base else []
     original = commit_variant(session, commit, suite_on_base)
     graders = changed_graders(session, commit, tree)
     if graders:
@@ -57,7 +57,9 @@ def evaluate(session: Session, options: EvaluateOptions) -> Evaluation:
         baseline = ensure_baseline(session, executor, original, storable)
         with recording(session, new_run(session, "evaluate", original)) as recorder:
             experiment = Experiment(session, executor, recorder, {case.id: case for case in cases}, new_id())
-            baseline, dropped = remeasure(experiment, base, baseline) if graders else (baseline, [])
+            baseline, dropped, uncollected = (
+                remeasure(experiment, base, baseline) if graders else Remeasured(baseline, [])
+            )
             experiment = dataclasses.replace(experiment, cases=baseline.cases)
             failing = _failing(baseline, options.failing)
             if not failing:
@@ -69,17 +71,10 @@ def evaluate(session: Session, options: EvaluateOptions) -> Evaluation:
             deletes_files = any(not change.new for change in repo.differences(commit, tree))
             sweep = options.full or (deletes_files and any(case.adapter for case in cases))
             plan = make_plan(experiment, baseline.status, failing, retest=dropped, sweep=sweep, always_run_control=True)
-            return run_gate(experiment, plan, Arms(base, candidate, original, dropped), base_label, notes)
-
-
-def _changed_cases(suite_on_base: Suite, cases: list[Case]) -> list[str]:
-    old = {case.id: case for case in suite_on_base.cases if not case.skip}
-    changes = {
-        "New since the base": [case.id for case in cases if case.id not in old],
-        "Changed since the base": [case.id for case in cases if case.id in old and case.hash != old[case.id].hash],
-        "Removed or skipped since the base, and not judged": sorted(old.keys() - {case.id for case in cases}),
-    }
-    return [f"{what}: {listed(ids)}." for what, ids in changes.items() if ids]
+            if uncollected:
+                notes.append(f"The base cannot run some of the edited tests ({uncollected}), so it ran them unedited.")
+            arms = Arms(base, candidate, original, dropped, uncollected, is_working_tree=not tip)
+            return run_gate(experiment, plan, arms, base_label, notes)
 
 
 def _stale_failures(experiment: Experiment, base: Variant, baseline: Baseline) -> list[str]:

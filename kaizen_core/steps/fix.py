@@ -22,7 +22,6 @@ from ..records.results import FixResult
 from ..records.text import listed
 from ..records.trial import Trial
 from ..records.variant import Tip, Variant
-from ..repo.checkout import Checkout
 from ..report.pull_request import commit_message
 from ..suite.load import unmatched_paths
 from ..suite.select import select, split_names
@@ -55,7 +54,7 @@ def fix(session: Session, options: FixOptions) -> FixResult:
         commit = session.repo.resolve(at.commit or branch or "HEAD")
         session = with_suite_at(session, commit) if at.commit else _with_cases_at(session, commit)
         if at.commit:
-            session = dataclasses.replace(session, checkout=Checkout(session.checkout.top, commit, at.branch))
+            session = dataclasses.replace(session, checkout=session.checkout.at(commit, at.branch))
         for warning in unmatched_paths(session.suite):
             session.watcher.note(warning)
         base = Variant(commit=commit, tree=commit)

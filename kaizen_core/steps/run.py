@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
+from ..experiment.conditions import settings_hash
 from ..experiment.recorder import new_run
 from ..experiment.runs import run_cases
 from ..experiment.session import Session
@@ -17,7 +18,8 @@ from ..records.suite import Case
 from ..records.trial import Run
 from ..records.variant import Tip, Variant
 from ..repo.checkout import Checkout
-from ..suite.select import named_test, select, split_names
+from ..suite.select import select
+from .filters import run_filters
 
 Kind = Literal["run", "baseline"]
 
@@ -53,7 +55,7 @@ def _run(session: Session, kind: Kind, options: RunOptions, earlier: Run | None)
     if earlier:
         stored = earlier
     else:
-        ids, tags = _filters(session, options)
+        ids, tags = run_filters(session, options.ids, options.tags)
         repeats = options.repeats or session.suite.settings.repeats
         stored = new_run(session, kind, variant, repeats=repeats, only_ids=ids, only_tags=tags)
     cases = select(session.suite.cases, stored.only_ids, stored.only_tags)
@@ -61,8 +63,14 @@ def _run(session: Session, kind: Kind, options: RunOptions, earlier: Run | None)
     if stored.resume_key and stored.resume_key != key:
         raise KaizenError(f"The code or the cases have changed since run {stored.run_id}. Start a new run instead.")
 
+    settings = settings_hash(session)
+    if options.resume and stored.settings_hash not in (None, settings):
+        raise KaizenError(
+            f"The models, hooks or `.env` have changed since run {stored.run_id}. Start a new run instead."
+        )
+
     with session.open_executor() as executor:
-        stored = replace(stored, resume_key=key)
+        stored = replace(stored, resume_key=key, settings_hash=settings)
         return run_cases(session, executor, variant, stored, cases, resume=bool(earlier), retry_errors=retry_errors)
 
 
@@ -70,31 +78,14 @@ def _what_to_run(session: Session, kind: Kind, at: Tip | None) -> tuple[Session,
     """The variant, and a session whose suite and checkout describe it."""
     checkout = session.checkout
     if at and at.commit:
-        session = dataclasses.replace(session, checkout=Checkout(checkout.top, at.commit, at.branch))
+        session = dataclasses.replace(session, checkout=checkout.at(at.commit, at.branch))
         return with_suite_at(session, at.commit), Variant(commit=at.commit, tree=at.commit)
     if kind == "baseline" and checkout.commit and checkout.dirty:
         # A baseline belongs to a commit, and so does its agent. The cases are those of the suite as it is.
         session.watcher.note(f"Leaving out uncommitted edits: this is the baseline of {checkout.commit[:10]}.")
-        session = dataclasses.replace(session, checkout=Checkout(checkout.top, checkout.commit, checkout.branch))
+        session = dataclasses.replace(session, checkout=checkout.at(checkout.commit, checkout.branch))
         return session, commit_variant(session, checkout.commit, suite_at_if_valid(session, checkout.commit))
     return session, checkout_variant(session)
-
-
-def _filters(session: Session, options: RunOptions) -> tuple[list[str], list[str]]:
-    """The ids and tags to store. A runner's tests are not in the suite file, so those seen before are matched too."""
-    if not (options.ids or options.tags):
-        return [], []
-    runners = {case.id: case for case in session.suite.cases if case.adapter}
-    seen = session.store.tests_seen() if runners else []
-    tests = [
-        runners[each.key.parent].for_test(str(each.test), each.tags) for each in seen if each.key.parent in runners
-    ]
-    known = [*session.suite.cases, *tests]
-    ids = split_names(options.ids, {case.id for case in known})
-    tags = split_names(options.tags, {tag for case in known for tag in case.tags})
-    if runners and (tags or any(named_test(name, runners.values()) for name in ids)):
-        return [case.id for case in select(known, ids, tags)], []
-    return ids, tags
 
 
 def _run_to_resume(session: Session, options: RunOptions) -> Run:

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from ..experiment.budget import Budget
 from ..experiment.local import LocalExecutor
-from ..experiment.session import Budget, Session
+from ..experiment.session import Session
 from ..records.watcher import Watcher
 from ..repo.checkout import read_checkout
 from ..runner.workspace import load_env

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from . import format1
 from .engine import connect
 from .journal import measure
-from .layout import File, Layout, checksum, is_format1
+from .layout import File, Layout, checksum, is_format1, pruned_marker
 from .schema import NO_RECORDS, from_journal, from_parts, literal, pattern
 
 JOURNALS_KEY = "kaizen_journals"
@@ -50,8 +50,11 @@ def read_catalog(layout: Layout) -> Catalog:
     """Call this while `reading` or `writing`."""
     old = format1.list_files(layout)
     files, damaged = list(old.current), list(old.damaged)
+    pruned = []
     for file in layout.files():
-        if file.is_journal or _is_verified(layout, file):
+        if pruned_marker(file.path).exists():
+            pruned.append(file.path)
+        elif file.is_journal or _is_verified(layout, file):
             files.append(file)
         else:
             damaged.append(file.path)
@@ -60,7 +63,7 @@ def read_catalog(layout: Layout) -> Catalog:
 
     held = _journals_held(files)
     taken: set[int] = set()
-    current, superseded = [], list(old.superseded)
+    current, superseded = [], [*old.superseded, *pruned]
     for file in sorted(files, key=lambda file: (file.generation, file.path.name), reverse=True):
         if own := held[file] - taken:
             current.append(Holding(file, own, whole=own == held[file]))

@@ -138,7 +138,8 @@ class Layout:
         with contextlib.suppress(BlockingIOError), flock(self.parts, fcntl.LOCK_EX, wait=False):
             for path in paths:
                 path.unlink()
-                (self.verified / path.name).unlink(missing_ok=True)
+                for marker in (pruned_marker(path), self.verified / path.name):
+                    marker.unlink(missing_ok=True)
             return True
         return False
 
@@ -154,7 +155,7 @@ class Layout:
     def error(self, problem: OSError) -> KaizenError:
         cause = f"Cannot use the store in {self.folder}: {problem.strerror or problem}."
         if problem.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            return Outage(f"{cause} Finished trials are kept. Free some space, then `kaizen run --resume`.")
+            return Outage(f"{cause} Free some space, as `kaizen prune` does. Finished trials are kept for `--resume`.")
         if problem.errno in (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST):
             return KaizenError(f"{cause} It must be a folder that you can write to.")
         return Outage(cause)
@@ -188,6 +189,11 @@ def is_being_written(journal: Path) -> bool:
             return False
     except BlockingIOError:
         return True
+
+
+def pruned_marker(path: Path) -> Path:
+    """An empty file that says that this one has been pruned, and only waits for its readers to end."""
+    return path.with_name(f"{path.name}.pruned")
 
 
 def is_format1(path: Path) -> bool:

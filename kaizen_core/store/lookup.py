@@ -46,6 +46,8 @@ def measured(reader: "Reader", commit: str) -> list[Outcome]:
         WITH seen AS (
             SELECT {_OUTCOME}, run_id, seq FROM trials
             WHERE commit = ? AND NOT dirty AND baseline_key IS NOT NULL
+                -- A run may find only at its end that the checkout was edited under it.
+                AND run_id NOT IN (SELECT run_id FROM records WHERE record = 'run' AND (data ->> 'dirty') = 'true')
         )
         SELECT {_OUTCOME} FROM seen
         SEMI JOIN (
@@ -72,7 +74,8 @@ def recent_results(
     reader: "Reader", case_ids: Collection[str], run_id: str | None
 ) -> dict[tuple[str, str], list[Result]]:
     sql = f"""
-        SELECT case_id, case_hash, status = 'pass', if(dirty OR commit IS NULL, run_id, commit) FROM records
+        SELECT case_id, case_hash, status = 'pass',
+            concat(if(dirty OR commit IS NULL, run_id, commit), baseline_key) FROM records
         WHERE {_IS_HISTORY} AND (NOT dirty OR run_id = $run_id) AND tick >= $since
             AND case_id IN (SELECT unnest(from_json($case_ids, '["VARCHAR"]')))
         QUALIFY row_number() OVER (PARTITION BY case_id, case_hash ORDER BY seq DESC) <= {RECENT} OR run_id = $run_id
@@ -95,6 +98,16 @@ def runs_with_results(reader: "Reader") -> list[Run]:
             AND run_id IN (SELECT run_id FROM records WHERE record = 'trial')
         ORDER BY position DESC"""
     return decoded(reader, Run, sql)
+
+
+def code_that_called_a_model(reader: "Reader", case_ids: Collection[str]) -> dict[str, list[str]]:
+    sql = """
+        SELECT case_id, list(DISTINCT if(trials.dirty, data ->> 'code_hash', trials.commit))
+        FROM trials JOIN run_records USING (run_id)
+        WHERE arm IS DISTINCT FROM 'candidate' AND list_contains([u.role FOR u IN usage], 'agent')
+            AND case_id IN (SELECT unnest(from_json(?, '["VARCHAR"]')))
+        GROUP BY case_id"""
+    return dict(reader.rows(sql, [msgspec.json.encode(list(case_ids)).decode()]))
 
 
 def tests_seen(reader: "Reader") -> list[Outcome]:

@@ -179,6 +179,11 @@ class Store:
         with self.reader(this_suite=True) as reader:
             return [case_id for (case_id,) in reader.rows("SELECT DISTINCT case_id FROM trials")]
 
+    def code_that_called_a_model(self, case_ids: Collection[str]) -> dict[str, list[str]]:
+        """By case, the commits and `code_hash`es on which the agent was seen to make model requests for it."""
+        with self.reader(this_suite=True) as reader:
+            return lookup.code_that_called_a_model(reader, case_ids)
+
     def tests_seen(self) -> list[Outcome]:
         """The latest outcome of each test that a runner has reported."""
         with self.reader(this_suite=True) as reader:

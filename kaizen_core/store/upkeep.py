@@ -11,7 +11,7 @@ from ..records.errors import KaizenError, Outage
 from .catalog import JOURNALS_KEY, Holding, read_catalog, select_records, verify
 from .engine import ONE_THREAD, READ_ERRORS, ROW_GROUP, connect
 from .journal import measure
-from .layout import Layout, checksum, is_being_written
+from .layout import Layout, checksum, is_being_written, pruned_marker
 from .reader import open_reader
 from .schema import FORMAT, literal
 
@@ -90,14 +90,19 @@ def remove_runs(layout: Layout, run_ids: Collection[str]) -> None:
     layout.delete(catalog.superseded + emptied)
 
     migrate(layout)
-    left = [holding for holding in read_catalog(layout).current if holding.journals & losing]
+    catalog = read_catalog(layout)
+    left = [holding for holding in catalog.current if holding.journals & losing]
     if not all(holding.file.is_journal or verify(layout, holding.file) for holding in left):
         raise KaizenError(f"A part in {layout.parts} is damaged, so it was not rewritten. Run the command again.")
-    # It names the deleted journals too, so that a copy of their files cannot bring the runs back.
-    journals = frozenset().union(*(holding.journals for holding in affected))
-    generation = max(0, *(holding.file.generation for holding in affected)) + 1
     layout.create()
-    _write_part(layout, f"FROM ({select_records(left)}) WHERE NOT {unwanted}", journals, generation)
+    if kept := frozenset().union(*(holding.journals & keeping for holding in left)):
+        generation = max(0, *(holding.file.generation for holding in left)) + 1
+        _write_part(layout, f"FROM ({select_records(left)}) WHERE NOT {unwanted}", kept, generation)
+    elif not keeping:  # `views.sql` needs a part to read.
+        _write_part(layout, select_records([]), frozenset([layout.new_journal().journal]), 0)
+    # Older copies go first, or they would take the place of the files that are marked.
+    for path in (*catalog.superseded, *(holding.file.path for holding in left)):
+        pruned_marker(path).touch()
     _delete_superseded(layout)
 
 

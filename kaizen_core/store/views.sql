@@ -6,7 +6,8 @@ CREATE OR REPLACE TEMP TABLE kaizen_sources AS
 SELECT journal, arg_max(file_name, (split_part(name, '-', 3)::INTEGER, name)) AS part
 FROM (
     SELECT file_name, parse_filename(file_name) AS name, unnest(string_split(decode(value), ','))::BIGINT AS journal
-    FROM parquet_kv_metadata('.kaizen/parts/*.v2.parquet') WHERE key = 'kaizen_journals'
+    FROM parquet_kv_metadata('.kaizen/parts/*.v2.parquet')
+    WHERE key = 'kaizen_journals' AND file_name || '.pruned' NOT IN (FROM glob('.kaizen/parts/*.pruned'))
 )
 GROUP BY journal;
 
@@ -27,12 +28,12 @@ SELECT
     case_hash, prompt_hash, tools_hash, bytes, seq, test, variant, purpose, evaluation_id, baseline_key
 FROM records
 ANTI JOIN (
-    SELECT e.seq
+    SELECT e.run_id, e.seq
     FROM (FROM records WHERE status = 'error') e
     SEMI JOIN (FROM records WHERE retry) r
         ON e.run_id = r.run_id AND e.case_id = r.case_id AND e.repeat = r.repeat
         AND e.arm IS NOT DISTINCT FROM r.arm AND e.seq < r.seq
-) USING (seq)
+) USING (run_id, seq)
 WHERE record = 'trial';
 
 CREATE OR REPLACE VIEW checks AS

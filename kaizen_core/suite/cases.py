@@ -78,6 +78,8 @@ def _find_problem(case: Case) -> str | None:
     keys = _input_keys(case)
     if len(keys) > 1:
         return f"has both `{keys[0]}` and `{keys[1]}`. Keep one."
+    if case.hooks and case.hooks.build:
+        return "has a `build` hook, which only the suite can have. Move it there."
     if case.command:
         return "has both `command` and `agent`. Keep one." if case.agent else None
     if case.adapter or case.tests or case.exit_code:

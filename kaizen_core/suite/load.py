@@ -48,7 +48,9 @@ def load(path: Path, relocate: Relocate = Path) -> Suite:
     built = cases.build(entries(), file)
     if not built:
         raise source.at(key).error("the suite has no cases. Add one, such as {id: tests, command: [pytest, -q]}.")
-    shared = {name: getattr(file, name) for name in ("prompts", "hooks", "settings", "model", "gate", "fixer")}
+    shared = {
+        name: getattr(file, name) for name in ("prompts", "env_files", "hooks", "settings", "model", "gate", "fixer")
+    }
     return Suite(file.name or root.name, path, root, built, files, **shared)
 
 

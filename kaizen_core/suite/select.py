@@ -17,7 +17,7 @@ def split_names(values: Iterable[str], known: Collection[str]) -> list[str]:
     """Each value is one name if it is a known name or a glob of some, and otherwise a list between commas."""
     names = []
     for value in values:
-        if "," in value and (value in known or any(fnmatchcase(name, value) for name in known)):
+        if value in known or ("," in value and any(fnmatchcase(name, value) for name in known)):
             names.append(value)
         else:
             names += [name.strip().replace("\\,", ",") for name in _LISTED_NAME.findall(value) if name.strip()]
@@ -76,7 +76,7 @@ def _with_ids(by_id: dict[str, Case], ids: Sequence[str]) -> dict[str, Case]:
             name for name in by_id if fnmatchcase(name, wanted) or name.startswith((f"{wanted}::", f"{wanted}["))
         ]:
             chosen |= {name: by_id[name] for name in matches}
-        elif "*" not in wanted.partition("[")[0] and (test := named_test(wanted, by_id.values())):
+        elif test := named_test(wanted, by_id.values()):
             chosen[wanted] = test
         else:
             raise KaizenError(f"No case has the id {wanted!r}. {suggest(wanted, by_id)}")

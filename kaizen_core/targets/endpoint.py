@@ -3,10 +3,8 @@
 import contextlib
 import re
 import socket
-import threading
 import time
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
 from urllib.parse import urlsplit
 
 from ..records.agent import PORT, Agent
@@ -22,11 +20,6 @@ from .service import Service
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
-# Module-level, because both arms of the gate share the machine's ports.
-_reserved_ports: set[int] = set()
-_fixed_port_locks: dict[str, threading.Lock] = {}
-_reservation_lock = threading.Lock()
-
 
 class Endpoint(Service):
     """A URL, and the server behind it if the agent has a `start` command."""
@@ -34,7 +27,7 @@ class Endpoint(Service):
     def __init__(self, agent: Agent, workspace: Workspace, processes: Processes) -> None:
         super().__init__(agent, workspace, processes)
         self.url = ""
-        self._port: int | None = None
+        self._reservation: socket.socket | None = None
 
     @property
     def is_local(self) -> bool:
@@ -43,9 +36,11 @@ class Endpoint(Service):
 
     def start(self, timeout: float) -> None:
         assert self.agent.address
-        if PORT.search(self.agent.address):
-            self._port = _reserve_port()
-        self.url = expand_variables(PORT.sub(str(self._port), self.agent.address), self.workspace.env)
+        address = self.agent.address
+        if PORT.search(address):
+            self._reservation = _reserve_port()
+            address = PORT.sub(str(self._reservation.getsockname()[1]), address)
+        self.url = expand_variables(address, self.workspace.env)
         host, port = _host_and_port(self.url)
         if not self.agent.start:
             return
@@ -65,19 +60,8 @@ class Endpoint(Service):
 
     def stop(self) -> None:
         super().stop()
-        _reserved_ports.discard(self._port or 0)
-
-
-def has_fixed_port(agent: Agent) -> bool:
-    return bool(agent.start and not PORT.search(agent.address or ""))
-
-
-def port_lock(agent: Agent) -> AbstractContextManager[object]:
-    """Return the lock to hold during a trial. Only one server can listen on a fixed port, so its trials are serial."""
-    if not has_fixed_port(agent):
-        return contextlib.nullcontext()
-    port = urlsplit(agent.address or "").netloc.rpartition(":")[2]
-    return _fixed_port_locks.setdefault(port, threading.Lock())
+        if self._reservation:
+            self._reservation.close()
 
 
 def expand_variables(text: str, env: Mapping[str, str]) -> str:
@@ -110,16 +94,19 @@ def _host_and_port(url: str) -> tuple[str, int]:
     raise KaizenError("The agent's `url` is not a valid address. Write it like http://127.0.0.1:8000/chat.")
 
 
-def _reserve_port() -> int:
-    with _reservation_lock:
-        while True:
-            # Bind without listening: a process that another thread is starting briefly inherits this socket.
-            with socket.socket() as probe:
-                probe.bind(("127.0.0.1", 0))
-                port: int = probe.getsockname()[1]
-            if port not in _reserved_ports:
-                _reserved_ports.add(port)
-                return port
+def _reserve_port() -> socket.socket:
+    """Find a free TCP port, and hold the UDP port of that number, so that no other arm's process picks it too."""
+    while True:
+        # Bind without listening: a process that another thread is starting briefly inherits this socket.
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            reservation = socket.socket(type=socket.SOCK_DGRAM)
+            try:
+                reservation.bind(probe.getsockname())
+            except OSError:
+                reservation.close()
+            else:
+                return reservation
 
 
 def _is_listening(host: str, port: int) -> bool:

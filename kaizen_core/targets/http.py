@@ -15,7 +15,7 @@ from ..records.trial import Trace
 from .capture.observe import observe
 from .child.kaizen_provider_errors import ENDPOINT_STATUSES
 from .conversation import Arguments, as_payload, decode_answer, run_conversation
-from .endpoint import Endpoint, expand_headers, has_fixed_port, port_lock
+from .endpoint import Endpoint, expand_headers
 from .process import MAX_OUTPUT, Processes
 from .reasons import TOO_LONG, last_lines, timed_out, with_log
 from .service import run_on_service, service_pool
@@ -26,7 +26,7 @@ class HttpAgent:
         self._agent = agent
         self._env = workspace.env
         self._processes = Processes(workspace.env)
-        self._servers = service_pool(Endpoint, agent, workspace, self._processes, shared=not has_fixed_port(agent))
+        self._servers = service_pool(Endpoint, agent, workspace, self._processes, shared=not agent.has_fixed_port)
         self._lock = threading.Lock()
         self._client: httpx2.Client | None = None
 
@@ -37,8 +37,7 @@ class HttpAgent:
         def trial(server: Endpoint) -> Trace:
             return run_conversation(case, timeout, partial(self._ask, server, headers))
 
-        with port_lock(self._agent):
-            return run_on_service(self._servers, timeout, trial)
+        return run_on_service(self._servers, timeout, trial)
 
     def close(self) -> None:
         self._processes.close()

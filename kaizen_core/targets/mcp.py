@@ -16,7 +16,6 @@ from ..records.errors import KaizenError
 from ..records.protocols import Message, Tool, ToolUse, Workspace
 from ..records.suite import Case
 from ..records.trial import ToolCall, Trace
-from .endpoint import has_fixed_port, port_lock
 from .mcp_client import McpConnection, McpServerFailure, McpToolResult
 from .process import Processes
 from .reasons import last_lines, timed_out, with_log
@@ -46,7 +45,7 @@ class McpAgent:
         self.workspace = workspace
         self.processes = Processes(workspace.env)
         self._agent = agent
-        self._servers = service_pool(McpConnection, agent, workspace, self.processes, shared=not has_fixed_port(agent))
+        self._servers = service_pool(McpConnection, agent, workspace, self.processes, shared=not agent.has_fixed_port)
         self._lock = threading.Lock()
         self._model: ModelClient | None = None
 
@@ -58,8 +57,7 @@ class McpAgent:
         else:
             self.prepare()
             work = partial(self.run_task, as_text(case.given), timeout)
-        with port_lock(self._agent):
-            return run_on_service(self._servers, timeout, partial(_run_and_record, work))
+        return run_on_service(self._servers, timeout, partial(_run_and_record, work))
 
     def close(self) -> None:
         if self._model:

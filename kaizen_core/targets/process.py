@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import select
 import signal
 import subprocess
@@ -122,11 +123,11 @@ class Processes:
             watchdog.communicate()
 
     def _in_tree(self, word: str) -> str:
-        """In a worktree, a command that names a file of the checkout by its full path must get the worktree's."""
+        """In a private copy, a command that names a file of the checkout by its full path must get the copy's."""
         checkout = self.env.get("KAIZEN_CHECKOUT")
         if not checkout or word.startswith(str(CHILD_DIR)):
             return word
-        return moved_path(word, checkout, self.env["KAIZEN_TREE"])
+        return moved_paths(word, checkout, self.env["KAIZEN_TREE"])
 
 
 class Tail:
@@ -155,12 +156,11 @@ class Tail:
         return TRUNCATION_NOTICE + (words[1] if len(words) == 2 else text[200:])
 
 
-def moved_path(value: str, checkout: str, tree: str) -> str:
-    """A full path into the checkout, as the same path in a worktree if it is there. Any other text is left alone."""
-    if value != checkout and not value.startswith(f"{checkout}/"):
-        return value
-    moved = tree + value[len(checkout) :]
-    return moved if os.path.exists(moved) else value  # noqa: PTH110 - the value need not be a possible path.
+def moved_paths(text: str, checkout: str, copy: str) -> str:
+    """The text, with each full path into the checkout leading to the same place in a private copy of it."""
+    if checkout not in text:
+        return text
+    return re.sub(rf"(?:(?<![\w./-])|(?<=://)|(?<=:///)){re.escape(checkout)}(?![\w.-])", lambda _: copy, text)
 
 
 def kill_group(pid: int) -> None:

@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
@@ -24,6 +23,8 @@ from .worker import PythonWorker, WorkerFailure
 
 IMPORT_SECONDS = 30
 """The timeout for importing the agent is the case's timeout, but at least this."""
+LAYERS_VARIABLE = "KAIZEN_LAYERS"
+"""Set in an overlay, where each trial has a layer of its own."""
 _MAX_FAILED_IMPORTS = 5
 """In the gate, a failed import is cached only after this many, so that one flaky import is not many failures."""
 
@@ -127,18 +128,16 @@ class PythonAgent:
 
     def _spawn(self, timeout: float) -> _Spawned:
         """Start a new interpreter and wait until it has imported the agent. Raises `StartFailure`."""
-        root, given = self._workspace.root, self._agent.python
-        python = given or self._workspace.python
-        if given and "/" in given:  # A worktree lacks an environment that git ignores, and borrows the checkout's.
-            checkout = Path(self._workspace.env.get("KAIZEN_CHECKOUT", self._workspace.top))
-            places = (root / given, checkout / root.relative_to(self._workspace.top) / given)
-            python = str(next((place for place in places if place.exists()), places[0]))
+        root = self._workspace.root
+        python = self._agent.python or self._workspace.python
+        python = str(root / python) if "/" in python else python
         worker = PythonWorker()
         channel, log = worker.child_fds
         spec = msgspec.json.encode(self._agent).decode()
         argv = [python, str(CHILD_DIR / "kaizen_worker.py"), str(channel), spec, str(self._workspace.top)]
         try:
-            child = self._processes.start(argv, root, stdout=log, stderr=log, pass_fds=[channel])
+            with self._able_to_join_layers():
+                child = self._processes.start(argv, root, stdout=log, stderr=log, pass_fds=[channel])
         except OSError as problem:
             worker.stop()
             raise StartFailure(Trace(error=cannot_start(argv, problem))) from None
@@ -163,12 +162,40 @@ class PythonAgent:
 
         worker = PythonWorker()
         try:
-            pid = parent.ask(None, IMPORT_SECONDS, worker.child_fds)["pid"]
+            with self._current_layer() as layer:
+                pid = parent.ask(None, IMPORT_SECONDS, (*worker.child_fds, *layer))["pid"]
         except WorkerFailure as failure:
             worker.stop()
             raise StartFailure(Trace(error=f"cannot fork a worker: {failure}")) from None
         worker.started(pid, reap)
         return worker
+
+    @contextlib.contextmanager
+    def _able_to_join_layers(self) -> Iterator[None]:
+        if LAYERS_VARIABLE not in self._workspace.env:
+            yield
+            return
+        from .child import kaizen_linux
+
+        kaizen_linux.pass_on_capabilities()
+        try:
+            yield
+        finally:
+            kaizen_linux.stop_passing_on_capabilities()
+
+    @contextlib.contextmanager
+    def _current_layer(self) -> Iterator[tuple[int, ...]]:
+        """The mount namespace of the trial that this thread is running, for its worker to join."""
+        if LAYERS_VARIABLE not in self._workspace.env:
+            yield ()
+            return
+        from .child import kaizen_linux
+
+        namespace = kaizen_linux.open_mount_namespace()
+        try:
+            yield (namespace,)
+        finally:
+            os.close(namespace)
 
 
 def _request(case: Case, arguments: Arguments, *, first: bool) -> dict[str, Any]:

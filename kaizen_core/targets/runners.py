@@ -13,6 +13,7 @@ from ..records.suite import Case
 from ..records.trial import Trace
 from .adapters.errors import explain
 from .adapters.reports import UnreadableReport, collect_reports, read_reports
+from .child.kaizen_selection import Selection, is_glob
 from .command import missing_program
 from .process import Processes
 from .reasons import cannot_start, describe_failure
@@ -52,7 +53,7 @@ class Runner:
         load_failures = [name for name in case.tests if self._is_load_failure(name)]
         # A name may be passed twice, or escaped, with some filter syntax around it.
         selection_bytes = sum(2 * len(name.encode()) + 24 for name in case.tests)
-        can_select = not load_failures and selection_bytes < MAX_SELECTION
+        can_select = not load_failures and not any(map(is_glob, case.tests)) and selection_bytes < MAX_SELECTION
         argv = self.command(list(case.command), case.tests if can_select else [], scratch)
         with collect_reports(self.workspace.root, case.adapter.report, scratch):
             done = self.processes.run(argv, self.workspace.root, timeout, env=self.env)
@@ -72,8 +73,7 @@ class Runner:
         if tests and not fault:
             # A load failure that is no longer reported has been fixed.
             tests = dict.fromkeys(load_failures, Trace()) | tests
-        wanted = {name: tests[name] for name in case.tests if name in tests} if case.tests else tests
-        return replace(trace, tests=wanted, fault=fault)
+        return replace(trace, tests=wanted_tests(case, tests), fault=fault)
 
     def run_whole(self, case: Case, timeout: float) -> Trace:
         """Run the command as one case, which passes on its exit code."""
@@ -88,6 +88,12 @@ class Runner:
     def _is_load_failure(self, name: str) -> bool:
         is_file = name.endswith((".js", ".mjs", ".cjs", ".ts", ".mts")) and len(name) < 255
         return bool(_LOAD_FAILURE.search(name)) or (is_file and (self.workspace.top / name).is_file())
+
+
+def wanted_tests(case: Case, tests: dict[str, Trace]) -> dict[str, Trace]:
+    """The tests that the case asks for. A runner may have run more."""
+    selection = Selection(case.tests)
+    return {name: test for name, test in tests.items() if not case.tests or selection.names_for(name)}
 
 
 def command_fault(case: Case, tests: dict[str, Trace], how: str | None, output: str, *, stopped: bool) -> str | None:

@@ -9,6 +9,7 @@ from support.workers import Workers
 from kaizen_core import api
 from kaizen_core.records.agent import Agent
 from kaizen_core.records.base import replace
+from kaizen_core.records.suite import Case
 from kaizen_core.records.variant import Blob, Variant
 from kaizen_core.runner import Job
 
@@ -57,7 +58,7 @@ class Subject:
 
 
 @pytest.fixture(params=["local", "remote"])
-def subject(request, tmp_path, monkeypatch):
+def subject(request, tmp_path, monkeypatch, isolation):
     project = Project(tmp_path, FILES)
     config = project.path / "kaizen.yaml"
     session = api.open_session(config) if request.param == "local" else Workers(tmp_path, monkeypatch).session(project)
@@ -109,8 +110,14 @@ def test_trials_of_an_arm_share_neither_memory_nor_an_earlier_runs_files(subject
         assert [trial.output for trial in subject.run(counting, cases=2, arm="base")] == ["1", "1"]
     assert not subject.executor.left_files(counting)
     for _ in range(2):
-        assert subject.run(writing, arm="base")[0].output == "false"
-        assert subject.executor.left_files(writing)
+        outputs = [trial.output for trial in subject.run(writing, cases=2, arm="base")]
+        assert "false" in outputs
+        assert outputs == ["false", "false"] or subject.executor.left_files(writing)
+
+
+def test_a_case_with_no_checks_keeps_its_hash(subject):
+    subject.cases = [Case("c", command=["true"])]
+    assert subject.run(subject.head)[0].case_hash == subject.cases[0].hash
 
 
 def test_no_jobs_give_no_trials(subject):

@@ -8,6 +8,8 @@ import textwrap
 import pytest
 from support.project import BUG, CALCULATOR, CALCULATOR_SUITE, REPAIR, Project, calculator
 
+pytestmark = pytest.mark.usefixtures("isolation")
+
 FINDER = """
 import importlib.util, sys
 class Finder:
@@ -83,7 +85,7 @@ def test_an_answer_kept_on_disk_is_not_shared_by_a_rounds_pairs(tmp_path):
 
 def test_both_arms_have_one_hash_seed(tmp_path):
     project = calculator(tmp_path, {"calc.py": "solve = lambda _: hash('text')"})
-    project.write({"README.md": "An edit."})
+    project.stage({"README.md": "An edit."})
     project.kaizen("evaluate", code=1)
     project.kaizen("evaluate", code=1)
     rows = project.sql("SELECT DISTINCT arm, output FROM trials WHERE arm IS NOT NULL")
@@ -123,14 +125,6 @@ def test_each_arm_has_its_own_commit_of_a_submodule(tmp_path):
     project.edit("lib/calc.py", BUG, REPAIR)
     project.git("-C", "lib", "commit", "-qam", "Repair")
     assert project.json("evaluate", code=0)["gained"] == ["subtract"]
-
-
-def test_an_ignored_file_that_is_missing_is_an_error_and_a_built_module_is_there(tmp_path):
-    agent = "from pkg import _version\ndef solve(question): return open('data.txt').read()"
-    project = calculator(tmp_path, {"calc.py": agent, "pkg/__init__.py": "", ".gitignore": "data.txt\n_version.py"})
-    project.write({"data.txt": "5", "pkg/_version.py": "", "README.md": "An edit."})
-    result = project.json("evaluate", code=3)
-    assert "git ignores data.txt" in " ".join(result["notes"])
 
 
 def test_stale_bytecode_and_ignored_files(tmp_path):

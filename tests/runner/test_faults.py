@@ -101,7 +101,11 @@ def waiting_project(tmp_path):
             return "ok"
     """
     return Project(
-        tmp_path, {"bot.py": agent, "kaizen.yaml": suite_of([*"ab", "wait", *"cde"], settings={"max_workers": 1})}
+        tmp_path,
+        {
+            "bot.py": agent,
+            "kaizen.yaml": suite_of([*"ab", "wait", *"cde"], settings={"max_workers": 1}, gate={"shared": [".."]}),
+        },
     )
 
 
@@ -127,6 +131,7 @@ def test_a_run_is_not_resumed_on_other_code(tmp_path):
     wait_for((tmp_path / "waiting").exists)
     process.kill()
     process.communicate()
+    assert "`.env` have changed" in project.kaizen("run", "--resume", code=2, env={"MODEL": "another"}).stderr
     project.edit("bot.py", '"ok"', '"ok!"')
     assert "have changed" in project.kaizen("run", "--resume", code=2).stderr
 

@@ -17,3 +17,26 @@ def test_each_commit_is_run_with_its_own_agent(tmp_path):
     assert project.sql("SELECT count(*) AS trials, count(DISTINCT case_hash) AS cases FROM trials") == [
         {"trials": 20, "cases": 10}
     ]
+
+
+def test_a_renamed_suite_file_is_followed(tmp_path):
+    cases = "".join(f"  - {{id: c{n}, input: {n}, expect: {{equals: {n}}}}}\n" for n in range(8))
+    files = {"good.py": "def reply(n): return n", "bad.py": "def reply(n): return -1"}
+    project = Project(tmp_path, files | {"old.yaml": f"agent: {{module: good, method: reply}}\ncases:\n{cases}"})
+    project.git("mv", "old.yaml", "kaizen.yaml")
+    project.edit("kaizen.yaml", "good", "bad")
+    project.commit()
+    assert len(project.json("compare", "HEAD~1", "HEAD", code=1)["regressed"]) == 8
+
+
+def test_tests_that_no_longer_import_have_regressed(tmp_path):
+    files = {
+        "kaizen.yaml": "cases: [{id: t, command: [pytest], adapter: {name: pytest}}]",
+        "calc.py": "",
+        "test_a.py": "import calc\n" + "".join(f"def test_{n}(): pass\n" for n in range(8)),
+        "test_b.py": "def test_other(): pass",
+    }
+    project = Project(tmp_path, files)
+    project.write({"calc.py": "def ("})
+    project.commit()
+    assert len(project.json("compare", "HEAD~1", "HEAD", code=1)["regressed"]) == 8

@@ -94,7 +94,7 @@ def test_the_control_rotates_and_full_sees_everything(tmp_path):
 
 def test_errors_make_it_inconclusive(tmp_path):
     project = Project(tmp_path, {"kaizen.yaml": "cases: [{id: a, command: [no-such-program]}]"})
-    project.write({"note.txt": "An edit."})
+    project.stage({"note.txt": "An edit."})
     assert project.json("evaluate", "--failing", "a", code=3)["verdict"] == "inconclusive"
     assert project.json("fix", code=3)["errors"] == ["a"]
 

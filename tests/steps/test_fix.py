@@ -155,8 +155,9 @@ def test_a_persons_commit_on_the_branch_is_kept(tmp_path):
 
 
 def test_what_passes_when_run_again_is_left_alone(tmp_path):
-    command = ["sh", "-c", f"test -e {tmp_path}/seen || ! touch {tmp_path}/seen"]
-    project = Project(tmp_path, {"kaizen.yaml": json.dumps({"cases": [{"id": "a", "command": command}]}) + "\n"})
+    (marks := tmp_path / "marks").mkdir()
+    command, gate = ["sh", "-c", f"test -e {marks}/seen || ! touch {marks}/seen"], {"shared": [str(marks)]}
+    project = Project(tmp_path, {"kaizen.yaml": json.dumps({"cases": [{"id": "a", "command": command}], "gate": gate})})
     result = project.json("fix", "--fixer", "mutate", code=0)
     assert (result["fixes"], result["flaky"]) == ([], ["a"])
 

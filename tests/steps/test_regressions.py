@@ -22,7 +22,7 @@ class Story:
         suite = (
             f"agent: {{module: agent, method: reply}}\ncases: [{{id: a, input: {self.script}, expect: {{equals: p}}}}]"
         )
-        self.project = Project(folder, {"kaizen.yaml": suite, "agent.py": AGENT})
+        self.project = Project(folder, {"kaizen.yaml": suite + "\ngate: {shared: [../script]}", "agent.py": AGENT})
 
     def run(self, answers, confirm=True):
         self.script.write_text(answers)

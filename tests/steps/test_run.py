@@ -119,3 +119,27 @@ def test_prune_frees_space_on_a_full_disk(tmp_path, keep):
     done = subprocess.run([*unshare, "sh", "-c", script], cwd=project.path, env=env, capture_output=True, text=True)
     runs, free = map(int, done.stdout.split())
     assert runs == keep and free > 200, done.stderr
+
+
+@pytest.mark.parametrize(
+    "words",
+    [("--id", "t::test_a.py::*"), ("--id", "t::test_a.py"), ("--tag", "test_a.py"), ("--id", "t::*_a.py::test_*")],
+)
+def test_a_filter_finds_tests_that_have_never_run(tmp_path, words):
+    files = {"test_a.py": "def test_old(): pass\n", "test_b.py": "def test_other(): assert 0"}
+    project = Project(tmp_path, files | {"kaizen.yaml": "cases: [{id: t, command: [pytest], adapter: {name: pytest}}]"})
+    project.kaizen("run", code=1)
+    project.write({"test_a.py": files["test_a.py"] + "def test_new(): assert 0"})
+    assert project.statuses("run", *words, code=1) == {
+        "t::test_a.py::test_old": "pass",
+        "t::test_a.py::test_new": "fail",
+    }
+
+
+def test_a_run_under_which_the_checkout_changes_is_no_baseline(tmp_path):
+    project = calculator(
+        tmp_path, {"note.txt": "", "calc.py": "def solve(text): return open('note.txt', 'w').write('x')"}
+    )
+    assert project.json("run", code=1)["dirty"]
+    project.git("checkout", ".")
+    assert "Taking a baseline" in project.kaizen("compare", "HEAD", "HEAD", code=0).stderr

@@ -65,10 +65,15 @@ def test_merges_that_overlap_count_each_record_once(store, tmp_path):
     assert len(list(store.folder.glob("parts/*"))) == 1
 
 
-def test_a_copy_of_a_pruned_run_does_not_bring_it_back(store, tmp_path):
+@pytest.mark.parametrize("merged", [False, True])
+def test_a_pruned_run_can_be_restored_from_a_backup(store, tmp_path, merged):
     write(store, run(1), Trial("old", "pass"))
     write(store, run(2), Trial("new", "pass"))
-    clone = Store(shutil.copytree(store.folder, tmp_path / "clone" / ".kaizen"))
+    if merged:
+        store.compact()
+    backup = Store(shutil.copytree(store.folder, tmp_path / "backup" / ".kaizen"))
     store.prune(keep=1)
-    copy_parts(clone, store)
     assert ids(store) == ["new"]
+    copy_parts(backup, store)
+    store.compact()
+    assert ids(store) == ["new", "old"]

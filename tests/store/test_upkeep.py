@@ -15,7 +15,7 @@ def fill(store, numbers):
 
 
 def parts(store):
-    return sorted(store.folder.glob("parts/*"))
+    return sorted(store.folder.glob("parts/*.parquet"))
 
 
 def cases(store):

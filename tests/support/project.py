@@ -54,6 +54,10 @@ class Project:
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(text if isinstance(text, bytes) else textwrap.dedent(text).lstrip("\n").encode())
 
+    def stage(self, files):
+        self.write(files)
+        self.git("add", *files)
+
     def read(self, name):
         return (self.path / name).read_text()
 

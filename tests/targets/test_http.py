@@ -1,3 +1,4 @@
+import json
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -5,7 +6,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from support.loopback import free_port
-from support.targets import TargetHarness, alive
+from support.project import Project
+from support.targets import alive
 
 from kaizen_core.records.errors import KaizenError
 from kaizen_core.redact import redact
@@ -118,16 +120,12 @@ def test_a_failed_start_is_cached(harness):
 
 
 def test_arms_run_serially_on_a_fixed_port(tmp_path, closed_port):
-    agent = STARTED | {"url": f"http://127.0.0.1:{closed_port}"}
-    arms = [TargetHarness(tmp_path / name) for name in ("base", "candidate")]
-    for arm in arms:
-        arm.write({"server.py": SERVER})
-        arm.fresh = True
-    with ThreadPoolExecutor() as pool:
-        folders = list(pool.map(lambda arm: arm.run(agent=agent, input="").output["folder"], arms * 2))
-    for arm in arms:
-        arm.close()
-    assert folders == [str(arm.root) for arm in arms * 2]
+    cases = [{"id": f"c{n}", "input": "", "deterministic": True, "expect": {"contains": "good"}} for n in range(3)]
+    suite = {"agent": STARTED | {"url": f"http://127.0.0.1:{closed_port}"}, "cases": cases}
+    project = Project(tmp_path, {"kaizen.yaml": json.dumps(suite), "server.py": SERVER})
+    project.edit("server.py", '"folder"', '"good"')
+    result = project.json("evaluate", code=0)
+    assert (result["gained"], result["errors"]) == (["c0", "c1", "c2"], 0)
 
 
 def test_another_program_on_the_port_is_not_mistaken_for_the_agent(harness, echo):

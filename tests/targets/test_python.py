@@ -77,7 +77,7 @@ def test_the_projects_own_interpreter_is_used_from_any_folder(tmp_path):
     project = Project(tmp_path, files, git=False, name="prøject é")
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", project.path / "sub dir/.venv"], check=True)
     words, options = ("run", "-c", project.path / "sub dir/kaizen.yaml"), {"cwd": tmp_path, "env": {"LC_ALL": "C"}}
-    (failed,) = project.json(*words, code=1, **options)["cases"]
+    (failed,) = project.json(*words, code=3, **options)["cases"]
     assert "No module named 'only_here'" in failed["reason"] and ".venv/bin/python" in failed["reason"]
     (next(project.path.glob("sub dir/.venv/lib/*/site-packages")) / "only_here.py").write_text("X = 1")
     project.kaizen(*words, code=0, **options)

@@ -12,7 +12,7 @@ from ..reader import Reader
 from .trends import COUNTS, RECENT_RUNS
 
 _CELLS = f"""
-    SELECT case_id, run_id, position, {COUNTS}
+    SELECT case_id, run_id, position, any_value(baseline_key) AS conditions, {COUNTS}
     FROM trials JOIN ({RECENT_RUNS}) USING (run_id)
     WHERE arm IS NULL AND (contains(lower(case_id), lower($search)) OR list_contains(tags, $search))
     GROUP BY ALL"""
@@ -26,8 +26,8 @@ class _Summary(NamedTuple):
     failures: int
     latest_failed: bool
     latest_errors: int
-    mixed_cells: list[tuple[str, int, int]] | None
-    """Run, passes and failures, oldest first. Only a case with both results needs them, and most have not."""
+    mixed_cells: list[tuple[str, str | None, int, int]] | None
+    """Run, conditions, passes and failures, oldest first. Only a case with both results has them."""
 
 
 def case_grid(reader: Reader, suite: str, runs: int, cases: int, search: str = "") -> CaseGrid:
@@ -42,7 +42,7 @@ def case_grid(reader: Reader, suite: str, runs: int, cases: int, search: str = "
         SELECT
             case_id, max(position), sum(passed) AS passes, sum(failed) AS failures,
             coalesce(arg_max(failed > 0, position) FILTER (passed + failed > 0), false), arg_max(errors, position),
-            if(passes > 0 AND failures > 0, list((run_id, passed, failed) ORDER BY position), NULL)
+            if(passes > 0 AND failures > 0, list((run_id, conditions, passed, failed) ORDER BY position), NULL)
         FROM cells GROUP BY case_id""")
     summaries = list(itertools.starmap(_Summary, rows))
     standings = {case.case_id: _standing(case, code) for case in summaries}
@@ -64,9 +64,10 @@ def case_grid(reader: Reader, suite: str, runs: int, cases: int, search: str = "
 
 def _standing(case: _Summary, code: dict[str, str]) -> Standing:
     results = []
-    for run_id, passed, failed in case.mixed_cells or ():
+    for run_id, conditions, passed, failed in case.mixed_cells or ():
         # Repeats have no order. Failures go first, so that they do not look like the start of a break.
-        results += [Result(False, code[run_id])] * failed + [Result(True, code[run_id])] * passed
+        same = code[run_id] + (conditions or "")
+        results += [Result(False, same)] * failed + [Result(True, same)] * passed
     if not case.mixed_cells and (case.passes or case.failures):
         results = [Result(case.passes > 0, "")]
     found = standing(results)

@@ -34,7 +34,7 @@ GROUP BY name ORDER BY failures DESC LIMIT 20;
 
 -- Tools, and how their trials end
 SELECT c.name, count(*) AS calls, round(avg((t.status = 'pass')::INTEGER), 3) AS pass_rate
-FROM tool_calls c JOIN trials t USING (seq)
+FROM tool_calls c JOIN trials t USING (run_id, seq)
 GROUP BY c.name ORDER BY calls DESC;
 
 -- The slowest and dearest cases

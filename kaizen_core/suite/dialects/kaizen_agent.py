@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ...records.base import as_list
-from ...records.suite import Settings, SuiteFile
+from ...records.suite import ENV_FILES, Settings, SuiteFile
 from ..source import Source
 from .common import SEQUENTIAL_SETTINGS, folders_to_repo_top, known_fields, section
 from .kaizen_agent_code import AgentCode
@@ -46,6 +46,7 @@ def translate(raw: dict[str, Any], source: Source, path: Path) -> tuple[dict[str
         cases[name] = case | {"id": step.get("id", name), "agent": agent, "hooks": hooks}
     suite = known_fields(raw, SuiteFile) | {
         "agent": None,
+        "env_files": raw.get("env_files", [*ENV_FILES, ".env.test"]),
         "model": raw["model"] if isinstance(raw.get("model"), dict) else {},  # Upstream ignores a model's name here.
         "cases": list(cases.values()),
         "settings": SEQUENTIAL_SETTINGS | known_fields(section(raw, "settings", source), Settings),

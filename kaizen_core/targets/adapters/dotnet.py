@@ -11,7 +11,7 @@ from ...records.base import replace
 from ...records.suite import Case
 from ...records.trial import Trace
 from ..reasons import timed_out
-from ..runners import Runner
+from ..runners import Runner, wanted_tests
 from .errors import build_errors
 from .reports import qualified_name
 
@@ -67,7 +67,7 @@ class Dotnet(Runner):
                     isolated[solo_unfinished[method]] = _aborted_test(method, solo.output, timeout)
         tests = (trace.tests or {}) | isolated
         if case.tests:
-            tests = {name: tests[name] for name in case.tests if name in tests}
+            tests = wanted_tests(case, tests)
         # One project may fail to build while the tests of another fail.
         build_fault = None
         if any(test.fault for test in tests.values()):

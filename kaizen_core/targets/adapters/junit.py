@@ -25,7 +25,8 @@ class JUnit(Runner):
     def command(self, argv: list[str], tests: list[str], scratch: Path) -> list[str]:
         names = list(dict.fromkeys(DUPLICATE_SUFFIX.sub("", name) for name in tests))
         # Only the escapes that every dialect of regular expression accepts.
-        titles = (re.sub(r"[\\^$.*+?()[\]{}|]", r"\\\g<0>", name.rpartition("::")[2]) for name in names)
+        # Vitest reports a test as `suite > title` but matches `suite title`, so only the title is given.
+        titles = (re.sub(r"[\\^$.*+?()[\]{}|]", r"\\\g<0>", re.split("::| > ", name)[-1]) for name in names)
         values = {"{report}": str(scratch / "report.xml"), "{pattern}": f"({'|'.join(titles)})" if names else ".*"}
         filled = []
         for arg in argv:

@@ -141,12 +141,10 @@ class Pytest(Runner):
         if not progress.plugin_started:
             return _never_started(case, trace, how, code)
         if collection_errors := progress.collection_errors.values():
-            faults = dict.fromkeys(event.fault for event in collection_errors if event.fault)
-            return (
-                replace(trace, fault="\n".join(faults))
-                if faults
-                else replace(trace, error=next(iter(collection_errors)).error)
-            )
+            reasons = "\n".join(dict.fromkeys(event.fault or event.error or "" for event in collection_errors))
+            if any(event.fault for event in collection_errors):
+                return replace(trace, fault=reasons)
+            return replace(trace, error=reasons)
         if unfinished:
             return replace(trace, fault=explain(f"{how or 'ended'} before it had run every test", trace.output))
         how = None if code == _NO_TESTS else how

@@ -95,6 +95,17 @@ class LoadedAgent:
         return result
 
 
+def missing_dependency(problem: BaseException, agent_module: str) -> str | None:
+    """The error for an import of a package that is not installed. That says nothing of the agent's own code."""
+    name = problem.name if isinstance(problem, ModuleNotFoundError) else None
+    if not name or "." in name or name == agent_module.partition(".")[0]:
+        return None
+    return (
+        f"No module named {name!r} is installed for {sys.executable}. Install it there, activate the project's "
+        "environment, or name its interpreter in `agent.python`."
+    )
+
+
 def describe_exception(problem: BaseException) -> str:
     """Return one line with the exception and its location in the project, and write the traceback to the log."""
     import traceback

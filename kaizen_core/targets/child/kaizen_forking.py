@@ -19,6 +19,8 @@ class ImportWatch:
         self.top = os.path.join(top, "")
         self.watching = True
         self.has_shared_state = False
+        self.folders: list[str] = []
+        self.written: list[str] = []
         self.files = _open_files()
         self.random_state = random.getstate()
         self.originals = {"_urandom": random._urandom, "seed": random.Random.seed}  # type: ignore[attr-defined]
@@ -38,7 +40,15 @@ class ImportWatch:
         safe = (
             sys.platform == "linux" and not (threading and threading.active_count() > 1) and not self.has_open_files()
         )
-        return {"safe": safe, "independent": not self.has_shared_state and random.getstate() == self.random_state}
+        self.folders = [folder for folder in self.folders if os.path.isdir(folder)]
+        self.has_shared_state |= any(map(os.path.isfile, self.written)) or random.getstate() != self.random_state
+        return {"safe": safe, "independent": not self.has_shared_state}
+
+    def make_folders_again(self) -> None:
+        """A fork's files may be those from before the import, which then lack the folders that it made."""
+        for folder in self.folders:
+            if not os.path.lexists(folder):
+                os.makedirs(folder, exist_ok=True)
 
     def watched(self, function: Any) -> Any:
         def watched(*args: Any, **kwargs: Any) -> Any:
@@ -60,16 +70,25 @@ class ImportWatch:
     def audit(self, event: str, args: tuple[Any, ...]) -> None:
         if not self.watching or event not in ("open", "os.mkdir", "sqlite3.connect") or isinstance(args[0], int):
             return
-        writes = event != "open" or (args[2] or 0) & (os.O_WRONLY | os.O_RDWR)
-        if writes and os.path.abspath(os.fsdecode(args[0])).startswith(self.top):
-            self.has_shared_state = True
+        path = os.path.abspath(os.fsdecode(args[0]))
+        if event == "os.mkdir":
+            self.folders.append(path)
+        elif (event != "open" or _writes_data(path, args[2] or 0)) and "__pycache__" not in path:
+            self.written.append(path)
 
     def has_open_files(self) -> bool:
         """Whether the import left open a file or connection that forks would share. Logs and devices are harmless."""
-        return any(
-            not stat.S_ISCHR(os.fstat(fd).st_mode) and not fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_APPEND
-            for fd in _open_files() - self.files
-        )
+        return not all(map(_can_be_shared, _open_files() - self.files))
+
+
+def _writes_data(path: str, flags: int) -> bool:
+    """Whether a file is opened for writing, and not as a log."""
+    return bool(flags & (os.O_WRONLY | os.O_RDWR)) and not flags & os.O_APPEND and not path.endswith(".log")
+
+
+def _can_be_shared(fd: int) -> bool:
+    mode, flags = os.fstat(fd).st_mode, fcntl.fcntl(fd, fcntl.F_GETFL)
+    return stat.S_ISCHR(mode) or bool(flags & os.O_APPEND) or (stat.S_ISREG(mode) and bool(flags & os.O_WRONLY))
 
 
 def _open_files() -> set[int]:

@@ -21,7 +21,9 @@ from typing import Any
 
 import kaizen_capture
 import pytest
+from kaizen_agent import missing_dependency
 from kaizen_provider_errors import SDK_PACKAGES
+from kaizen_selection import Selection
 
 FOLDER_VARIABLE = "KAIZEN_PYTEST"
 MAX_TEXT = 16_000
@@ -41,7 +43,7 @@ class Reporter:
         plan = json.loads((folder / "plan.json").read_bytes())
         self.folder = folder
         self.top: str = plan["top"]
-        self.wanted = set(plan["wanted"])
+        self.wanted = Selection(plan["wanted"])
         self.done = set(plan["done"])
         self.plugins: str = plan["plugins"]
         self.events = os.open(folder / "events", os.O_WRONLY | os.O_APPEND)
@@ -89,7 +91,7 @@ class Reporter:
 
     def limit_collection(self, config: Any) -> None:
         """Collect only the files of the wanted tests, and only if the command would have collected them."""
-        files = {config.rootpath / name.partition("::")[0] for name in self.wanted}
+        files = {config.rootpath / name.partition("::")[0] for name in self.wanted.names}
         if files and all(file.is_file() for file in files):
             self.paths = files.union(*(file.parents for file in files))
         self.root = config.rootpath
@@ -116,8 +118,8 @@ class Reporter:
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
-        if self.wanted:
-            items[:] = [item for item in items if self.name(item.nodeid) in self.wanted]
+        if self.wanted.names:
+            items[:] = [item for item in items if self.wanted.names_for(self.name(item.nodeid))]
         if self.done:
             items[:] = [item for item in items if self.name(item.nodeid) not in self.done]
 
@@ -128,7 +130,7 @@ class Reporter:
 
     def pytest_exception_interact(self, call: Any) -> None:
         self.reason = self.reason or _locate(call.excinfo.value, self.top)
-        self.provider_errors.append(_provider_error(call.excinfo.value, self.top))
+        self.provider_errors.append(_provider_error(call.excinfo.value, self.top) or _missing_dependency(call))
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         if not self.is_xdist_controller:
@@ -181,6 +183,13 @@ def _provider_error(problem: BaseException, top: str) -> str | None:
         if not any(_is_simulated(link, top) for link in kaizen_capture.exception_chain(problem)):
             return kaizen_capture.provider_error(problem)
     return None
+
+
+def _missing_dependency(call: Any) -> str | None:
+    if call.when != "collect":
+        return None
+    problem = call.excinfo.value
+    return missing_dependency(problem.__cause__ or problem, "")
 
 
 def _is_simulated(problem: BaseException, top: str) -> bool:

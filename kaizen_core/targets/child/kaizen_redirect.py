@@ -1,4 +1,4 @@
-"""Makes imports find a worktree's code, even when the project is installed editable from the user's checkout."""
+"""Makes imports find an arm's code, when an environment outside it has the project installed editable."""
 
 from __future__ import annotations
 

@@ -16,7 +16,7 @@ import termios
 import time
 
 import kaizen_capture
-from kaizen_agent import LoadedAgent, describe_exception
+from kaizen_agent import LoadedAgent, describe_exception, missing_dependency
 from kaizen_forking import ImportWatch, reseed
 
 TYPE_CHECKING = False
@@ -38,11 +38,19 @@ class WorkerServer:
 
     def serve(self, spec: dict[str, Any], top: str) -> None:
         kaizen_capture.install()
-        watch = ImportWatch(top)
+        if "KAIZEN_LAYERS" in os.environ:
+            import kaizen_linux
+
+            kaizen_linux.stop_passing_on_capabilities()
+        if "KAIZEN_GRADERS" in os.environ and "module" not in spec:
+            import kaizen_graders
+
+            kaizen_graders.install(top, os.environ["KAIZEN_GRADERS"])
+        self.watch = watch = ImportWatch(top)
         try:
             agent = LoadedAgent(spec)
         except BaseException as problem:  # noqa: BLE001 - code that does not import fails its cases.
-            error = kaizen_capture.provider_error(problem)
+            error = kaizen_capture.provider_error(problem) or missing_dependency(problem, spec.get("module", ""))
             return self.send({"error": error} if error else {"fault": describe_exception(problem)})
         self.flush()  # Otherwise each fork would print the buffered text again.
         self.initial_state = _process_state()
@@ -82,7 +90,7 @@ class WorkerServer:
         except OSError:  # The agent has closed or replaced it.
             return True
 
-    def fork(self, channel: int, log: int) -> None:
+    def fork(self, channel: int, log: int, layer: int | None = None) -> None:
         pid = os.fork()
         # Both sides make the group, so that it exists before either goes on.
         os.setpgid(pid, pid)
@@ -93,13 +101,18 @@ class WorkerServer:
             self.attach(channel)
             os.dup2(log, 1)
             os.dup2(log, 2)
+            if layer is not None:
+                sys.modules["kaizen_linux"].join_mount_namespace(layer, os.getcwd())
+            self.watch.make_folders_again()
             reseed()
         os.close(log)
+        if layer is not None:
+            os.close(layer)
 
     def receive(self) -> tuple[dict[str, Any], array.array[int]]:
         data, fds = bytearray(), array.array("i")
         while not data.endswith(b"\n"):
-            chunk, extras, _, _ = self.channel.recvmsg(1 << 16, socket.CMSG_SPACE(2 * fds.itemsize))
+            chunk, extras, _, _ = self.channel.recvmsg(1 << 16, socket.CMSG_SPACE(3 * fds.itemsize))
             if not chunk:
                 os._exit(0)
             data += chunk

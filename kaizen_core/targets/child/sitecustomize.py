@@ -18,10 +18,10 @@ def _run_shadowed() -> None:
 
 _run_shadowed()
 if "KAIZEN_TREE" in os.environ:
-    import kaizen_redirect
-
     for name in ("KAIZEN_CHECKOUT", "KAIZEN_MAIN"):
         if name in os.environ:
+            import kaizen_redirect
+
             kaizen_redirect.install(os.environ[name], os.environ["KAIZEN_TREE"])
     if "KAIZEN_LINES" in os.environ:
         import kaizen_lines

@@ -48,7 +48,7 @@ def test_it_skips_an_edit_that_breaks_a_passing_case(tmp_path):
 
 
 def test_blind_edits_get_no_secret_and_a_case_that_needs_one_does_not_veto_them(tmp_path):
-    seen = tmp_path / "seen"
+    (seen := tmp_path / "seen").touch()
     code = f"""
         import os
 
@@ -61,6 +61,7 @@ def test_blind_edits_get_no_secret_and_a_case_that_needs_one_does_not_veto_them(
     """
     suite = """
         agent: {module: shop, method: run}
+        gate: {shared: [../seen]}
         cases:
           - {id: subtract, args: [9, 4], expect: {equals: 5}}
           - {id: keyed, args: [key, 0], expect: {equals: true}}

@@ -1,3 +1,5 @@
+import os
+
 from support.model_server import Fail, ModelServer
 
 from kaizen_core.targets.adapters import pytest as adapter
@@ -102,7 +104,7 @@ def test_a_file_that_does_not_import_affects_no_other(harness):
             "shop.py": "\ndef total(:",
             "test_a.py": "import shop",
             "test_b.py": "import os; os._exit(3)",
-            "test_c.py": "import absent",
+            "test_c.py": "from os import absent",
             "test_d.py": "def test_ok(): pass",
         }
     )
@@ -111,8 +113,15 @@ def test_a_file_that_does_not_import_affects_no_other(harness):
     assert trace.fault.splitlines() == [
         "shop.py:1: SyntaxError: invalid syntax",
         "Importing test_b.py ended the interpreter, which exited with code 3.",
-        "test_c.py:1: ModuleNotFoundError: No module named 'absent'",
+        f"test_c.py:1: ImportError: cannot import name 'absent' from 'os' ({os.__file__})",
     ]
+
+
+def test_a_package_that_is_not_installed_is_an_error(harness):
+    harness.write({"test_a.py": "import absent", "test_b.py": "def test_ok(): pass"})
+    trace = run(harness)
+    assert (statuses(trace), trace.fault) == ({"test_ok": "pass"}, None)
+    assert "No module named 'absent' is installed" in trace.error
 
 
 def test_a_test_that_hangs_or_crashes_fails_alone(harness):

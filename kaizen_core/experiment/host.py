@@ -1,0 +1,165 @@
+"""The process that lives in an arm and runs its trials, as `kaizen run` does in the checkout.
+
+Hooks, targets, checks and the project's own extensions all run here, so each sees the arm's files and code. Requests
+are pickled. Replies are not, since this process may be running a fixer's code.
+"""
+
+import contextlib
+import os
+import pickle
+import re
+import signal
+import socket
+import sys
+from collections.abc import Generator
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from ..records.base import Record, replace
+from ..records.errors import KaizenError, Outage
+from ..records.protocols import Workspace
+from ..records.suite import Suite
+from ..records.trial import Trial
+from ..records.variant import Variant
+from ..redact import learn, redact, redacted
+from ..runner import Job, Provenance, TrialRunner
+from ..runner.hooks import run_build
+from ..runner.workspace import env_from_files, make_workspace
+from ..sandbox.overlay import Layers, Mounts, enter
+from ..targets.process import OWNER_VARIABLE
+from ..targets.python import LAYERS_VARIABLE
+from .budget import Budget
+from .prompts import prompt_hash
+
+_NOT_WRITABLE = re.compile(r"Read-only file system|EROFS|EOVERFLOW|Value too large for defined data type")
+
+
+class Setup(NamedTuple):
+    """The first request. Its paths are as the arm has them."""
+
+    suite: Suite
+    top: Path
+    variant: Variant
+    env: dict[str, str]
+    """Without what the `.env` files set, since those are read in the arm."""
+    secrets: list[str]
+    python: Path | None
+    tracked_prompts: list[str]
+    cache: Path
+    hash_seed: str
+    mounts: Mounts | None
+    """None if the arm is a private copy."""
+
+
+class Batch(NamedTuple):
+    jobs: list[Job]
+    workers: int | None
+    max_cost: float | None
+
+
+class Reply(Record, frozen=True, omit_defaults=True):
+    """A trial, or with none the end of a request."""
+
+    trial: Trial | None = None
+    shared_files: bool = False
+    """An agent's trials saw the files that the others wrote."""
+    left_files: bool = False
+    problem: str | None = None
+    is_outage: bool = False
+    no_overlay: bool = False
+
+
+class _Host:
+    def __init__(self, setup: Setup, layers: Layers | None) -> None:
+        self._setup, self._layers = setup, layers
+        # A project's own `Target` or `Model` reads the environment of this process.
+        os.environ.update(setup.env)
+        for secret in setup.secrets:
+            learn({"SECRET": secret})
+        env = setup.variant.environment(env_from_files(setup.suite, setup.top) | setup.env)
+        env |= {OWNER_VARIABLE: os.environ[OWNER_VARIABLE], "KAIZEN_TREE": str(setup.top)}
+        if layers:
+            env[LAYERS_VARIABLE] = "1"
+        env.pop("PYTHONPYCACHEPREFIX", None)  # Bytecode there could be another arm's.
+        self._workspace = make_workspace(setup.suite, setup.top, env, setup.python)
+        self._build_failure = run_build(self._workspace, setup.suite.hooks)
+        variant, prompts = setup.variant, prompt_hash(setup.suite, setup.tracked_prompts)
+        self._provenance = Provenance(variant.commit, variant.dirty, prompts, variant.name)
+        self._arm_runner: TrialRunner | None = None
+
+    def run(self, batch: Batch) -> Generator[Reply, None, None]:
+        budget = Budget(batch.max_cost)
+        with contextlib.ExitStack() as stack:
+            layer = stack.enter_context(self._layers.fresh()) if self._layers else None
+            if batch.jobs[0].arm:
+                # Kept from round to round, so that the agent is imported once.
+                runner = self._arm_runner = self._arm_runner or self._open_runner(self._fresh_workspace(), None)
+            else:
+                runner = stack.enter_context(self._open_runner(self._workspace, self._setup.cache))
+            trials = runner.run(batch.jobs, None if batch.max_cost is None else budget.has_remaining, batch.workers)
+            for trial in stack.enter_context(contextlib.closing(trials)):
+                budget.spend(trial.usage)
+                yield Reply(redacted(_excused(trial) if self._layers else trial))
+            left_files = bool(self._layers and layer and self._layers.left_files(layer))
+        yield Reply(shared_files=runner.shared_files, left_files=left_files)
+
+    def close(self) -> None:
+        if self._arm_runner:
+            self._arm_runner.close()
+
+    def _fresh_workspace(self) -> Workspace:
+        env = self._workspace.env
+        # Forks share their parent's hash seed, so unless both arms have the same, one draw of it looks like a patch.
+        if env.get("PYTHONHASHSEED", "random") == "random":
+            env = env | {"PYTHONHASHSEED": self._setup.hash_seed}
+        return replace(self._workspace, env=env, fresh=True)
+
+    def _open_runner(self, workspace: Workspace, cache: Path | None) -> TrialRunner:
+        layer = self._layers.fresh if self._layers else None
+        return TrialRunner(
+            self._setup.suite, workspace, self._provenance, cache=cache, layer=layer, build_failure=self._build_failure
+        )
+
+
+def _excused(trial: Trial) -> Trial:
+    """A write that the sandbox refused is not the agent's fault."""
+    if trial.status != "fail" or not _NOT_WRITABLE.search(trial.reason + trial.log[-2000:] + trial.output[-2000:]):
+        return trial
+    reason = f"It writes where an arm may not. List that path under `gate.shared`. {trial.reason}"
+    return replace(trial, status="error", reason=reason)
+
+
+def serve(channel: socket.socket) -> None:
+    requests = channel.makefile("rb")
+
+    def send(reply: Reply) -> None:
+        channel.sendall(msgspec.json.encode(reply) + b"\n")
+
+    setup: Setup = pickle.load(requests)
+    try:
+        layers = enter(setup.mounts) if setup.mounts else None
+    except OSError as problem:
+        return send(Reply(problem=problem.strerror or str(problem), no_overlay=True))
+    os.chdir(setup.suite.root)
+    with contextlib.closing(_Host(setup, layers)) as host:
+        send(Reply())
+        while True:
+            batch: Batch = pickle.load(requests)
+            try:
+                with contextlib.closing(host.run(batch)) as replies:
+                    for reply in replies:
+                        send(reply)
+            except KaizenError as problem:
+                return send(Reply(problem=redact(str(problem)), is_outage=isinstance(problem, Outage)))
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that teardown hooks run.
+    channel = socket.socket(fileno=int(sys.argv[1]))
+    channel.set_inheritable(False)
+    with contextlib.suppress(KeyboardInterrupt, EOFError, ConnectionError):
+        serve(channel)
+    sys.stdout.flush()
+    os._exit(0)
