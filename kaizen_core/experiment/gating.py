@@ -18,7 +18,7 @@ from ..store.journal import Split
 from .experiment import Experiment
 from .pairs import Arms, Pairs
 from .recorder import new_id
-from .self_check import find_doubt, load_failure
+from .self_check import NO_CLUES, Clues, find_doubt, load_failure
 from .session import Session
 
 MAX_DIFF = 1_000_000
@@ -60,7 +60,9 @@ def make_plan(experiment: Experiment, baseline: dict[str, Status], failing: list
     )
 
 
-def run_gate(experiment: Experiment, plan: Plan, arms: Arms, base_label: str, notes: Sequence[str] = ()) -> Evaluation:
+def run_gate(
+    experiment: Experiment, plan: Plan, arms: Arms, base_label: str, notes: Sequence[str] = (), clues: Clues = NO_CLUES
+) -> Evaluation:
     """The evaluation's id is the experiment's if it has one, so that its earlier trials belong to it too."""
     session, base, tree = experiment.session, arms.base.commit, arms.candidate.tree
     assert base and tree
@@ -77,7 +79,7 @@ def run_gate(experiment: Experiment, plan: Plan, arms: Arms, base_label: str, no
     verdict = decide(plan, pairs)
     outcomes = pairs.outcomes["candidate"] + pairs.outcomes["base"]
     verdict = replace(verdict, trials=len(outcomes))
-    if doubt := find_doubt(experiment, arms, plan, pairs, verdict, prompts_only=prompts_only):
+    if doubt := find_doubt(experiment, arms, plan, pairs, verdict, clues._replace(prompts_only=prompts_only)):
         verdict = replace(verdict, verdict="inconclusive", stopped_by="self_check", doubt=doubt)
     elif verdict.gain.proven:
         verdict = replace(verdict, base_failure=load_failure(pairs.outcomes["base"]))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..policy.policy import Policy
 from ..records.base import Status
-from ..records.suite import Case
+from ..records.suite import Case, Suite
 from ..records.variant import Blob, Variant
 from .baseline import Baseline, baseline_of
 from .experiment import Experiment, Request
@@ -30,9 +30,10 @@ class Remeasured(NamedTuple):
     uncollected: str | None = None
 
 
-def changed_graders(session: Session, commit: str, tree: str) -> dict[str, Blob | None]:
+def changed_graders(session: Session, policy: Policy, commit: str, tree: str) -> dict[str, Blob | None]:
     """The tests, fixtures and check functions that `tree` adds or edits. Those that it deletes stay on the base."""
-    policy = Policy(session.suite, session.checkout.top)
+    if not _runs_project_files(session.suite):
+        return {}
     suite_files = set(map(policy.from_top, session.suite.files))
     return {
         path: new
@@ -41,11 +42,23 @@ def changed_graders(session: Session, commit: str, tree: str) -> dict[str, Blob 
         and path not in suite_files
         and path.rpartition("/")[2] not in _MANIFESTS
         and policy.affects_grading(path)
+        and not (policy.may_be_the_agents(path) and policy.is_named_to_fix(path))
     }
 
 
 def calls_functions(case: Case) -> bool:
     return any(expect.functions for expect in case.expects)
+
+
+def _runs_project_files(suite: Suite) -> bool:
+    """Whether anything but the agent reads the project's files."""
+    return suite.hooks.manage_state or any(
+        case.command
+        or case.hooks
+        or (case.agent and case.agent.target)
+        or any(expect.functions or expect.checks for expect in case.expects)
+        for case in suite.cases
+    )
 
 
 def remeasure(experiment: Experiment, base: Variant, stored: Baseline) -> Remeasured:

@@ -34,6 +34,8 @@ from .budget import Budget
 from .prompts import prompt_hash
 
 _NOT_WRITABLE = re.compile(r"Read-only file system|EROFS|EOVERFLOW|Value too large for defined data type")
+_CANNOT_RENAME = re.compile(r"cross-device link|EXDEV", re.IGNORECASE)
+NEEDS_A_COPY = "It makes a rename that an overlay cannot, and needs `gate: {isolation: copy}`."
 
 
 class Setup(NamedTuple):
@@ -124,11 +126,14 @@ class _Host:
 
 
 def _excused(trial: Trial) -> Trial:
-    """A write that the sandbox refused is not the agent's fault."""
-    if trial.status != "fail" or not _NOT_WRITABLE.search(trial.reason + trial.log[-2000:] + trial.output[-2000:]):
-        return trial
-    reason = f"It writes where an arm may not. List that path under `gate.shared`. {trial.reason}"
-    return replace(trial, status="error", reason=reason)
+    """A write that the overlay refused is not the agent's fault."""
+    said = trial.reason + trial.log[-2000:] + trial.output[-2000:] if trial.status == "fail" else ""
+    if _CANNOT_RENAME.search(said):
+        return replace(trial, status="error", reason=f"{NEEDS_A_COPY} {trial.reason}")
+    if _NOT_WRITABLE.search(said):
+        reason = f"It writes where an arm may not. List that path under `gate.shared`. {trial.reason}"
+        return replace(trial, status="error", reason=reason)
+    return trial
 
 
 def serve(channel: socket.socket) -> None:

@@ -28,7 +28,7 @@ class LocalExecutor:
         self._session, self._repo = session, repo
         self._sandboxes: Sandboxes | None = None
         self._open: dict[str, Sandbox] = {}
-        self._lock = threading.Lock()
+        self._lock, self._opening = threading.Lock(), threading.Lock()
         self._closed = False
 
     def run(self, variant: Variant, jobs: Sequence[Job], workers: int | None = None) -> Iterator[Trial]:
@@ -77,17 +77,38 @@ class LocalExecutor:
             yield from runner.run(jobs, None if budget.limit is None else budget.has_remaining, workers)
 
     def _run_in_sandbox(self, sandbox: "Sandbox", jobs: Sequence[Job], workers: int | None) -> Iterator[Trial]:
-        from .host import Batch
+        from .host import NEEDS_A_COPY, Batch
 
         # The gate stops only between its rounds.
         max_cost = None if jobs[0].arm else self._session.budget.remaining
+        done, needs_a_copy = set(), False
         try:
-            yield from sandbox.run(Batch(list(jobs), workers, max_cost))
+            for trial in sandbox.run(Batch(list(jobs), workers, max_cost)):
+                if trial.reason.startswith(NEEDS_A_COPY) and not sandbox.variant.confined:
+                    needs_a_copy = True
+                else:
+                    done.add((trial.case_id, trial.repeat))
+                    yield trial
         except BaseException:
             sandbox.host.stop()
             raise
+        if needs_a_copy:
+            again = self._run_in_sandbox(self._as_a_copy(sandbox), jobs, workers)
+            yield from (trial for trial in again if (trial.case_id, trial.repeat) not in done)
+
+    def _as_a_copy(self, sandbox: "Sandbox") -> "Sandbox":
+        assert self._sandboxes
+        if not self._sandboxes.no_overlay:
+            self._sandboxes.no_overlay = "the agent makes a rename that an overlay cannot"
+            self._session.watcher.note(f"Going on in private copies, since {self._sandboxes.no_overlay}.")
+        sandbox.host.stop()
+        return self._sandbox(sandbox.variant)
 
     def _sandbox(self, variant: Variant) -> "Sandbox":
+        with self._opening:
+            return self._find_or_open(variant)
+
+    def _find_or_open(self, variant: Variant) -> "Sandbox":
         from .sandboxes import Sandboxes
 
         sandbox = self._open.get(variant.name)

@@ -21,10 +21,6 @@ class Arms(NamedTuple):
     """If the base is given the candidate's tests: the base with its own."""
     dropped_tests: Collection[str] = ()
     """Tests that only the original can run."""
-    uncollected: str | None = None
-    """Why the base cannot run some of the candidate's tests."""
-    is_working_tree: bool = False
-    """The candidate is the checkout as it is now."""
 
 
 class Pairs:

@@ -119,7 +119,7 @@ class Sandboxes:
             # Numbered, so that a path does not tell an agent which arm it is in.
             folder = self._folder / str(len(self._copies))
             self._copies[variant.name] = PrivateCopy(
-                self._top, self._pinned.folder, _named_shared(self._session.suite), folder
+                self._top, self._pinned.folder, _named_shared(self._session.suite), folder, self._session.env
             )
         copy = self._copies[variant.name]
         copy.switch(changes, self._hidden(variant))

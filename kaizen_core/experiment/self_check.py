@@ -1,47 +1,82 @@
 """The gate's check of itself: whether its arms behaved as the checkout does."""
 
+import contextlib
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..gate import Plan
+from ..records.base import Status
 from ..records.text import listed
 from ..records.trial import History, Outcome
+from ..records.variant import Variant
 from ..records.verdict import Verdict
 from ..redact import shorten
+from ..sandbox.files import is_log
 from .experiment import Experiment, Request
 from .pairs import Arms, Pairs
+
+if TYPE_CHECKING:
+    from ..repo.repository import Repository
 
 _RETRIES = 5
 _STEADY_PASSES = 3
 _SHARE_BEYOND_NOISE = 0.3
 """Of the cases that passed a baseline, about a tenth go on to fail on both arms if the agent is very noisy."""
 
+_NOT_READ_BY_AGENTS = re.compile(r"(^|/)(\.kaizen|__pycache__|\.\w+_cache|\.idea|\.DS_Store|\.coverage)(/|$)")
 _CANNOT_LOAD = re.compile(r"cannot load |The build hook |No module named ")
 _AGENT_IS_MISSING = re.compile(r"No module named|there is no file|Cannot find module")
 
 
+class Clues(NamedTuple):
+    """What was learnt about the patch before the gate ran."""
+
+    prompts_only: bool = False
+    is_working_tree: bool = False
+    """The candidate is the checkout as it is now."""
+    uncollected: str | None = None
+    """Why the base cannot run some of the candidate's tests."""
+    unsure_graders: Sequence[str] = ()
+    """Files of the patch that the base was given as tests, and that may be the agent's."""
+    without_graders: Mapping[str, Status] = {}
+    """The baseline before the base was given them."""
+    stale: Sequence[str] = ()
+    """Stored failures that passed when run again."""
+    newer_file: str | None = None
+    """If there are any: an ignored file that was written after the patch was."""
+
+
+NO_CLUES = Clues()
+
+
 def find_doubt(
-    experiment: Experiment, arms: Arms, plan: Plan, pairs: Pairs, verdict: Verdict, *, prompts_only: bool
+    experiment: Experiment, arms: Arms, plan: Plan, pairs: Pairs, verdict: Verdict, clues: Clues
 ) -> str | None:
     """Why the verdict cannot be believed, as the rest of a sentence. None if it can."""
-    on_base, on_candidate = _by_case(pairs.outcomes["base"]), _by_case(pairs.outcomes["candidate"])
     if pairs.missed:
         missed = listed(sorted(pairs.missed), 3)
         return f"the base skipped {missed}, which ran in the baseline. Check how the command selects tests"
-    if arms.uncollected and verdict.verdict == "rejected" and not verdict.loss.proven:
-        return f"the base cannot run the edited tests ({shorten(arms.uncollected, 200)}), so they show no gain"
+    saw_no_change = verdict.verdict == "rejected" and not verdict.loss.proven
+    if saw_no_change and (doubt := _hidden_gain(experiment, arms, plan, pairs, clues)):
+        return doubt
     broken = load_failure(pairs.outcomes["base"])
     if broken and (_AGENT_IS_MISSING.search(broken) or load_failure(pairs.outcomes["candidate"])):
         return f"the base cannot load the agent ({broken})"
     if verdict.gain.proven or verdict.loss.proven:
         changed = [*verdict.gained, *verdict.regressed] or list(verdict.tables)
-        if doubt := _replayed(experiment, arms, pairs, changed, prompts_only):
+        if doubt := _replayed(experiment, arms, pairs, changed, clues):
             return doubt
     if verdict.verdict != "fix":  # What follows can hide harm, and cannot make up a verdict that says not to merge.
         return None
-    if blind := _failing_on_both_arms(experiment, arms, plan, on_base, on_candidate):
-        reason = shorten(on_base[blind[0]][-1].reason, 200)
+    broken_by_graders = _moved(clues, plan, "pass", "fail")
+    if harmed := _always(
+        experiment, arms.candidate, [name for name in broken_by_graders if name not in verdict.gained], "fail"
+    ):
+        return _unsure(harmed, "fails", clues)
+    if blind := _failing_on_both_arms(experiment, arms, plan, pairs):
+        reason = shorten(_by_case(pairs.outcomes["base"])[blind[0]][-1].reason, 200)
         return (
             f"{listed(blind, 3)} passed in the baseline and now always fails on the base too ({reason}). Something "
             "outside git has changed, or an arm cannot reach it. If `kaizen run` fails there too, run `kaizen baseline`"
@@ -58,6 +93,20 @@ def load_failure(outcomes: Sequence[Outcome]) -> str | None:
     return None
 
 
+def ignored_file_after(repo: "Repository", edited: Sequence[str]) -> str | None:
+    """An ignored file that was written after one of these was edited, and so may have been made from it."""
+
+    def written(name: str) -> int:
+        with contextlib.suppress(OSError):
+            return (repo.top / name).lstat().st_ctime_ns
+        return 0
+
+    since = min(filter(None, map(written, edited)), default=0)
+    ignored = repo.git("ls-files", "-z", "--others", "--ignored", "--exclude-standard").split("\0")
+    made = (name for name in ignored if name and not (is_log(name) or _NOT_READ_BY_AGENTS.search(name)))
+    return next((name for name in made if since and written(name) >= since), None)
+
+
 def _by_case(outcomes: Sequence[Outcome]) -> dict[str, list[Outcome]]:
     found = defaultdict(list)
     for outcome in outcomes:
@@ -65,34 +114,67 @@ def _by_case(outcomes: Sequence[Outcome]) -> dict[str, list[Outcome]]:
     return found
 
 
-def _failing_on_both_arms(
-    experiment: Experiment,
-    arms: Arms,
-    plan: Plan,
-    on_base: dict[str, list[Outcome]],
-    on_candidate: dict[str, list[Outcome]],
-) -> list[str]:
+def _hidden_gain(experiment: Experiment, arms: Arms, plan: Plan, pairs: Pairs, clues: Clues) -> str | None:
+    """Why the base may already have what the patch brings."""
+    if clues.uncollected:
+        return f"the base cannot run the edited tests ({shorten(clues.uncollected, 200)}), so they show no gain"
+    if repaired := _moved(clues, plan, "fail", "pass"):
+        return _unsure(repaired, "passes", clues)
+    if clues.newer_file and not _is_noisy(pairs) and (steady := _always(experiment, arms.base, clues.stale, "pass")):
+        return (
+            f"{listed(steady, 3)} failed in the baseline and now always passes on the base. Both arms have the ignored "
+            f"files, and {clues.newer_file} was written after the patch. Remove what was built, cached or installed "
+            "from the patch, or make it afresh in `hooks.build`. If there is none, run `kaizen baseline`"
+        )
+    return None
+
+
+def _moved(clues: Clues, plan: Plan, old: Status, new: Status) -> list[str]:
+    """The cases whose result changed when the base was given files that may be the agent's."""
+    before = clues.without_graders if clues.unsure_graders else {}
+    return [name for name, status in before.items() if (status, plan.baseline.get(name)) == (old, new)]
+
+
+def _unsure(cases: list[str], result: str, clues: Clues) -> str:
+    return (
+        f"{listed(cases, 3)} {result} on the base once it has the patch's {listed(list(clues.unsure_graders), 3)}, "
+        "which could be a test or part of the agent. Name the agent's files in `fixer.files_to_fix`, or commit the "
+        "change to the tests by itself"
+    )
+
+
+def _always(experiment: Experiment, variant: Variant, ids: Sequence[str], status: Status) -> list[str]:
+    """Those of the cases that never give the opposite result when they are run several more times."""
+    opposite, left = "fail" if status == "pass" else "pass", list(ids)
+    for _ in range(_RETRIES):
+        if left:
+            statuses = experiment.statuses("confirm", Request(variant, left))
+            left = [name for name in left if statuses[name] != opposite]
+    return left
+
+
+def _is_noisy(pairs: Pairs) -> bool:
+    by_case = (own for outcomes in pairs.outcomes.values() for own in _by_case(outcomes).values())
+    return any({"pass", "fail"} <= {outcome.status for outcome in own} for own in by_case)
+
+
+def _failing_on_both_arms(experiment: Experiment, arms: Arms, plan: Plan, pairs: Pairs) -> list[str]:
     """Cases that passed in the baseline and that the base keeps failing. The gate is blind to any harm to them."""
+    on_base, on_candidate = _by_case(pairs.outcomes["base"]), _by_case(pairs.outcomes["candidate"])
     passed = [name for name in on_candidate if plan.baseline.get(name) == "pass"]
     suspects = [
         name
         for name in passed
         if name in on_base and all(outcome.status == "fail" for outcome in on_base[name] + on_candidate[name])
     ]
-    results = ({outcome.status for outcome in outcomes} for arm in (on_base, on_candidate) for outcomes in arm.values())
-    is_noisy = any({"pass", "fail"} <= statuses for statuses in results)
-    if is_noisy and len(suspects) <= _SHARE_BEYOND_NOISE * len(passed):
+    if _is_noisy(pairs) and len(suspects) <= _SHARE_BEYOND_NOISE * len(passed):
         # One pass may then have been luck, so only a steady record counts.
         histories = {name: plan.history.get(name, History()) for name in suspects}
         suspects = [name for name, past in histories.items() if past.passes == past.trials >= _STEADY_PASSES]
-    for _ in range(_RETRIES):
-        if suspects:
-            statuses = experiment.statuses("confirm", Request(arms.base, suspects))
-            suspects = [name for name in suspects if statuses[name] != "pass"]
-    return suspects
+    return _always(experiment, arms.base, suspects, "fail")
 
 
-def _replayed(experiment: Experiment, arms: Arms, pairs: Pairs, changed: list[str], prompts_only: bool) -> str | None:
+def _replayed(experiment: Experiment, arms: Arms, pairs: Pairs, changed: list[str], clues: Clues) -> str | None:
     """An arm that answers from a cache repeats one draw, which looks like a steady result."""
     silent = {arm: [name for name in changed if name not in pairs.called_a_model[arm]] for arm in ("base", "candidate")}
     if not (silent["base"] or silent["candidate"]):
@@ -101,13 +183,13 @@ def _replayed(experiment: Experiment, arms: Arms, pairs: Pairs, changed: list[st
     checkout = experiment.session.checkout
     for arm, code in (
         ("base", arms.base.commit),
-        ("candidate", checkout.code_hash() if arms.is_working_tree else None),
+        ("candidate", checkout.code_hash() if clues.is_working_tree else None),
     ):
         for name in silent[arm]:
             same_code_did = code is not None and code in earlier.get(name, ())
             # A patch may add or remove a model call, but not by editing a prompt.
             other_arm_does = name not in silent["candidate" if arm == "base" else "base"]
-            if same_code_did or (other_arm_does and (prompts_only or (arm == "base" and name in earlier))):
+            if same_code_did or (other_arm_does and (clues.prompts_only or (arm == "base" and name in earlier))):
                 return (
                     f"the {arm} answered {name} without the model requests that it made before, so it is replaying a "
                     "cache. Turn the agent's cache off, or clear it"

@@ -11,6 +11,7 @@ from ..records.base import as_list
 from ..records.suite import Case, Suite
 
 _INTERPRETER = re.compile(r"python[\d.]*|node|tsx|ts-node|deno|bun|(ba|z|da)?sh|ruby|perl|php|pwsh|uv")
+_APP = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_]\w*")  # As in `uvicorn app:api`.
 _TASK_FILES = {"make": ("Makefile", "GNUmakefile"), "just": ("justfile",), "rake": ("Rakefile",)}
 _TEST_LIKE_NAME = re.compile(r"(^|[\W_])(tests?|checks?|verify|evals?|grade|smoke)([\W_]|$)", re.IGNORECASE)
 
@@ -24,20 +25,26 @@ def agent_files(suite: Suite) -> set[Path]:
         server = agent.mcp.argv if agent.mcp else []
         for command in (agent.command, agent.start, server):
             found.update(scripts(command or [], suite.root))
+            for app in filter(_APP.fullmatch, command or []):
+                found.update(_module_files(_module_name(app), _import_roots(suite)))
     return {_normpath(path) for path in found if os.path.isfile(path)}  # noqa: PTH113 - Path raises for a long name
 
 
-def grader_files(suite: Suite) -> set[Path]:
-    """The suite's files, its evaluators with the helpers that only they import, its hooks and its test scripts."""
+def grader_files(suite: Suite) -> tuple[set[Path], set[Path]]:
+    """The files that surely grade, and those that seem to.
+
+    The first are the suite's files, its evaluators, hooks and test scripts. The second are the helpers that only
+    evaluators import, and other scripts whose exit code is a case's result.
+    """
     roots, agents = _import_roots(suite), agent_files(suite)
     modules = {_module_name(name) for case in suite.cases for name in _plugin_names(case)}
     evaluators = {path for module in modules for path in _module_files(module, roots)}
-    found = {suite.path, *suite.files, *evaluators}
+    found, seeming = {suite.path, *suite.files, *evaluators}, set()
     if evaluators:
         # What a custom target imports is the agent.
         names = {_module_name(agent.target) for agent in _agents(suite) if agent.target}
         targets = {path for name in names for path in _module_files(name, roots)}
-        found |= _transitive_imports(evaluators, roots) - _transitive_imports(agents | targets, roots)
+        seeming |= _transitive_imports(evaluators, roots) - _transitive_imports(agents | targets, roots)
     for hooks in filter(None, [suite.hooks, *(case.hooks for case in suite.cases)]):
         for command in filter(None, (hooks.setup, hooks.reset, hooks.teardown)):
             found |= set(scripts(as_list(command), suite.root)) - agents
@@ -45,10 +52,11 @@ def grader_files(suite: Suite) -> set[Path]:
     for case in suite.cases:
         for script in scripts(case.command or [], suite.root):
             # Where the case checks what the script prints, the script is the program under test and not the test.
-            is_the_check = case.expect.empty and script not in under_test
-            if is_the_check or _TEST_LIKE_NAME.search(script.stem):
+            if _TEST_LIKE_NAME.search(script.stem):
                 found.add(script)
-    return {_normpath(path) for path in found}
+            elif case.expect.empty and script not in under_test:
+                seeming.add(script)
+    return set(map(_normpath, found)), set(map(_normpath, seeming))
 
 
 def scripts(command: Sequence[str], root: Path) -> Iterator[Path]:

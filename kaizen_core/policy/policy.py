@@ -27,7 +27,8 @@ class Policy:
         """The suite's folder: `.` at the top."""
         self.agent_files = sorted(map(self.from_top, agent_files(suite)))
         self._agents = set(map(_canonical, self.agent_files))
-        self._graders = {_canonical(self.from_top(path)) for path in grader_files(suite)}
+        sure, seeming = ({_canonical(self.from_top(path)) for path in paths} for paths in grader_files(suite))
+        self._sure_graders, self._graders = sure, sure | seeming
         self._runner_modules = {*patterns.RUNNER_MODULES, *(path.stem for path in CHILD_DIR.glob("*.py"))}
         self._secrets = GitIgnoreSpec.from_lines(patterns.SECRETS)
         self._ci = GitIgnoreSpec.from_lines(patterns.CI)
@@ -58,7 +59,7 @@ class Policy:
         """Why the file may not be added, changed or deleted, or None if it may."""
         if reason := self._lock_reason(path):
             return f"{path} is locked: {reason}"
-        if self.suite.fixer.files_to_fix and not self._allowed.match_file(_canonical(path)):
+        if self.suite.fixer.files_to_fix and not self.is_named_to_fix(path):
             return f"{path} is not in files_to_fix"
         return None
 
@@ -68,6 +69,18 @@ class Policy:
         if name in self._graders or self._runners.match_file(self._from_project(name)):
             return True
         return name not in self._agents and (self._tests.match_file(self._from_project(name)) or self._shadows(path))
+
+    def may_be_the_agents(self, path: str) -> bool:
+        """Whether a file that `affects_grading` could as well be part of the agent."""
+        name = _canonical(path)
+        # Django, for one, keeps an app's own data in `fixtures/`.
+        elsewhere = "/".join(part for part in self._from_project(name).split("/") if part != "fixtures")
+        return not (
+            name in self._sure_graders or self._runners.match_file(elsewhere) or self._tests.match_file(elsewhere)
+        )
+
+    def is_named_to_fix(self, path: str) -> bool:
+        return self._allowed.match_file(_canonical(path))
 
     def is_secret(self, path: str) -> bool:
         """Whether a fixer may not even read the file."""

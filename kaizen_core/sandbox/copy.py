@@ -21,6 +21,7 @@ from .home import mirror_home
 _MAX_RELOCATED_BYTES = 1 << 20
 # Installed packages name their own folder only in their scripts and path files, and there are too many to read.
 _PACKAGE_FILE = re.compile(r"(^|/)node_modules/(?!\.bin/)|/site-packages/[^/]+/")
+_FULL_PATH = re.compile(r"/\w[^\s:;,?]*")
 # `cp` clones files where the file system can, which Python's own functions do not.
 _CP = ("cp", "-Rpc") if sys.platform == "darwin" else ("cp", "-RP", "--preserve=mode,timestamps", "--reflink=auto")
 
@@ -31,8 +32,11 @@ Stamps = dict[str, tuple[int, int]]
 class PrivateCopy:
     """`pinned` holds the checkout's tracked files as they were when the command began. `shared` paths are linked."""
 
-    def __init__(self, checkout: Path, pinned: Path, shared: Sequence[Path], folder: Path) -> None:
+    def __init__(
+        self, checkout: Path, pinned: Path, shared: Sequence[Path], folder: Path, env: Mapping[str, str]
+    ) -> None:
         self._checkout, self._pinned, self._shared = checkout, pinned, shared
+        self._names = _names_of(checkout, env)
         self.top = folder / "root" / checkout.relative_to("/")
         self._home, self._tmp = folder / "home", folder / "tmp"
         self._own = folder / "own"
@@ -46,19 +50,20 @@ class PrivateCopy:
                 remove(link := self.top / path.relative_to(checkout))
                 link.symlink_to(path)
         self._stamps = _stamps(self.top)
+        self._folders: set[str] = set()
         self._home_stamps: Stamps | None = None
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
         """`env`, with its paths leading to the copy."""
-        checkout, top, home = str(self._checkout), str(self.top), str(Path.home())
-        moved = {name: moved_paths(value, checkout, top) for name, value in env.items()}
+        checkout, home = str(self._checkout), str(Path.home())
+        moved = {name: self._moved(value) for name, value in env.items()}
         moved |= {name: moved_paths(moved[name], home, str(self._home)) for name in moved if name.startswith("XDG_")}
-        # Without the last, `uv run` would install everything again.
+        if not (self.top / moved.get("UV_PROJECT_ENVIRONMENT", ".venv")).resolve().is_relative_to(self.top.resolve()):
+            moved["UV_NO_SYNC"] = "1"  # `uv run` would install the copy into the user's own environment.
         return moved | {
             "HOME": str(self._home),
             "TMPDIR": str(self._tmp),
             "KAIZEN_CHECKOUT": checkout,
-            "UV_NO_SYNC": "1",
         }
 
     def switch(self, changes: Changes, hidden: Mapping[Path, bytes | None]) -> None:
@@ -83,12 +88,18 @@ class PrivateCopy:
         for name in changed & now.keys():
             put(self.top / name, self._own / name)
         self._differing |= changed
-        self._stamps = now
+        self._stamps, self._folders = now, _folders(self.top)
 
     def reset(self) -> bool:
         """Undo what trials did. Returns whether they had left anything but logs."""
         changed = _differences(self._stamps, _stamps(self.top))
         self._restore(changed)
+        if self._folders:
+            folders = _folders(self.top)
+            for name in folders - self._folders:
+                remove(self.top / name)
+            for name in self._folders - folders:
+                (self.top / name).mkdir(parents=True, exist_ok=True)
         outside = set(walk(self._tmp)) if self._tmp.exists() else set()
         remove(self._tmp)
         self._tmp.mkdir()
@@ -135,13 +146,17 @@ class PrivateCopy:
         if (self._checkout / ".git").exists():
             _copy_git(self._checkout, self.top / ".git")
 
+    def _moved(self, text: str) -> str:
+        for name in self._names:
+            text = moved_paths(text, name, str(self.top))
+        return text
+
     def _relocate(self, names: Iterable[str]) -> None:
         """Point full paths into the checkout at the copy: in links, and in text such as scripts and `.pth` files."""
-        checkout, top = str(self._checkout), str(self.top)
         for name in names:
             file = self.top / name
             if file.is_symlink():
-                if (target := moved_paths(str(file.readlink()), checkout, top)) != str(file.readlink()):
+                if (target := self._moved(str(file.readlink()))) != str(file.readlink()):
                     file.unlink()
                     file.symlink_to(target)
             elif (
@@ -150,15 +165,22 @@ class PrivateCopy:
                 and file.stat().st_size <= _MAX_RELOCATED_BYTES
             ):
                 content = file.read_bytes()
-                if os.fsencode(checkout) not in content:
+                if not any(os.fsencode(each) in content for each in self._names):
                     continue
                 if name.endswith(".pyc"):
                     file.unlink()
                 elif b"\0" not in content:
                     mode = file.stat().st_mode
                     file.unlink()
-                    file.write_bytes(os.fsencode(moved_paths(os.fsdecode(content), checkout, top)))
+                    file.write_bytes(os.fsencode(self._moved(os.fsdecode(content))))
                     file.chmod(mode)
+
+
+def _names_of(checkout: Path, env: Mapping[str, str]) -> list[str]:
+    """The checkout's path, and those through links by which variables such as `PWD` reach it."""
+    paths = {Path(found) for value in env.values() for found in (value, *_FULL_PATH.findall(value)) if found[:1] == "/"}
+    folders = {str(folder) for path in paths for folder in (path, *path.parents)} - {str(checkout)}
+    return [str(checkout), *sorted(name for name in folders if os.path.realpath(name) == str(checkout))]
 
 
 def _copy_git(checkout: Path, target: Path) -> None:
@@ -186,6 +208,10 @@ def _copy_git(checkout: Path, target: Path) -> None:
 
 def _stamps(top: Path) -> Stamps:
     return {name: _stamp(entry.stat(follow_symlinks=False)) for name, entry in scan(top)}
+
+
+def _folders(top: Path) -> set[str]:
+    return {os.path.relpath(folder, top) for folder, _, _ in os.walk(top)}
 
 
 def _stamp(status: os.stat_result) -> tuple[int, int]:

@@ -10,8 +10,10 @@ from ..experiment.gating import cases_for_gate, make_plan, run_gate
 from ..experiment.graders import Remeasured, calls_functions, changed_graders, remeasure
 from ..experiment.pairs import Arms
 from ..experiment.recorder import new_id, new_run, recording
+from ..experiment.self_check import Clues, ignored_file_after
 from ..experiment.session import Session
 from ..experiment.versions import commit_variant, suite_at_if_valid, suite_differences
+from ..policy.policy import Policy
 from ..records.base import Record, replace
 from ..records.errors import KaizenError, suggest
 from ..records.suite import Case
@@ -41,10 +43,13 @@ def evaluate(session: Session, options: EvaluateOptions) -> Evaluation:
     commit, base_label = choose_base(session, tip or repo.resolve("HEAD"), tree, options.base)
     session.watcher.note(f"Comparing with {commit[:10]} ({base_label}).")
 
+    changes = repo.differences(commit, tree)
     suite_on_base = suite_at_if_valid(session, commit)
     notes = suite_differences(suite_on_base, session.suite) if suite_on_base else []
     original = commit_variant(session, commit, suite_on_base)
-    graders = changed_graders(session, commit, tree)
+    policy = Policy(session.suite, session.checkout.top)
+    graders = changed_graders(session, policy, commit, tree)
+    unsure = list(filter(policy.may_be_the_agents, graders))
     if graders:
         notes.append(f"Both arms were graded by the candidate's version of {listed(list(graders))}.")
     base = replace(original, files=graders, dirty=bool(graders))
@@ -52,9 +57,10 @@ def evaluate(session: Session, options: EvaluateOptions) -> Evaluation:
     candidate = replace(base.patched(tree), agents=own.agents, runner_model=own.runner_model)
 
     with session.open_executor() as executor:
-        # Under a changed check function, a case's result does not belong in the commit's own baseline.
-        storable = [case for case in cases if not (graders and calls_functions(case))]
+        # Under a changed check function, the commit's own result is of use only to the self-check.
+        storable = [case for case in cases if unsure or not (graders and calls_functions(case))]
         baseline = ensure_baseline(session, executor, original, storable)
+        without_graders = dict(baseline.status)
         with recording(session, new_run(session, "evaluate", original)) as recorder:
             experiment = Experiment(session, executor, recorder, {case.id: case for case in cases}, new_id())
             baseline, dropped, uncollected = (
@@ -64,17 +70,26 @@ def evaluate(session: Session, options: EvaluateOptions) -> Evaluation:
             failing = _failing(baseline, options.failing)
             if not failing:
                 notes.append("No case fails on the base, so there was nothing to gain: only harm was looked for.")
-            for name in _stale_failures(experiment, base, baseline):
-                baseline.status[name] = "pass"
+            if stale := _stale_failures(experiment, base, baseline):
+                baseline.status.update(dict.fromkeys(stale, "pass"))
+                notes.append(f"Failed in the stored baseline, and then passed on the base: {listed(stale)}.")
 
             # A deleted test file shows only when its tests are asked for.
-            deletes_files = any(not change.new for change in repo.differences(commit, tree))
+            deletes_files = any(not change.new for change in changes)
             sweep = options.full or (deletes_files and any(case.adapter for case in cases))
             plan = make_plan(experiment, baseline.status, failing, retest=dropped, sweep=sweep, always_run_control=True)
             if uncollected:
                 notes.append(f"The base cannot run some of the edited tests ({uncollected}), so it ran them unedited.")
-            arms = Arms(base, candidate, original, dropped, uncollected, is_working_tree=not tip)
-            return run_gate(experiment, plan, arms, base_label, notes)
+            newer_file = ignored_file_after(repo, [change.path for change in changes]) if stale and not tip else None
+            clues = Clues(
+                is_working_tree=not tip,
+                uncollected=uncollected,
+                unsure_graders=unsure,
+                without_graders=without_graders,
+                stale=stale,
+                newer_file=newer_file,
+            )
+            return run_gate(experiment, plan, Arms(base, candidate, original, dropped), base_label, notes, clues)
 
 
 def _stale_failures(experiment: Experiment, base: Variant, baseline: Baseline) -> list[str]:

@@ -85,6 +85,8 @@ def _what_to_run(session: Session, kind: Kind, at: Tip | None) -> tuple[Session,
         session.watcher.note(f"Leaving out uncommitted edits: this is the baseline of {checkout.commit[:10]}.")
         session = dataclasses.replace(session, checkout=checkout.at(checkout.commit, checkout.branch))
         return session, commit_variant(session, checkout.commit, suite_at_if_valid(session, checkout.commit))
+    if kind == "baseline" and checkout.commit:
+        return session, commit_variant(session, checkout.commit, None)
     return session, checkout_variant(session)
 
 

@@ -135,7 +135,9 @@ def _junit_command(script: list[str], manifest: str) -> list[str] | None:
     if "mocha" in script:
         return ["npm", "test", "--", "--reporter=xunit", "--reporter-option=output={report}"]
     if "jest" in script and '"jest-junit"' in manifest:
-        return ["env", "JEST_JUNIT_OUTPUT_FILE={report}", "npm", "test", "--", "--reporters=jest-junit"]
+        # By default a file is named after its first `describe`, so adding one would rename all of its tests.
+        settings = ["JEST_JUNIT_OUTPUT_FILE={report}", "JEST_JUNIT_SUITE_NAME={filepath}"]
+        return ["env", *settings, "npm", "test", "--", "--reporters=jest-junit"]
     return None
 
 

@@ -28,6 +28,8 @@ class Shape(NamedTuple):
     greeting_file: str = "bot.py"
     sum_id: str = "sum"
     greet_ids: list[str] = GREETS
+    made: tuple[str, ...] = ()
+    """Empty folders that a run makes, and that the next must not find."""
 
 
 def bot(greeting='"Hello"', name='"Ada"', before=""):
@@ -184,7 +186,40 @@ def git_commands(project, home):
     return Shape()
 
 
+def renamed_folder(project, home):
+    before = "def swapped(): os.rename('index', 'old'); os.rename('old', 'index'); return open('index/name').read()"
+    commit(project, {"bot.py": bot(name="swapped()", before=before)}, "index", settings={"max_workers": 1})
+    project.write({"index/name": "Ada"})
+    return Shape()
+
+
+def file_moved_from_the_temporary_folder(project, home):
+    before = "import tempfile\nos.replace(tempfile.mkstemp()[1], 'saved')"
+    commit(project, {"bot.py": bot(before=before)}, "saved")
+    return Shape()
+
+
+def path_through_a_link(project, home):
+    (link := project.outside / "code").symlink_to(project.path)
+    agent = bot('open(os.environ["PROMPT"]).read()', before='open(os.environ["PROMPT"] + ".bak", "w").close()')
+    commit(project, {"bot.py": agent, "prompt.md": "Hello"}, ".env\n*.bak")
+    project.write({".env": f"PROMPT={link}/prompt.md"})
+    return Shape(greeting_file="prompt.md")
+
+
+def empty_folder(project, home):
+    agent = bot().replace("    return", "    text == 'sum' and os.mkdir('made')\n    return")
+    commit(project, {"bot.py": agent})
+    return Shape(made=("made",))
+
+
+def data_named_fixtures(project, home):
+    commit(project, {"bot.py": bot('open("shop/fixtures/greeting").read()'), "shop/fixtures/greeting": "Hello"})
+    return Shape(greeting_file="shop/fixtures/greeting")
+
+
 SHAPES = [
+    *(renamed_folder, file_moved_from_the_temporary_folder, path_through_a_link, empty_folder, data_named_fixtures),
     *(ignored_database, untracked_files, ignored_env_file, absolute_paths, absolute_link, neighbouring_folder),
     *(editable_install, activated_environment, built_output, submodule, state_files),
     *(hooks_and_a_check_that_reads_a_file, custom_target, pytest_suite, node, git_commands),
@@ -213,7 +248,10 @@ def test_the_verdict_is_what_run_shows_and_nothing_is_changed(tmp_path, isolatio
         return result.get("verdict", result), result.get("gained"), result.get("regressed")
 
     def failures_of_run():
-        return [name for name, status in project.statuses().items() if status != "pass"]
+        statuses = project.statuses()
+        for name in shape.made:
+            (project.path / name).rmdir()
+        return [name for name, status in statuses.items() if status != "pass"]
 
     # The gate goes first, so that it cannot lean on anything that `run` has stored or left behind.
     project.edit("README.md", "A project", "The project")

@@ -113,3 +113,41 @@ def test_an_agent_that_git_ignores_needs_a_build_hook(tmp_path):
     project = calculator(tmp_path, {".gitignore": "calc.py", "source.py": CALCULATOR})
     project.edit("source.py", BUG, REPAIR)
     assert "hooks: {build:" in project.json("evaluate", code=2)["error"]
+
+
+@pytest.mark.parametrize("patch", ["breaks", "repairs"])
+def test_a_script_that_may_be_the_agent_or_its_test_is_not_guessed_at(tmp_path, patch):
+    works, broken = "print('ready')", "raise SystemExit(1)"
+    project = calculator(tmp_path, {"cli.py": works if patch == "breaks" else broken})
+    suite = project.read("kaizen.yaml") + "  - {id: starts, command: [python, cli.py]}\n"
+    project.write({"kaizen.yaml": suite})
+    project.commit()
+    project.write({"cli.py": broken if patch == "breaks" else works})
+    if patch == "breaks":
+        project.edit("calc.py", BUG, REPAIR)
+    assert "the patch's cli.py, which could be a test or part of the agent" in doubt(project)
+    project.write({"kaizen.yaml": suite + "fixer: {files_to_fix: [cli.py]}"})
+    assert project.json("evaluate")["verdict"] == ("trade" if patch == "breaks" else "fix")
+
+
+def test_a_base_that_sees_what_the_patch_built_is_no_rejection(tmp_path):
+    agent = "import glob\nsolve = lambda text: eval(text if glob.glob('dist/*') else text.replace('-', '+'))"
+    project = calculator(tmp_path, {"calc.py": agent, ".gitignore": "dist"})
+    project.write(
+        {"kaizen.yaml": project.read("kaizen.yaml") + "hooks: {build: 'mkdir -p dist; cp *.tool dist; true'}"}
+    )
+    project.commit()
+    project.kaizen("run", code=1)
+    project.stage({"minus.tool": ""})
+    project.kaizen("run", code=0)
+    assert "dist/minus.tool was written after the patch" in doubt(project)
+    (project.path / "dist/minus.tool").unlink()
+    assert project.json("evaluate", code=0)["gained"] == ["subtract"]
+
+
+def test_a_baseline_leaves_nothing_in_the_checkout(tmp_path, isolation):
+    project = calculator(tmp_path)
+    project.write({"calc.py": project.read("calc.py") + "\nopen('cache', 'w').close()"})
+    project.commit()
+    project.kaizen("baseline", code=0)
+    assert not (project.path / "cache").exists()

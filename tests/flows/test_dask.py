@@ -46,6 +46,7 @@ def project(tmp_path):
     suite = {
         "agent": {"module": "agent", "method": "reply"},
         "settings": {"max_workers": 2, "timeout": 900},
+        "gate": {"shared": [str(tmp_path)]},
         "cases": [{"id": f"case-{n}", "input": n, "expect": {"equals": True}} for n in range(12)],
     }
     return Project(tmp_path, {"kaizen.yaml": json.dumps(suite), "agent.py": AGENT.format(marks=str(tmp_path))})

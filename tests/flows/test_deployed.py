@@ -26,7 +26,7 @@ def hanging(folder):
             time.sleep(600)
     """
     project = calculator(folder, {"calc.py": agent})
-    project.write({"kaizen.yaml": project.read("kaizen.yaml") + "settings: {timeout: 900}\n"})
+    project.write({"kaizen.yaml": project.read("kaizen.yaml") + "settings: {timeout: 900}\ngate: {shared: [..]}\n"})
     project.commit()
     return project
 

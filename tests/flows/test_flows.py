@@ -22,6 +22,7 @@ JUDGED = """
       - {id: exact, input: one, expect: {equals: one}}
       - {id: wrong, input: two, expect: {equals: three}}
       - {id: judged, input: four, expect: {judge: Is polite.}}
+    gate: {shared: [..]}
 """
 ECHO = """
     import os
@@ -121,6 +122,8 @@ def test_a_time_out_leaves_no_process(call, server, tmp_path):
             time.sleep(600)
     """
     project = calculator(tmp_path, {"calc.py": agent})
+    project.write({"kaizen.yaml": project.read("kaizen.yaml") + "gate: {shared: [..]}\n"})
+    project.commit()
     state = call("run", project, timeout=8)
     assert (state.name, (tmp_path / "started").exists(), project.survivors()) == ("TimedOut", True, [])
     assert sql(project, "SELECT count(*) FROM trials") == [(0,)]  # Our own killing is not the agent's crash.
