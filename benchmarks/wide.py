@@ -4,6 +4,7 @@ python benchmarks/wide.py [--runs 3] [SCENARIO ...]
 """
 
 import argparse
+import os
 import shlex
 import subprocess
 import sys
@@ -108,6 +109,22 @@ def large_repository(folder: Path) -> Rows:
         yield f"`fix`, 20,000 files, {attempts} rejected", seconds(folder, f"fix --max-retries {attempts}", 1, runs=1)
 
 
+def large_ignored_files(folder: Path) -> Rows:
+    write(folder, {".gitignore": "data\nnode_modules"})
+    suite(folder, 20)
+    write(folder, {f"node_modules/{n // 100}/{n}.js": f"{n}\n" * 100 for n in range(50_000)} | {"data/0": ""})
+    for n in range(20):
+        (folder / "data" / str(n)).write_bytes(os.urandom(100 << 20))
+    for isolation in ("auto", "copy"):
+        what = f"2 GB and 50,000 files ignored, isolation `{isolation}`"
+        os.environ["KAIZEN_ISOLATION"] = isolation
+        write(folder, {"bot.py": AGENT})
+        yield f"`baseline`, {what}", seconds(folder, "baseline", runs=1)
+        write(folder, {"bot.py": REPAIRED})
+        yield "`evaluate` of the same", seconds(folder, "evaluate", runs=1)
+    del os.environ["KAIZEN_ISOLATION"]
+
+
 SCENARIOS: dict[str, Callable[[Path], Rows]] = {
     "start": start,
     "200": lambda folder: commands(folder, 200),
@@ -117,6 +134,7 @@ SCENARIOS: dict[str, Callable[[Path], Rows]] = {
     "import": slow_import,
     "pytest": pytest_project,
     "repository": large_repository,
+    "ignored": large_ignored_files,
 }
 
 if __name__ == "__main__":
