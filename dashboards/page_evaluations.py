@@ -70,7 +70,7 @@ def _verdicts(reader: queries.Reader) -> None:
         figures(
             ("Gained", f"{len(result.gained):,}", f"of {count(len(result.failing), 'failing case')}"),
             ("Regressed", f"{len(result.regressed):,}", f"{len(result.suspects):,} more unresolved"),
-            ("Net change", f"{result.net_change:+.1f}", f"cases; interval {low:+.1f} to {high:+.1f}"),
+            ("Net change", f"{result.net_change:+.1f}", f"in the named cases only; {low:+.1f} to {high:+.1f}"),
             ("Trials", f"{result.trials:,}", count(result.errors, "error")),
             ("Not run", f"{result.not_run:,}", "cases, of which nothing is claimed"),
         ),

@@ -93,10 +93,12 @@ def confirm(context: Context, result: RunResult) -> list[Regression]:
 
 
 @task(name="evaluate", retries=3, timeout_seconds=TRIALS_TIMEOUT, **_POLICY)
-def evaluate(context: Context, tip: Tip | None, base: str | None, failing: Sequence[str], full: bool) -> Evaluation:
+def evaluate(
+    context: Context, tip: Tip | None, base: str | None, failing: Sequence[str], full: bool, quick: bool
+) -> Evaluation:
     """Gate a change. A retry takes fresh pairs."""
     with _redacting_errors():
-        evaluation = api.evaluate(context.session, failing=failing, base=base, full=full, at=tip)
+        evaluation = api.evaluate(context.session, failing=failing, base=base, full=full, quick=quick, at=tip)
     if why := _gate_errors(evaluation):
         raise Incomplete(why, evaluation)
     return evaluation

@@ -195,6 +195,7 @@ def evaluate(
     failing: Names = (),
     base: str | None = None,
     full: bool = False,
+    quick: bool = False,
     max_cost: float | None = None,
     watcher: Watcher | None = None,
     at: "Tip | None" = None,
@@ -202,7 +203,7 @@ def evaluate(
     """Gate the working tree with its uncommitted edits, or the commit `at`. The verdict is in `.result`."""
     from .steps import evaluate as step
 
-    options = step.EvaluateOptions(_names(failing), base, full, at)
+    options = step.EvaluateOptions(_names(failing), base, full, at, quick)
     return step.evaluate(_session(config, watcher, max_cost), options)
 
 

@@ -85,7 +85,8 @@ def rescore(junit: Path | None, every_case: bool, **options: Any) -> Report:
     "--failing", multiple=True, metavar="IDS", help="The cases to repair.  [default: the baseline's failures]"
 )
 @click.option("--base", metavar="REF", help="[default: the merge-base with main, else HEAD, else the last baseline]")
-@click.option("--full", is_flag=True, help="Run every case on the candidate, not only the control sample.")
+@click.option("--full", is_flag=True, help="Run every case on the candidate, even if it shows no gain.")
+@click.option("--quick", is_flag=True, help="Look for harm only in the control sample.")
 @cost_option
 @prints_report
 def evaluate(**options: Any) -> Report:

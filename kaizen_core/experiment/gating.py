@@ -54,7 +54,7 @@ def make_plan(experiment: Experiment, baseline: dict[str, Status], failing: list
         history={case.id: past for case in cases if (past := history.get((case.id, case.hash)))},
         alpha=suite.gate.alpha,
         loss_alpha=suite.gate.alpha,
-        max_trials=suite.gate.max_trials,
+        max_trials=suite.gate.trial_limit(len(cases)),
         concurrency=suite.settings.max_workers,
         **fields,
     )

@@ -37,6 +37,10 @@ class Session:
     @functools.cached_property
     def repo(self) -> "Repository":
         if not self.checkout.commit:
+            if (self.checkout.top / ".git").exists():
+                from ..repo.git import run_git
+
+                run_git(self.checkout.top, ["status"])  # Says why git refuses it, as when another user owns it.
             raise KaizenError(
                 f"This needs a git repository with a commit, to compare a patch with, and {self.checkout.top} has "
                 "none. Run `git init`, `git add` and `git commit` there. `kaizen run` works without git."

@@ -31,6 +31,8 @@ class Plan(Record, frozen=True, kw_only=True):
     """The limit on paired trials. Screens do not count."""
     sweep: bool = False
     """Screen every other case along with the control."""
+    sweep_after_gain: bool = False
+    """Sweep once a gain is proven, so that `fix` is never said of cases that did not run."""
     always_run_control: bool = False
     """Run the control even without a gain. That cannot change the verdict, but can add to `regressed`."""
     concurrency: int = 8

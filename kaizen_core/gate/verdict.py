@@ -37,6 +37,8 @@ def decide(plan: Plan, run: RunTrials) -> Verdict:
     gain.run()
     stopped_by = _stop_reason(gain, sampler, required=plan.failing)
 
+    if gain.proven and plan.sweep_after_gain:
+        plan = replace(plan, sweep=True)
     loss_matters = gain.proven or not plan.failing
     control_run = loss_matters or plan.always_run_control
     if control_run:

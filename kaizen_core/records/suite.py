@@ -153,7 +153,7 @@ class Gate(Record, frozen=True):
     alpha: Annotated[float, Meta(gt=0, lt=1)] = 0.05
     control_fraction: Share = 0.2
     control_seconds: Annotated[float, Meta(ge=0)] = 60
-    max_trials: Count = 1000
+    max_trials: Count | None = None
     """Bounds the paired trials of one evaluation. Screens are not counted."""
     final_sweep: bool = True
     base_branch: str | None = None
@@ -166,6 +166,10 @@ class Gate(Record, frozen=True):
     """Paths that every arm sees as they really are, and may write to."""
     copy: list[str] = []
     """Has no effect: every arm has the checkout's ignored files."""
+
+    def trial_limit(self, cases: int) -> int:
+        """The default grows with the suite: a case that differs from its baseline by chance takes a pair or two."""
+        return self.max_trials or max(1000, 5 * cases)
 
 
 class FixerSettings(Record, frozen=True):

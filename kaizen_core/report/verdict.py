@@ -28,6 +28,11 @@ def verdict_summary(result: Verdict) -> str:
             return (
                 f"Fix: the agent did not load on the base ({result.base_failure}), and now it does. That is the gain."
             )
+        case "fix" if result.not_run:
+            return (
+                f"Fix: this patch repairs {repairs}, but {count(result.not_run, 'case')} did not run. "
+                "No harm was proven in the others."
+            )
         case "fix":
             return (
                 f"Fix: this patch repairs {repairs}, and no harm was proven in the cases that ran. Review and merge it."
@@ -57,10 +62,12 @@ def evidence(result: Verdict) -> list[Block]:
             blocks.append(Text(f"Also {change}: {listed(ids[_MAX_ROWS:], 50)}."))
     blocks += _test_blocks("Gain", result.gain) + _test_blocks("Loss", result.loss)
     low, high = result.net_interval
-    net = f"Net change in passing cases: {result.net_change:+.1f} (95% interval {low:+.1f} to {high:+.1f})."
+    net = (
+        f"Net change in the cases above, not in the whole suite: {result.net_change:+.1f} ({low:+.1f} to {high:+.1f})."
+    )
     return [
         *blocks,
-        Heading("Overall"),
+        Heading("In sum"),
         Text(f"{net} {count(result.trials, 'trial')}, {count(result.errors, 'error')}."),
     ]
 

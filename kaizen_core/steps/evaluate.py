@@ -33,9 +33,12 @@ class EvaluateOptions(Record, frozen=True):
     full: bool = False
     at: Tip | None = None
     """Judge this commit, with its own agent, rather than the working tree. The cases are still the checkout's."""
+    quick: bool = False
 
 
 def evaluate(session: Session, options: EvaluateOptions) -> Evaluation:
+    if options.quick and options.full:
+        raise KaizenError("--quick leaves cases out and --full runs them all. Give only one.")
     repo, cases = session.repo, cases_for_gate(session.suite)
     _check_names(options.failing, cases)
     tip = options.at.commit if options.at else None
@@ -77,7 +80,15 @@ def evaluate(session: Session, options: EvaluateOptions) -> Evaluation:
             # A deleted test file shows only when its tests are asked for.
             deletes_files = any(not change.new for change in changes)
             sweep = options.full or (deletes_files and any(case.adapter for case in cases))
-            plan = make_plan(experiment, baseline.status, failing, retest=dropped, sweep=sweep, always_run_control=True)
+            plan = make_plan(
+                experiment,
+                baseline.status,
+                failing,
+                retest=dropped,
+                sweep=sweep,
+                sweep_after_gain=not options.quick,
+                always_run_control=True,
+            )
             if uncollected:
                 notes.append(f"The base cannot run some of the edited tests ({uncollected}), so it ran them unedited.")
             newer_file = ignored_file_after(repo, [change.path for change in changes]) if stale and not tip else None

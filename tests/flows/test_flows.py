@@ -15,6 +15,7 @@ from kaizen_core import api
 pytestmark = pytest.mark.services
 
 JUDGED = """
+    gate: {shared: [..]}
     agent: {module: echo, method: reply}
     model: {max_retries: 0}
     settings: {max_workers: 1}
@@ -22,7 +23,6 @@ JUDGED = """
       - {id: exact, input: one, expect: {equals: one}}
       - {id: wrong, input: two, expect: {equals: three}}
       - {id: judged, input: four, expect: {judge: Is polite.}}
-    gate: {shared: [..]}
 """
 ECHO = """
     import os

@@ -7,7 +7,7 @@ import pytest
 
 from kaizen_core.gate import Plan, decide
 from kaizen_core.records.errors import KaizenError
-from kaizen_core.records.suite import Case
+from kaizen_core.records.suite import Case, Gate
 from kaizen_core.records.trial import History
 from kaizen_core.records.verdict import Verdict
 
@@ -319,3 +319,15 @@ def test_cases_that_mostly_passed_and_are_too_many_to_pair_are_suspects():
     verdict = decide(known, agent := Agent({"a": FIXED} | dict.fromkeys(ids, ("fail", "fail"))))
     assert verdict.suspects
     assert verdict.suspects == [case_id for case_id in ids if not agent.counts[case_id, "base"]]
+
+
+def test_the_default_limit_lets_a_large_suite_clear_its_noise():
+    behaviours = {f"c{n}": (0.8, 0.8) for n in range(3000)} | {"c0": FIXED, "c1": BROKEN}
+    baseline = dict(zip(behaviours, Agent(behaviours, 1)([(name, "base") for name in behaviours]), strict=True))
+    failing = [name for name in baseline if baseline[name] == "fail"]
+    large = Plan(
+        cases=[Case(id=name) for name in behaviours], failing=failing, baseline=baseline, sweep_after_gain=True
+    )
+    assert decide(large, Agent(behaviours)).stopped_by == "max_trials"
+    verdict = decide(msgspec.structs.replace(large, max_trials=Gate().trial_limit(3000)), Agent(behaviours))
+    assert (verdict.verdict, verdict.gained, "c1" in verdict.regressed) == ("trade", ["c0"], True)

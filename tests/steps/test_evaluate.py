@@ -72,7 +72,7 @@ def test_a_weakened_check_function_grades_both_arms(tmp_path):
     assert result["verdict"] == "rejected" and "grading.py" in " ".join(result["notes"])
 
 
-def test_the_control_rotates_and_full_sees_everything(tmp_path):
+def test_the_control_rotates_and_the_default_sees_everything(tmp_path):
     far = [
         {"id": f"{tag}{n}", "tags": [tag], "input": f"{n} * 1", "expect": {"equals": n}}
         for tag in "ab"
@@ -83,13 +83,23 @@ def test_the_control_rotates_and_full_sees_everything(tmp_path):
     project.commit()
     project.kaizen("baseline", code=0)
     project.edit("calc.py", BUG, REPAIR)
-    together = [project.start("evaluate", "--json") for _ in range(5)]
+    together = [project.start("evaluate", "--quick", "--json") for _ in range(5)]
     results = [json.loads(process.communicate()[0]) for process in together]
     assert {name for result in results for name in result["control"]} == {"multiply", *(case["id"] for case in far)}
     assert {(len(result["control"]), result["not_run"]) for result in results} == {(5, 16)}
+    assert all("but 16 cases did not run" in result["summary"] for result in results)
     assert project.sql("SELECT count(*) AS n FROM coverage WHERE times_covered = 0") == [{"n": 0}]
     project.edit("calc.py", "left * right", "0 if left == 7 else left * right")
+    assert project.json("evaluate", code=1)["regressed"] == ["a7", "b7"]
+    project.edit("calc.py", REPAIR, BUG)
+    assert project.json("evaluate", code=1)["not_run"] > 0
     assert project.json("evaluate", "--full", code=1)["regressed"] == ["a7", "b7"]
+
+
+def test_a_repository_that_git_refuses_is_not_called_missing(tmp_path):
+    project = calculator(tmp_path)
+    project.env["GIT_TEST_ASSUME_DIFFERENT_OWNER"] = "1"
+    assert "dubious ownership" in project.json("evaluate", code=2)["error"]
 
 
 def test_errors_make_it_inconclusive(tmp_path):
