@@ -50,9 +50,9 @@ def _summary_and_exit_code(result: FixResult) -> tuple[str, int]:
 
 
 def _fix_blocks(fix: Fix) -> list[Block]:
-    rejected = f"Rejected: {listed(fix.cases, 3)}"
+    not_judged = f"{'Inconclusive' if fix.verdict == 'inconclusive' else 'Rejected'}: {listed(fix.cases, 3)}"
     blocks: list[Block] = [
-        Heading(verdict_summary(fix.evaluation.result) if fix.evaluation and not fix.reason else rejected)
+        Heading(verdict_summary(fix.evaluation.result) if fix.evaluation and not fix.reason else not_judged)
     ]
     blocks += [Text(text) for text in (fix.reason, fix.summary) if text]
     if fix.overfitted:

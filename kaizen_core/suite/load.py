@@ -23,7 +23,7 @@ Relocate = Callable[[Path], Path]
 def load(path: Path, relocate: Relocate = Path) -> Suite:
     """Load and validate a suite, without importing or running any of the project's code.
 
-    `relocate` maps a path in the checkout to where it should be read, such as a worktree of another commit. A file that
+    `relocate` maps a path in the checkout to where it should be read, such as an export of another commit. A file that
     is missing there is read from the checkout. The paths in the returned suite are always the checkout's.
     """
     path = path.parent.resolve() / path.name

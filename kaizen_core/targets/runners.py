@@ -135,7 +135,7 @@ class RunnerCase:
         return build(self._workspace, self._processes)
 
     def _relative(self, trace: Trace) -> Trace:
-        """Make the paths in failures relative, so that the fixer sees the same ones in every worktree."""
+        """Make the paths in failures relative, so that the fixer sees the same ones in every arm."""
         here = f"{self._workspace.root.resolve()}/"
 
         def shorten(part: Trace) -> Trace:

@@ -52,7 +52,7 @@ def collect_reports(root: Path, pattern: str | None, scratch: Path) -> Iterator[
     if not pattern:
         yield
         return
-    # Both arms of the gate share a report that is outside their worktrees, so access is locked.
+    # Arms that are private copies share a report outside the checkout, so access is locked.
     with _locks.setdefault((root / pattern).resolve(), threading.Lock()):
         before = _file_stamps(root, pattern)
         (scratch / "kept").mkdir()

@@ -66,7 +66,7 @@ class Reporter:
         return {"fault": _shorten(fault)}
 
     def name(self, node: str) -> str:
-        """Return the test's name without the tree's path, which parameters may hold and which differs by worktree."""
+        """Return the test's name without the tree's path, which parameters may hold and which differs by arm."""
         return node.replace(self.top, "")
 
     @pytest.hookimpl(tryfirst=True)
