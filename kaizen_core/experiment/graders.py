@@ -1,15 +1,16 @@
 """Keeps both arms under the same tests and checks, when the candidate has changed them."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..policy.policy import Policy
 from ..records.base import Status
 from ..records.suite import Case, Suite
 from ..records.variant import Blob, Variant
+from ..repo.repository import Difference
 from .baseline import Baseline, baseline_of
 from .experiment import Experiment, Request
-from .session import Session
 
 # A fixer may not touch these, but a person's edit may change the agent, and must not be copied onto the base.
 _MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "package.json", ".gitmodules")
@@ -30,14 +31,14 @@ class Remeasured(NamedTuple):
     uncollected: str | None = None
 
 
-def changed_graders(session: Session, policy: Policy, commit: str, tree: str) -> dict[str, Blob | None]:
-    """The tests, fixtures and check functions that `tree` adds or edits. Those that it deletes stay on the base."""
-    if not _runs_project_files(session.suite):
+def changed_graders(policy: Policy, changes: Sequence[Difference]) -> dict[str, Blob | None]:
+    """The tests, fixtures and check functions that a patch adds or edits. Those that it deletes stay on the base."""
+    if not _runs_project_files(policy.suite):
         return {}
-    suite_files = set(map(policy.from_top, session.suite.files))
+    suite_files = set(map(policy.from_top, policy.suite.files))
     return {
         path: new
-        for path, _, new in session.repo.differences(commit, tree)
+        for path, _, new in changes
         if new
         and path not in suite_files
         and path.rpartition("/")[2] not in _MANIFESTS

@@ -11,13 +11,13 @@ from pathlib import Path
 
 import msgspec
 
+from ..records.base import POLL_SECONDS
 from ..records.errors import KaizenError, Outage
 from ..runner.hooks import HOOK_SECONDS
 from ..targets.process import Processes, describe_exit
 from .host import Batch, Reply, Setup
 
 _START = "from kaizen_core.experiment.host import main; main()"
-_POLL_SECONDS = 0.1
 
 
 class NoOverlay(Exception):
@@ -72,11 +72,10 @@ class HostProcess:
             self._channel.close()
 
     def _receive(self) -> list[Reply]:
-        """Waits in short steps, so that a timeout raised into this thread, as Prefect's is, gets through."""
         poller = select.poll()
         poller.register(self._channel, select.POLLIN)
         while True:
-            if not poller.poll(_POLL_SECONDS * 1000):
+            if not poller.poll(POLL_SECONDS * 1000):
                 continue
             try:
                 chunk = self._channel.recv(1 << 20)

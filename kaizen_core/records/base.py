@@ -17,6 +17,9 @@ Count = Annotated[int, msgspec.Meta(ge=1)]
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=1_000_000)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
+POLL_SECONDS = 0.1
+"""Long waits are made in steps this short, so that a timeout raised into the thread, as Prefect's is, gets through."""
+
 
 class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Unknown keys are errors, since a mistyped check would otherwise pass silently."""

@@ -11,10 +11,9 @@ from typing import Any
 
 import git
 
+from ..records.base import POLL_SECONDS
 from ..records.errors import KaizenError
 from ..redact import redact
-
-_POLL_SECONDS = 0.1
 
 
 class GitError(KaizenError):
@@ -70,12 +69,11 @@ def find_git_dirs(top: Path) -> tuple[Path, Path]:
 
 
 def _communicate_within(process: subprocess.Popen[bytes], timeout: float) -> tuple[bytes, bytes]:
-    """Waits in short steps, so that a timeout raised into this thread, as Prefect's is, gets through."""
     deadline = time.monotonic() + timeout
     try:
         while True:
             try:
-                return process.communicate(timeout=_POLL_SECONDS)
+                return process.communicate(timeout=POLL_SECONDS)
             except subprocess.TimeoutExpired:
                 if time.monotonic() > deadline:
                     raise

@@ -5,11 +5,10 @@ import threading
 from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
+from ..records.base import POLL_SECONDS
+
 T = TypeVar("T")
 R = TypeVar("R")
-
-# Waits are short so that a timeout raised into the waiting thread, as Prefect's is, gets through.
-_POLL_SECONDS = 0.1
 
 
 class _Batch(NamedTuple):
@@ -37,7 +36,7 @@ def stream(items: Sequence[T], work: Callable[[T], Iterable[Sequence[R]]], threa
                     break
                 for results in work(item):
                     messages.put(_Batch(results, consumed))
-                    while not consumed.acquire(timeout=_POLL_SECONDS):
+                    while not consumed.acquire(timeout=POLL_SECONDS):
                         if stopped.is_set():
                             return
         except BaseException as problem:  # noqa: BLE001 - raised again on the caller's thread.
@@ -52,7 +51,7 @@ def stream(items: Sequence[T], work: Callable[[T], Iterable[Sequence[R]]], threa
             threading.Thread(target=produce, daemon=True).start()
         while running:
             try:
-                message = messages.get(timeout=_POLL_SECONDS)
+                message = messages.get(timeout=POLL_SECONDS)
             except queue.Empty:
                 continue
             if message is None:

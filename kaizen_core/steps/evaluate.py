@@ -51,7 +51,7 @@ def evaluate(session: Session, options: EvaluateOptions) -> Evaluation:
     notes = suite_differences(suite_on_base, session.suite) if suite_on_base else []
     original = commit_variant(session, commit, suite_on_base)
     policy = Policy(session.suite, session.checkout.top)
-    graders = changed_graders(session, policy, commit, tree)
+    graders = changed_graders(policy, changes)
     unsure = list(filter(policy.may_be_the_agents, graders))
     if graders:
         notes.append(f"Both arms were graded by the candidate's version of {listed(list(graders))}.")

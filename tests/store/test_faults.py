@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support.stored import finish, plain, run, start, write
+from support.stored import DIE_AT_STEP, finish, plain, run, start, write
 
 from kaizen_core.records.errors import KaizenError
 from kaizen_core.records.trial import Trial
@@ -34,12 +34,7 @@ def ids(store):
 def test_a_kill_before_each_rename_and_deletion_loses_and_doubles_nothing(store, tmp_path):
     write(store, run(1), Trial("old", "pass"))
     write(store, run(2), Trial("kept", "pass"))
-    code = """
-        steps = iter(range(int(sys.argv[1])))
-        def die(event, args):
-            if event in ("os.rename", "os.remove") and os.path.exists(args[0]) and next(steps, None) is None:
-                os.kill(os.getpid(), 9)
-        sys.addaudithook(die)
+    code = f"""{DIE_AT_STEP}
         write(store, run(3), Trial("new", "pass"))
         store.prune(keep=2)
     """

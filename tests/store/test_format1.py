@@ -10,7 +10,7 @@ from pathlib import Path
 import duckdb
 import pytest
 from support.project import Project
-from support.stored import plain, run, start, write
+from support.stored import DIE_AT_STEP, plain, run, start, write
 
 from kaizen_core import api
 from kaizen_core.records.errors import KaizenError
@@ -74,12 +74,7 @@ def test_new_columns_say_what_is_known(released):
 
 
 def test_a_kill_at_each_step_of_the_migration_loses_and_doubles_nothing(tmp_path):
-    code = """
-        steps = iter(range(int(sys.argv[1])))
-        def die(event, args):
-            if event in ("os.rename", "os.remove") and os.path.exists(args[0]) and next(steps, None) is None:
-                os.kill(os.getpid(), 9)
-        sys.addaudithook(die)
+    code = f"""{DIE_AT_STEP}
         store.runs()
     """
     trials = "SELECT count(*), count(DISTINCT seq) FROM trials"

@@ -14,6 +14,15 @@ from kaizen_core.records.verdict import Evaluation, Evidence, Verdict
 
 START = datetime(2026, 3, 1, 12, tzinfo=UTC)
 
+DIE_AT_STEP = """
+        steps = iter(range(int(sys.argv[1])))
+        def die(event, args):
+            if event in ("os.rename", "os.remove") and os.path.exists(args[0]) and next(steps, None) is None:
+                os.kill(os.getpid(), 9)
+        sys.addaudithook(die)
+"""
+"""Code for `start`. Its first argument is how many renames and deletions to allow before `kill -9`."""
+
 
 def run(number, kind="run", **fields):
     return Run(f"r{number}", kind, "suite", START + timedelta(days=number), **fields)
