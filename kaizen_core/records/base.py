@@ -10,6 +10,8 @@ from msgspec.structs import replace as replace
 Status = Literal["pass", "fail", "error", "skip"]
 """`fail` is the agent's fault. `error` means that the trial has no result, and is never a pass."""
 
+Metric = Literal["pass", "score"]
+"""What verdicts are about: whether trials pass, or their scores."""
 Arm = Literal["base", "candidate"]
 
 Argv = Annotated[list[str], msgspec.Meta(min_length=1)]

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import UNSET, Meta, field
 
 from .agent import Adapter, Agent, McpCall
-from .base import Argv, CaseKey, Count, Record, Seconds, Share, digest, replace
+from .base import Argv, CaseKey, Count, Metric, Record, Seconds, Share, digest, replace
 from .expect import NO_CHECKS, Expect
 
 ENV_FILES = [".env", ".env.local"]
@@ -151,6 +151,11 @@ class Models(Record, frozen=True):
 
 class Gate(Record, frozen=True):
     alpha: Annotated[float, Meta(gt=0, lt=1)] = 0.05
+    metric: Metric = "pass"
+    margin: Annotated[float, Meta(gt=0, lt=1)] = 0.1
+    """A change is no worse once an overall loss of this much is ruled out."""
+    allow_trades: bool = False
+    """`--no-worse` passes a change that breaks cases, if it is better overall."""
     control_fraction: Share = 0.2
     control_seconds: Annotated[float, Meta(ge=0)] = 60
     max_trials: Count | None = None

@@ -5,11 +5,13 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import json
 
-from .base import Arm, CaseKey, Record, Status, replace
+from .base import Arm, CaseKey, Metric, Record, Status, replace
 
-RunKind = Literal["run", "baseline", "evaluate", "fix", "rescore", "import"]
+RunKind = Literal["run", "baseline", "evaluate", "fix", "race", "bisect", "rescore", "import"]
 
-Purpose = Literal["run", "rescore", "import", "screen", "pair", "probe", "confirm", "search", "shrink", "gate"]
+Purpose = Literal[
+    "run", "rescore", "import", "screen", "pair", "probe", "confirm", "search", "shrink", "gate", "race", "bisect"
+]
 """Why a trial was run. docs/traces.md describes each."""
 
 DEFAULT_VARIANT = "default"
@@ -136,6 +138,7 @@ class Trial(Record, frozen=True, omit_defaults=True):
             self.case_hash,
             self.test,
             self.baseline_key,
+            self.score,
         )
 
 
@@ -156,10 +159,17 @@ class Outcome(Record, frozen=True):
     case_hash: str
     test: str | None = None
     baseline_key: str | None = None
+    score: float | None = None
 
     @property
     def key(self) -> CaseKey:
         return _key(self.case_id, self.test)
+
+    def value(self, metric: Metric) -> float | None:
+        """From 0 to 1, or None for an error or a skip. A trial with no score counts as 1 if it passed, else 0."""
+        if self.status not in ("pass", "fail"):
+            return None
+        return self.score if metric == "score" and self.score is not None else float(self.status == "pass")
 
 
 class Run(Record, frozen=True):
