@@ -1,8 +1,9 @@
-"""How often the gate is right on simulated suites, and what it costs, beside three plain rules.
+"""How often the gate is right on simulated suites, and what it costs, with every setting at its default.
 
-    python benchmarks/gate.py [--repetitions 2000] [--seed 0] [--suite NAME] [--row WORD]
+    python benchmarks/gate.py [--repetitions 1000] [--seed 0] [--suite NAME] [--row WORD]
 
-The gate is the product's own `decide`. It sees what a store would hold, and never the true pass probabilities.
+The gate is the product's own `decide`, planned as each command plans it. It sees what a store would hold, and never the
+true pass probabilities.
 """
 
 import argparse
@@ -11,49 +12,82 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from statistics import fmean
+from typing import Literal, NamedTuple
 
 import duckdb
 
 from kaizen_core.gate import Plan, attempt_alpha, decide, treatment
-from kaizen_core.gate.stats import mcnemar_exact, tabulate
 from kaizen_core.records.base import Arm, Status, replace
 from kaizen_core.records.suite import Case, Gate
 from kaizen_core.records.trial import History
 from kaizen_core.records.verdict import Verdict
 from kaizen_core.store.control import draw
 
-GATE = Gate(control_seconds=0)
-TAGS = [[f"t{tag}-{n}" for n in range(20)] for tag in range(10)]
-CASES = [Case(id=case_id, tags=[f"t{tag}"]) for tag, ids in enumerate(TAGS) for case_id in ids]
-IDS = [case.id for case in CASES]
-OWN_TAG = TAGS[0]
+GATE = Gate()
+TAG_SIZE = 20
 
 # Of tau-bench's 50 airline tasks, this many passed 0, 1, 2, 3 and 4 of GPT-4o's 4 trials.
 TAU_BENCH = {0.0: 14, 0.25: 12, 0.5: 10, 0.75: 4, 1.0: 10}
-# Each suite: how common each pass probability is, and how many runs came before the baseline.
+
+
+def tau_bench(generator: random.Random) -> float:
+    return generator.choices(list(TAU_BENCH), list(TAU_BENCH.values()))[0]
+
+
+def steady(generator: random.Random) -> float:
+    return float(generator.random() < 0.9)
+
+
+def mostly_passing(generator: random.Random) -> float:
+    return generator.betavariate(1.4, 0.5)
+
+
+class Suite(NamedTuple):
+    draw_rate: Callable[[random.Random], float]
+    size: int = 200
+    earlier_runs: int = 0
+
+
 SUITES = {
-    "tau-bench": (TAU_BENCH, 0),
-    "tau-bench-history": (TAU_BENCH, 10),
-    "deterministic": ({0.0: 1, 1.0: 9}, 0),
+    "tau-bench": Suite(tau_bench),
+    "history": Suite(tau_bench, earlier_runs=10),
+    "steady": Suite(steady),
+    "20-cases": Suite(tau_bench, 20),
+    "2000-cases": Suite(tau_bench, 2000),
+    "untuned": Suite(mostly_passing),
 }
 
 
 @cache
-def draw_control(treated: tuple[str, ...], seed: str) -> list[str]:
-    """Draw a control with the store's query, for a suite with no coverage yet. Cached, as it is the slowest step."""
-    return draw(duckdb.default_connection(), CASES, treated, GATE, seed)
+def cases_of(size: int) -> list[Case]:
+    tag_size = min(TAG_SIZE, size // 4)
+    return [Case(id=f"c{n}", tags=[f"t{n // tag_size}"]) for n in range(size)]
+
+
+@cache
+def draw_control(size: int, treated: tuple[str, ...], seed: int) -> list[str]:
+    """The store's own query, for trials too slow for the control to grow. Cached, as it is the slowest step."""
+    if len(treated) == size:
+        return []
+    return draw(duckdb.default_connection(), cases_of(size), treated, GATE, str(seed))
 
 
 class Simulation:
     """One suite with its baseline, and a patch that so far does nothing."""
 
-    def __init__(self, suite: str, seed: str) -> None:
-        shares, self.earlier_runs = SUITES[suite]
-        self.random = random.Random(seed)
-        self.base = dict(zip(IDS, self.random.choices(list(shares), list(shares.values()), k=len(IDS)), strict=True))
+    def __init__(self, suite: Suite, seed: str) -> None:
+        self.suite, self.random = suite, random.Random(seed)
+        self.cases = cases_of(suite.size)
+        self.ids = [case.id for case in self.cases]
+        self.own_tag = [case.id for case in self.cases if case.tags == ["t0"]]
+        self.base = {case_id: suite.draw_rate(self.random) for case_id in self.ids}
         self.candidate = dict(self.base)
-        self.baseline = {case_id: self.passes(self.base[case_id]) for case_id in IDS}
+        self.baseline = {case_id: self.passes(self.base[case_id]) for case_id in self.ids}
         self.failing: list[str] = []
+
+    @property
+    def change(self) -> float:
+        return fmean(self.candidate[case_id] - self.base[case_id] for case_id in self.ids)
 
     def passes(self, chance: float) -> bool:
         return self.random.random() < chance
@@ -72,23 +106,52 @@ class Simulation:
         chances = (self.base[case_id] if arm == "base" else self.candidate[case_id] for case_id, arm in trials)
         return ["pass" if self.passes(chance) else "fail" for chance in chances]
 
-    def plan(self, seed: str) -> Plan:
-        runs = self.earlier_runs
+    def plan(self, command: "Command") -> Plan:
+        runs = self.suite.earlier_runs
         history = {
             case_id: History(passed + sum(self.passes(self.base[case_id]) for _ in range(runs)), 1 + runs)
             for case_id, passed in self.baseline.items()
         }
-        control = draw_control(tuple(treatment(CASES, self.failing)), seed)
-        baseline: dict[str, Status] = {case_id: "pass" if ok else "fail" for case_id, ok in self.baseline.items()}
-        return Plan(cases=CASES, failing=self.failing, control=control, baseline=baseline, history=history)
+        failing = self.failing if command == "fix" else self.failures(self.ids)
+        treated = treatment(self.cases, failing if command != "--no-worse" else [])
+        return Plan(
+            cases=self.cases,
+            failing=failing,
+            aimed=command == "fix",
+            always_run_control=command != "fix",
+            paired=command == "--no-worse",
+            no_worse=command == "--no-worse",
+            control=draw_control(len(self.ids), tuple(treated), self.random.randrange(20)),
+            baseline={case_id: "pass" if passed else "fail" for case_id, passed in self.baseline.items()},
+            history=history,
+            max_trials=GATE.trial_limit(len(self.ids)),
+            seed=str(self.random.random()),
+        )
 
 
 def change_nothing(sim: Simulation) -> None:
-    sim.failing = sim.sample_not_failing(sim.failures(IDS))
+    sim.failing = sim.sample_not_failing(sim.failures(sim.ids) or sim.ids)
+
+
+def move_many(sim: Simulation, points: int) -> None:
+    """Give 15% of the cases a new pass rate, and then move random cases until the suite has moved by `points`."""
+    for case_id in sim.ids:
+        if sim.random.random() < 0.15:
+            sim.candidate[case_id] = sim.suite.draw_rate(sim.random)
+    gap = (points / 100 - sim.change) * len(sim.ids)
+    for case_id in sim.random.sample(sim.ids, len(sim.ids)):
+        step = min(max(gap, -sim.candidate[case_id]), 1 - sim.candidate[case_id])
+        sim.candidate[case_id] += step
+        gap -= step
+
+
+def lose_evenly(sim: Simulation) -> None:
+    kept = 1 - 0.1 / fmean(sim.base.values())
+    sim.candidate = {case_id: kept * rate for case_id, rate in sim.base.items()}
 
 
 def fix_one(sim: Simulation, before: float = 0, after: float = 1) -> None:
-    sim.failing = sim.sample_not_failing(OWN_TAG)
+    sim.failing = sim.sample_not_failing(sim.own_tag)
     sim.set_rates(sim.failing[0], before, after)
     sim.baseline[sim.failing[0]] = False  # It was picked because it failed.
 
@@ -96,87 +159,120 @@ def fix_one(sim: Simulation, before: float = 0, after: float = 1) -> None:
 def five_named(sim: Simulation) -> None:
     """Fix one case, and name four more failing cases with its tag that the patch does not change."""
     fix_one(sim)
-    for case_id in sim.sample_not_failing(OWN_TAG, 4):
-        chance = sim.base[sim.random.choice(sim.failures(IDS[len(OWN_TAG) :]) or sim.failing)]
+    for case_id in sim.sample_not_failing(sim.own_tag, 4):
+        chance = sim.base[sim.random.choice(sim.failures(sim.ids[len(sim.own_tag) :]) or sim.failing)]
         sim.set_rates(case_id, chance, chance)
         sim.baseline[case_id] = False
         sim.failing.append(case_id)
 
 
-def all_named(sim: Simulation) -> None:
-    fix_one(sim)
-    sim.failing = sim.failures(IDS)
-
-
 def whole_tag(sim: Simulation, after: float = 0.7, named: int | None = None) -> None:
-    for case_id in OWN_TAG:
+    for case_id in sim.own_tag:
         sim.set_rates(case_id, 0.4, after)
-    sim.failing = sim.failures(OWN_TAG)[:named]
+    sim.failing = sim.failures(sim.own_tag)[:named] or sim.own_tag[:1]
 
 
-def break_stable(sim: Simulation, among: Sequence[str], after: float = 0, count: int = 1) -> None:
+def break_only(sim: Simulation, before: float = 1, after: float = 0, among: Sequence[str] = (), count: int = 1) -> None:
+    for case_id in sim.sample_not_failing(among or sim.ids, count):
+        sim.set_rates(case_id, before, after)
+
+
+def fix_and_break(sim: Simulation, before: float = 1, after: float = 0, *, near: bool = False, count: int = 1) -> None:
     fix_one(sim)
-    for case_id in sim.sample_not_failing(among, count):
-        sim.set_rates(case_id, 1, after)
-
-
-def break_flaky(sim: Simulation) -> None:
-    fix_one(sim)
-    sim.set_rates(sim.sample_not_failing(IDS)[0], 0.85, 0)
+    break_only(sim, before, after, sim.own_tag if near else (), count)
 
 
 def zero_tenth(sim: Simulation) -> None:
     fix_one(sim)
-    sim.candidate |= dict.fromkeys(sim.sample_not_failing(IDS, len(IDS) // 10), 0)
+    sim.candidate |= dict.fromkeys(sim.sample_not_failing(sim.ids, len(sim.ids) // 10), 0)
 
 
 def cost_ten_points(sim: Simulation) -> None:
     fix_one(sim)
-    sim.candidate |= {case_id: max(0, sim.base[case_id] - 0.1) for case_id in sim.sample_not_failing(IDS, len(IDS) - 1)}
+    others = sim.sample_not_failing(sim.ids, len(sim.ids) - 1)
+    sim.candidate |= {case_id: max(0, sim.base[case_id] - 0.1) for case_id in others}
+
+
+Command = Literal["fix", "evaluate", "--no-worse"]
+Judge = Callable[[Verdict, Simulation], bool]
+
+
+def says(*decisions: str) -> Judge:
+    return lambda verdict, _: verdict.verdict in decisions
+
+
+def finds(*findings: str) -> Judge:
+    return lambda verdict, _: verdict.overall is not None and verdict.overall.finding in findings
+
+
+def rejects_as_worse(verdict: Verdict, sim: Simulation) -> bool:
+    return finds("worse")(verdict, sim) and verdict.verdict == "rejected"
+
+
+def names_only_the_first(verdict: Verdict, sim: Simulation) -> bool:
+    return verdict.verdict == "fix" and verdict.gained == sim.failing[:1]
+
+
+def sees_harm(verdict: Verdict, sim: Simulation) -> bool:
+    return verdict.verdict == "trade" or rejects_as_worse(verdict, sim)
+
+
+def sees_harm_or_cannot_tell(verdict: Verdict, sim: Simulation) -> bool:
+    return sees_harm(verdict, sim) or verdict.verdict == "inconclusive"
 
 
 @dataclass
 class Row:
+    command: Command
     label: str
     patch: Callable[[Simulation], None]
-    right: tuple[str, ...] = ("fix",)
-    """The verdicts that count as right."""
-    sweep: bool = False
-    always_run_control: bool = False
+    right: Judge
     attempts: int = 1
-    exact_names: bool = False
-    """`gained` must be the repaired case and no other."""
 
 
-NOT_ACCEPTED, TRADE, TRADE_OR_INCONCLUSIVE = ("rejected", "inconclusive"), ("trade",), ("trade", "inconclusive")
+FIX, REFUSED = says("fix"), says("rejected", "inconclusive")
 ROWS = [
-    Row("does nothing", change_nothing, NOT_ACCEPTED),
-    Row("does nothing, three attempts", change_nothing, NOT_ACCEPTED, sweep=True, attempts=3),
-    Row("does nothing, through evaluate", change_nothing, NOT_ACCEPTED, always_run_control=True),
-    Row("one case 0 to 1", fix_one),
-    Row("the same, five named", five_named, exact_names=True),
-    Row("the same, every failure named", all_named),
-    Row("the same, one named, with the sweep", fix_one, sweep=True),
-    Row("one case 0.2 to 0.9", lambda sim: fix_one(sim, 0.2, 0.9)),
-    Row("one case 0.5 to 0.9", lambda sim: fix_one(sim, 0.5, 0.9)),
-    Row("a whole tag 0.4 to 0.7", whole_tag),
-    Row("breaks one with the same tag", lambda sim: break_stable(sim, OWN_TAG), TRADE),
-    Row("breaks a tenth, all stable", lambda sim: break_stable(sim, IDS, count=20), TRADE),
-    Row("breaks one anywhere, with the sweep", lambda sim: break_stable(sim, IDS), TRADE, sweep=True),
-    Row("the same, three attempts", lambda sim: break_stable(sim, IDS), TRADE, sweep=True, attempts=3),
-    Row("breaks one anywhere, no sweep", lambda sim: break_stable(sim, IDS), TRADE),
-    Row("one anywhere 0.85 to 0, with the sweep", break_flaky, TRADE, sweep=True),
-    Row("drops one with the same tag to 0.5", lambda sim: break_stable(sim, OWN_TAG, 0.5), TRADE_OR_INCONCLUSIVE),
-    Row("costs all others 10 points, with the sweep", cost_ten_points, TRADE_OR_INCONCLUSIVE, sweep=True),
-    Row("zeroes a tenth, failing or not", zero_tenth, TRADE),
-    Row("a whole tag 0.4 to 0.7, one named", lambda sim: whole_tag(sim, named=1)),
-    Row("does nothing to a whole tag at 0.4", lambda sim: whole_tag(sim, after=0.4), NOT_ACCEPTED),
+    Row("evaluate", "15 points better", lambda sim: move_many(sim, 15), finds("better")),
+    Row("evaluate", "10 points better", lambda sim: move_many(sim, 10), finds("better")),
+    Row("evaluate", "10 points worse", lambda sim: move_many(sim, -10), rejects_as_worse),
+    Row("evaluate", "cases move, the total does not", lambda sim: move_many(sim, 0), finds("no-worse", "unclear")),
+    Row("evaluate", "does nothing", change_nothing, REFUSED),
+    Row("evaluate", "repairs one case", fix_one, FIX),
+    Row("evaluate", "repairs one, breaks one", fix_and_break, says("trade")),
+    Row("evaluate", "a whole tag 0.4 to 0.7", whole_tag, FIX),
+    Row("--no-worse", "does nothing", change_nothing, says("no-worse")),
+    Row("--no-worse", "breaks one", break_only, says("worse")),
+    Row("--no-worse", "one case 0.85 to 0", lambda sim: break_only(sim, 0.85), says("worse")),
+    Row("--no-worse", "10 points worse", lambda sim: move_many(sim, -10), says("worse")),
+    Row("--no-worse", "10 points worse, spread evenly", lose_evenly, says("worse", "inconclusive")),
+    Row("fix", "does nothing", change_nothing, REFUSED),
+    Row("fix", "does nothing, three attempts", change_nothing, REFUSED, attempts=3),
+    Row("fix", "does nothing to a whole tag at 0.4", lambda sim: whole_tag(sim, after=0.4), REFUSED),
+    Row("fix", "repairs one case", fix_one, FIX),
+    Row("fix", "repairs one of five named", five_named, names_only_the_first),
+    Row("fix", "one case 0.2 to 0.9", lambda sim: fix_one(sim, 0.2, 0.9), FIX),
+    Row("fix", "one case 0.5 to 0.9", lambda sim: fix_one(sim, 0.5, 0.9), FIX),
+    Row("fix", "a whole tag 0.4 to 0.7", whole_tag, FIX),
+    Row("fix", "the same, one named", lambda sim: whole_tag(sim, named=1), FIX),
+    Row("fix", "repairs one, breaks one", fix_and_break, says("trade")),
+    Row("fix", "the same, three attempts", fix_and_break, says("trade"), attempts=3),
+    Row("fix", "repairs one, breaks one in its tag", lambda sim: fix_and_break(sim, near=True), says("trade")),
+    Row("fix", "repairs one, one 0.85 to 0", lambda sim: fix_and_break(sim, 0.85), says("trade")),
+    Row(
+        "fix",
+        "repairs one, one in its tag 1 to 0.5",
+        lambda sim: fix_and_break(sim, 1, 0.5, near=True),
+        sees_harm_or_cannot_tell,
+    ),
+    Row("fix", "repairs one, breaks a tenth", lambda sim: fix_and_break(sim, count=len(sim.ids) // 10), sees_harm),
+    Row("fix", "repairs one, zeroes a tenth, failing or not", zero_tenth, sees_harm),
+    Row("fix", "repairs one, costs the rest 10 points", cost_ten_points, sees_harm_or_cannot_tell),
 ]
 
 
-def run_gate(sim: Simulation, row: Row, seed: str) -> list[Verdict]:
-    """Evaluate as `fix` does: one control sample, alpha divided, and earlier harm re-tested, until one is accepted."""
-    plan = replace(sim.plan(seed), sweep=row.sweep, always_run_control=row.always_run_control)
+def run_gate(sim: Simulation, row: Row) -> list[Verdict]:
+    """As in `fix`, attempts share a control, divide alpha, re-test earlier harm, and end when one is accepted."""
+    plan = sim.plan(row.command)
     verdicts: list[Verdict] = []
     for attempt in range(1, row.attempts + 1):
         retest = [case_id for verdict in verdicts for case_id in verdict.regressed + verdict.suspects]
@@ -187,63 +283,39 @@ def run_gate(sim: Simulation, row: Row, seed: str) -> list[Verdict]:
     return verdicts
 
 
-def single_mcnemar(sim: Simulation) -> bool:
-    table = tabulate((sim.baseline[case_id], sim.passes(sim.candidate[case_id])) for case_id in IDS)
-    return table.candidate_only > table.base_only and mcnemar_exact(table) <= GATE.alpha
-
-
-def more_pass(sim: Simulation) -> bool:
-    return sum(map(sim.passes, sim.candidate.values())) > sum(sim.baseline.values())
-
-
-def five_pairs(sim: Simulation) -> bool:
-    """A change is a case whose five pairs all went one way, or McNemar's test on all the pairs."""
-    pairs = [[(sim.passes(sim.base[i]), sim.passes(sim.candidate[i])) for _ in range(5)] for i in IDS]
-    table = tabulate(pair for case in pairs for pair in case)
-    lead = table.candidate_only - table.base_only if mcnemar_exact(table) <= GATE.alpha else 0
-    return (lead > 0 or [(False, True)] * 5 in pairs) and not (lead < 0 or [(True, False)] * 5 in pairs)
-
-
-RULES = {"McNemar, one run": single_mcnemar, "More pass": more_pass, "Five pairs each": five_pairs}
-
-
-def measure(
-    suite: str, row: Row, repetitions: int, seed: int, rules: Sequence[Callable[[Simulation], bool]]
-) -> list[str]:
-    right, costs, plain = [], [], []
+def measure(suite: Suite, row: Row, repetitions: int, seed: int) -> list[str]:
+    right, figures = [], []
     for repetition in range(repetitions):
         sim = Simulation(suite, f"{seed} {row.label} {repetition}")
         row.patch(sim)
-        verdicts = run_gate(sim, row, f"{seed} {repetition}")
-        named = not row.exact_names or verdicts[-1].gained == sim.failing[:1]
-        right.append(named and all(verdict.verdict in row.right for verdict in verdicts))
+        verdicts = run_gate(sim, row)
+        right.append(all(row.right(verdict, sim) for verdict in verdicts))
         for verdict in verdicts:
-            noise = any(sim.base[i] == sim.candidate[i] for i in verdict.gained + verdict.regressed)
-            costs.append((verdict.trials, verdict.rounds, noise))
-        # The plain rules only accept or refuse, so any refusal of a harmful patch counts as right.
-        plain.append([any(rule(sim) for _ in range(row.attempts)) == ("fix" in row.right) for rule in rules])
-    trials, rounds, misnamed = map(fmean, zip(*costs, strict=True))
-    shares = [f"{fmean(column):.1%}" for column in zip(*plain, strict=True)]
-    return [row.label, f"{fmean(right):.1%}", f"{trials:.0f}", f"{rounds:.0f}", f"{misnamed:.1%}", *shares]
+            assert verdict.overall
+            low, high = verdict.overall.low, verdict.overall.high
+            holds = low - 1e-9 <= sim.change <= high + 1e-9
+            noise = any(sim.candidate[case_id] <= sim.base[case_id] for case_id in verdict.gained)
+            noise |= any(sim.candidate[case_id] >= sim.base[case_id] for case_id in verdict.regressed)
+            figures.append((verdict.trials, verdict.rounds, holds, 100 * (high - low) / 2, noise))
+    trials, rounds, held, width, misnamed = map(fmean, zip(*figures, strict=True))
+    return [f"{fmean(right):.1%}", f"{trials:.0f}", f"{rounds:.1f}", f"{held:.1%}", f"±{width:.0f}", f"{misnamed:.1%}"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--repetitions", type=int, default=2000)
+    parser.add_argument("--repetitions", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--suite", choices=SUITES, action="append")
-    parser.add_argument("--row", default="", help="only the rows whose label holds this text")
+    parser.add_argument("--row", action="append", help="only the rows whose command and label hold this text")
     options = parser.parse_args()
     duckdb.execute("SET threads = 1")
-    for suite in options.suite or SUITES:
-        # The plain rules make no use of history.
-        rules = {} if SUITES[suite][1] else RULES
-        header = ["The patch", "Right", "Trials", "Rounds", "Names noise", *rules]
-        print(f"\n{suite}\n\n| {' | '.join(header)} |\n{'|---' * len(header)}|")
+    header = ["Command", "The patch", "Right", "Trials", "Rounds", "Holds", "Width", "Names noise"]
+    for name in options.suite or SUITES:
+        print(f"\n{name}\n\n| {' | '.join(header)} |\n{'|---' * len(header)}|")
         for row in ROWS:
-            if options.row in row.label:
-                cells = measure(suite, row, options.repetitions, options.seed, list(rules.values()))
-                print(f"| {' | '.join(cells)} |", flush=True)
+            if any(text in f"{row.command} {row.label}" for text in options.row or [""]):
+                cells = measure(SUITES[name], row, options.repetitions, options.seed)
+                print(f"| {' | '.join([f'`{row.command}`', row.label, *cells])} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ..records.base import CaseKey, Status
+from ..records.base import CaseKey, Metric, Status
 from ..records.errors import Outage, OverBudget
 from ..records.results import worst
 from ..records.suite import Case
@@ -31,13 +31,26 @@ class Baseline(NamedTuple):
     def having(self, status: Status) -> list[str]:
         return [name for name in self.cases if self.status.get(name) == status]
 
+    def means(self, metric: Metric) -> dict[str, float]:
+        """Each case's pass rate or mean score, if it has one."""
+        values = defaultdict(list)
+        for outcome in self.outcomes:
+            if (value := outcome.value(metric)) is not None:
+                values[outcome.case_id].append(value)
+        return {name: sum(own) / len(own) for name, own in values.items()}
 
-def ensure_baseline(session: Session, executor: Executor, variant: Variant, cases: list[Case]) -> Baseline:
-    """The variant's stored baseline, after running the cases that it lacks. None is assumed to have failed."""
+
+def ensure_baseline(
+    session: Session, executor: Executor, variant: Variant, cases: list[Case], *, runners_only: bool = False
+) -> Baseline:
+    """The variant's stored baseline, after running the cases that it lacks. None is assumed to have failed.
+
+    With `runners_only`, just test runners are run, whose tests are not known until they have been.
+    """
     assert variant.commit
     stored = _stored_baseline(session, variant, cases)
     graded = {stored.cases[name].key.parent for name, status in stored.status.items() if status != "error"}
-    missing = [case for case in cases if case.id not in graded]
+    missing = [case for case in cases if case.id not in graded and (case.adapter or not runners_only)]
     if stored.outcomes:
         session.watcher.note(f"Using stored results of {variant.commit[:10]}. `kaizen baseline` there takes new ones.")
     if not missing:
@@ -52,7 +65,7 @@ def ensure_baseline(session: Session, executor: Executor, variant: Variant, case
     if result.stopped:
         raise OverBudget(result.stopped)
     measured = _stored_baseline(session, variant, cases)
-    if lost := [name for name in measured.cases if name not in measured.status]:
+    if lost := [name for name in ids if name in measured.cases and name not in measured.status]:
         raise Outage(f"The baseline of {listed(lost, 3)} could not be read back from {session.store.folder}.")
     return measured._replace(reused=stored.outcomes)
 

@@ -1,5 +1,6 @@
 """Fresh, independent trials of chosen cases, stored in one run."""
 
+import itertools
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -18,12 +19,14 @@ from .session import Session
 
 
 class Request(NamedTuple):
-    """One trial of each of these cases, on one variant."""
+    """A trial of each of these cases, on one variant."""
 
     variant: Variant
     ids: Collection[str]
     after_earlier: Collection[str] = ()
     """Those that must run after every earlier case that `runs_in_order`, and not only after their `depends_on`."""
+    repeat: int = 0
+    """Tells apart the requests for one variant that run at once."""
 
 
 @dataclass(frozen=True)
@@ -41,10 +44,16 @@ class Experiment:
         Requests run at once where the suite allows it, and together keep to its `max_workers`.
         """
         self.session.budget.check()
-        work = [(request.variant, self._jobs(request, purpose)) for request in requests]
-        share = self.session.suite.settings.max_workers // len(work)
-        if len(work) > 1 and share and not any(self._needs_the_machine(jobs) for _, jobs in work):
-            trials: Iterator[Trial] = interleave([self.executor.run(variant, jobs, share) for variant, jobs in work])
+        work = [
+            (same[0].variant, [job for request in same for job in self._jobs(request, purpose)])
+            for same in (list(group) for _, group in itertools.groupby(requests, lambda request: request.variant.name))
+        ]
+        spare = self.session.suite.settings.max_workers - len(work)
+        if len(work) > 1 and spare >= 0 and not any(self._needs_the_machine(jobs) for _, jobs in work):
+            # Workers are shared in proportion to the jobs, so that the variants end together.
+            shares = _shares(spare, [len(jobs) for _, jobs in work])
+            runs = [self.executor.run(*each, 1 + share) for each, share in zip(work, shares, strict=True)]
+            trials: Iterator[Trial] = interleave(runs)
         else:
             trials = (trial for variant, jobs in work for trial in self.executor.run(variant, jobs))
         for trial in trials:
@@ -89,9 +98,17 @@ class Experiment:
         chosen = [self.cases[name] for name in request.ids] + list(filter(self.runs_in_order, ordered[:last]))
         arm = arm_of(request.variant)
         return [
-            Job(case, purpose=purpose, arm=arm, evaluation_id=self.evaluation_id, after_earlier=last > 0)
+            Job(
+                case, request.repeat, purpose=purpose, arm=arm, evaluation_id=self.evaluation_id, after_earlier=last > 0
+            )
             for case in with_dependencies(ordered, chosen)
         ]
+
+
+def _shares(total: int, sizes: list[int]) -> list[int]:
+    """Whole numbers that sum to `total`, in proportion to the sizes."""
+    ends = [round(total * end / (sum(sizes) or 1)) for end in itertools.accumulate(sizes, initial=0)]
+    return [end - start for start, end in itertools.pairwise(ends)]
 
 
 def arm_of(variant: Variant) -> Arm:

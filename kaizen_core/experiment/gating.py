@@ -8,17 +8,20 @@ from typing import Any
 
 from ..gate import Plan, decide, treatment
 from ..policy.policy import Policy
-from ..records.base import Status, replace
+from ..records.base import replace
 from ..records.errors import KaizenError
 from ..records.suite import Case, Suite
-from ..records.verdict import Evaluation
+from ..records.text import listed
+from ..records.verdict import Evaluation, Verdict
 from ..redact import shorten
 from ..repo.checkout import BUILT
 from ..store.journal import Split
+from .baseline import Baseline
+from .costs import per_arm
 from .experiment import Experiment
 from .pairs import Arms, Pairs
 from .recorder import new_id
-from .self_check import NO_CLUES, Clues, find_doubt, load_failure
+from .self_check import NO_CLUES, Clues, find_doubt, load_failure, stale_failures
 from .session import Session
 
 MAX_DIFF = 1_000_000
@@ -38,24 +41,26 @@ def cases_for_gate(suite: Suite) -> list[Case]:
     return cases
 
 
-def make_plan(experiment: Experiment, baseline: dict[str, Status], failing: list[str], **fields: Any) -> Plan:
+def make_plan(experiment: Experiment, baseline: Baseline, failing: list[str], **fields: Any) -> Plan:
     """Draws the control. Without `always_run_control` it may never run, so its coverage is recorded later."""
     store, suite = experiment.session.store, experiment.session.suite
     cases, run_id = list(experiment.cases.values()), experiment.recorder.run.run_id
-    control = store.draw_control(
-        run_id, cases, treatment(cases, failing), suite.gate, fields.get("always_run_control", False)
-    )
+    treated = [] if fields.get("no_worse") else treatment(cases, failing)
+    control = store.draw_control(run_id, cases, treated, suite.gate, fields.get("always_run_control", False))
     history = store.history()
     return Plan(
         cases=cases,
         failing=failing,
         control=control,
-        baseline=baseline,
+        baseline=baseline.status,
+        baseline_means=baseline.means(suite.gate.metric),
         history={case.id: past for case in cases if (past := history.get((case.id, case.hash)))},
         alpha=suite.gate.alpha,
         loss_alpha=suite.gate.alpha,
         max_trials=suite.gate.trial_limit(len(cases)),
-        concurrency=suite.settings.max_workers,
+        margin=suite.gate.margin,
+        allow_trades=suite.gate.allow_trades,
+        metric=suite.gate.metric,
         **fields,
     )
 
@@ -76,16 +81,22 @@ def run_gate(
         _require_build_hook(session, policy)
 
     pairs = Pairs(experiment, arms, plan)
-    verdict = decide(plan, pairs)
+    verdict = decide(replace(plan, seed=evaluation_id), pairs)
     outcomes = pairs.outcomes["candidate"] + pairs.outcomes["base"]
-    verdict = replace(verdict, trials=len(outcomes))
+    verdict = replace(
+        verdict,
+        trials=len(outcomes),
+        seconds=per_arm(pairs.outcomes, clues.baseline, lambda outcome: outcome.seconds),
+    )
     if doubt := find_doubt(experiment, arms, plan, pairs, verdict, clues._replace(prompts_only=prompts_only)):
-        verdict = replace(verdict, verdict="inconclusive", stopped_by="self_check", doubt=doubt)
+        verdict = _in_doubt(verdict, doubt)
     elif verdict.gain.proven:
         verdict = replace(verdict, base_failure=load_failure(pairs.outcomes["base"]))
     _record_coverage(experiment, plan, {outcome.case_id for outcome in outcomes})
 
     notes = list(notes)
+    if stale := stale_failures(pairs, clues):
+        notes.append(f"Failed in the stored baseline, and then passed on the base: {listed(stale)}.")
     if error := next((outcome for outcome in outcomes if outcome.status == "error"), None):
         notes.append(f"The first error, in {error.case_id}: {shorten(error.reason, 300)}")
     run_id, diff = (
@@ -95,6 +106,20 @@ def run_gate(
     evaluation = Evaluation(evaluation_id, run_id, datetime.now(UTC), base, base_label, tree, diff, verdict, notes)
     experiment.recorder.add(evaluation)
     return evaluation
+
+
+def _in_doubt(verdict: Verdict, doubt: str) -> Verdict:
+    """Arms that are not the user's say nothing of the overall change either."""
+    overall = verdict.overall and replace(verdict.overall, finding="unclear", low=-1, high=1, against=None)
+    cases = overall.cases if overall else 0
+    return replace(
+        verdict,
+        verdict="inconclusive",
+        stopped_by="self_check",
+        doubt=doubt,
+        overall=overall,
+        net_interval=(-cases, cases),
+    )
 
 
 def _require_build_hook(session: Session, policy: Policy) -> None:

@@ -90,5 +90,9 @@ def remeasure(experiment: Experiment, base: Variant, stored: Baseline) -> Remeas
     merged = sorted((kept | new.cases | dropped).values(), key=lambda case: order[case.key.parent])
     status: dict[str, Status] = stored.status | new.status | dict.fromkeys(dropped, "pass")
     cases = {case.id: case for case in merged}
-    baseline = stored._replace(cases=cases, status={name: status[name] for name in cases if name in status})
+    baseline = stored._replace(
+        cases=cases,
+        status={name: status[name] for name in cases if name in status},
+        outcomes=[each for each in stored.outcomes if each.case_id not in new.cases] + new.outcomes,
+    )
     return Remeasured(baseline, list(dropped), next(iter(unloadable.values()), None))

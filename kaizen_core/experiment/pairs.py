@@ -1,17 +1,31 @@
 """Runs the gate's rounds on the base and the candidate."""
 
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from ..gate import Plan
+from ..gate import Plan, Result
 from ..records.base import Arm, Status
 from ..records.trial import Outcome, Purpose
 from ..records.variant import Variant
 from .experiment import Experiment, Request, arm_of
 
-Round = Sequence[tuple[str, Arm]]
-Results = dict[tuple[str, Arm], Status]
+
+class Slot(NamedTuple):
+    """One trial of a round."""
+
+    case_id: str
+    arm: Arm
+    repeat: int
+
+
+class Graded(NamedTuple):
+    status: Status
+    result: Result
+
+
+Results = dict[Slot, Graded]
 
 
 class Arms(NamedTuple):
@@ -34,7 +48,7 @@ class Pairs:
         self._ran_in_baseline = {name for name, status in plan.baseline.items() if status in ("pass", "fail")}
         self.missed: set[str] = set()
         """Tests that ran in the baseline, and that the base then skipped."""
-        self._experiment, self._arms = experiment, arms
+        self._experiment, self._arms, self._metric = experiment, arms, plan.metric
         self._passed_on_base = {name for name, status in plan.baseline.items() if status == "pass"}
         self._may_pass = set(plan.failing)
         self._in_order = [name for name, case in experiment.cases.items() if experiment.runs_in_order(case)]
@@ -43,43 +57,84 @@ class Pairs:
         self._leaves_files = False
         self._base_goes_first = False
 
-    def __call__(self, wanted: Round) -> list[Status]:
-        purpose: Purpose = "pair" if any(arm == "base" for _, arm in wanted) else "screen"
+    def __call__(self, trials: Sequence[tuple[str, Arm]]) -> list[Result]:
+        purpose: Purpose = "pair" if any(arm == "base" for _, arm in trials) else "screen"
+        seen: Counter[tuple[str, Arm]] = Counter()
+        wanted = []
+        for trial in trials:
+            wanted.append(Slot(*trial, seen[trial]))
+            seen[trial] += 1
         results = self._run_independently(wanted, purpose)
-        on_candidate = {name: status for (name, arm), status in results.items() if arm == "candidate"}
+        on_candidate = {name: results[Slot(name, arm, 0)].status for name, arm in seen if arm == "candidate"}
         if found := self._find_order_dependent(on_candidate):
             self._order_dependent |= found
-            results |= self._run_round([(name, arm) for name, arm in wanted if name in found], purpose)
-        return [results[trial] for trial in wanted]
+            results |= self._run_independently([slot for slot in wanted if slot.case_id in found], purpose)
+        return [results[slot].result for slot in wanted]
 
-    def _run_independently(self, wanted: Round, purpose: Purpose) -> Results:
-        """Where trials share their files, an agent may cache one answer for many cases, so its pairs run singly."""
-        paired = dict.fromkeys(name for name, arm in wanted if arm == "base" and self._experiment.cases[name].agent)
-        if len(paired) < 2:
-            return self._run_round(wanted, purpose)
-        if not self._leaves_files:
-            results = self._run_round(wanted, purpose)
-            self._leaves_files = any(map(self._experiment.executor.left_files, (self._arms.base, self._arms.candidate)))
-            if not self._leaves_files:
-                return results
-        results = self._run_round([(name, arm) for name, arm in wanted if name not in paired], purpose)
-        for case_id in paired:
-            results |= self._run_round([(name, arm) for name, arm in wanted if name == case_id], purpose)
+    def _run_independently(self, wanted: list[Slot], purpose: Purpose) -> Results:
+        """Run as many trials at once as cannot see each other's files."""
+        results: Results = {}
+        with_agent = []
+        by_repeat: dict[int, list[Slot]] = defaultdict(list)
+        for slot in wanted:
+            if self._experiment.cases[slot.case_id].agent:
+                with_agent.append(slot)
+            else:  # A command's files are only cleared between batches.
+                by_repeat[slot.repeat].append(slot)
+        for slots in by_repeat.values():
+            results |= self._run_batch(slots, purpose)
+        for slots in self._within_budget(with_agent):
+            results |= self._run_agents(slots, purpose)
         return results
 
-    def _run_round(self, wanted: Round, purpose: Purpose) -> Results:
+    def _within_budget(self, wanted: list[Slot]) -> Iterator[list[Slot]]:
+        """A spending cap is checked between batches, so under one a round is run a few cases at a time."""
+        session = self._experiment.session
+        size = len(wanted) if session.budget.limit is None or self._in_order else 2 * session.suite.settings.max_workers
+        batch: list[Slot] = []
+        for _, slots in itertools.groupby(wanted, lambda slot: slot.case_id):
+            batch += slots
+            if len(batch) >= size:
+                yield batch
+                batch = []
+        if batch:
+            yield batch
+
+    def _run_agents(self, wanted: list[Slot], purpose: Purpose) -> Results:
+        """Where trials share their files, an agent may cache one answer for many, so its pairs run singly."""
+        pairs: dict[tuple[str, int], list[Slot]] = defaultdict(list)
+        for slot in wanted:
+            pairs[slot.case_id, slot.repeat].append(slot)
+        if not self._leaves_files or len(pairs) == 1:
+            results = self._run_batch(wanted, purpose)
+            self._leaves_files |= any(
+                map(self._experiment.executor.left_files, (self._arms.base, self._arms.candidate))
+            )
+            if not self._leaves_files or len(pairs) == 1:
+                return results
+        return {slot: graded for slots in pairs.values() for slot, graded in self._run_batch(slots, purpose).items()}
+
+    def _run_batch(self, wanted: list[Slot], purpose: Purpose) -> Results:
         arms = self._arms
         self._base_goes_first = not self._base_goes_first
-        dropped = [name for name, arm in wanted if arm == "base" and name in arms.dropped_tests]
+        dropped = {slot for slot in wanted if slot.arm == "base" and slot.case_id in arms.dropped_tests}
         requests = []
         for variant in (arms.base, arms.candidate) if self._base_goes_first else (arms.candidate, arms.base):
-            ids = [name for name, arm in wanted if arm == arm_of(variant) and not (arm == "base" and name in dropped)]
-            if ids:
-                requests.append(Request(variant, ids, self._order_dependent.intersection(ids)))
+            requests += self._requests(variant, [slot for slot in wanted if slot not in dropped])
         results = self._run(purpose, *requests)
         if arms.original and dropped:
-            results |= self._run(purpose, Request(arms.original, dropped, self._order_dependent.intersection(dropped)))
+            results |= self._run(purpose, *self._requests(arms.original, dropped))
         return results
+
+    def _requests(self, variant: Variant, wanted: Iterable[Slot]) -> list[Request]:
+        by_repeat: dict[int, list[str]] = defaultdict(list)
+        for slot in wanted:
+            if slot.arm == arm_of(variant):
+                by_repeat[slot.repeat].append(slot.case_id)
+        return [
+            Request(variant, ids, self._order_dependent.intersection(ids), repeat)
+            for repeat, ids in sorted(by_repeat.items())
+        ]
 
     def _find_order_dependent(self, on_candidate: dict[str, Status]) -> set[str]:
         """Which cases failed only because earlier ones were not run. Each is probed once, and never as evidence."""
@@ -90,26 +145,32 @@ class Pairs:
         found = set()
         if ids := suspects & self._passed_on_base:  # Does it fail by itself on the base too?
             results = self._run("probe", Request(self._arms.base, ids))
-            found |= {name for (name, _), status in results.items() if status == "fail"}
+            found |= {slot.case_id for slot, graded in results.items() if graded.status == "fail"}
         if ids := (suspects & self._may_pass) - self._passed_on_base:  # Does it pass after the earlier ones?
             results = self._run("probe", Request(self._arms.candidate, ids, after_earlier=ids))
-            found |= {name for (name, _), status in results.items() if status == "pass"}
+            found |= {slot.case_id for slot, graded in results.items() if graded.status == "pass"}
         return found
 
     def _run(self, purpose: Purpose, *requests: Request) -> Results:
-        by_arm: dict[Arm | None, list[Outcome]] = defaultdict(list)
+        outcomes: dict[tuple[Arm | None, int], list[Outcome]] = defaultdict(list)
         for trial in self._experiment.trials(purpose, *requests) if requests else ():
-            by_arm[trial.arm].append(trial.outcome)
+            outcomes[trial.arm, trial.repeat].append(trial.outcome)
             if trial.arm and any(usage.role == "agent" for usage in trial.usage):
                 self.called_a_model[trial.arm].add(trial.case_id)
         results: Results = {}
         for request in requests:
             arm = arm_of(request.variant)
-            self.outcomes[arm] += by_arm[arm]
-            for name, status in self._experiment.statuses_of(request.ids, by_arm[arm]).items():
-                # A test that the base ran before cannot be one that it skips. The command has failed to select it.
-                was_missed = arm == "base" and status == "skip" and name in self._ran_in_baseline
-                results[name, arm] = "error" if was_missed else status
-                if was_missed:
-                    self.missed.add(name)
+            own = outcomes[arm, request.repeat]
+            self.outcomes[arm] += own
+            by_case = {outcome.case_id: outcome for outcome in own}
+            for name, status in self._experiment.statuses_of(request.ids, own).items():
+                results[Slot(name, arm, request.repeat)] = self._graded(name, arm, status, by_case.get(name))
         return results
+
+    def _graded(self, name: str, arm: Arm, status: Status, outcome: Outcome | None) -> Graded:
+        # A test that the base ran before cannot be one that it skips. The command has failed to select it.
+        if arm == "base" and status == "skip" and name in self._ran_in_baseline:
+            self.missed.add(name)
+            return Graded("error", "error")
+        score = outcome.value(self._metric) if outcome and outcome.status == status else None
+        return Graded(status, status if score is None else score)

@@ -42,10 +42,11 @@ class Clues(NamedTuple):
     """Files of the patch that the base was given as tests, and that may be the agent's."""
     without_graders: Mapping[str, Status] = {}
     """The baseline before the base was given them."""
-    stale: Sequence[str] = ()
-    """Stored failures that passed when run again."""
-    newer_file: str | None = None
-    """If there are any: an ignored file that was written after the patch was."""
+    baseline: Sequence[Outcome] = ()
+    stored_failures: Sequence[str] = ()
+    """Those of its failures that an earlier command stored."""
+    edited: Sequence[str] = ()
+    """The files of the working tree that the patch changes."""
 
 
 NO_CLUES = Clues()
@@ -64,12 +65,16 @@ def find_doubt(
     broken = load_failure(pairs.outcomes["base"])
     if broken and (_AGENT_IS_MISSING.search(broken) or load_failure(pairs.outcomes["candidate"])):
         return f"the base cannot load the agent ({broken})"
-    if verdict.gain.proven or verdict.loss.proven:
+    if verdict.gain.proven or verdict.loss.proven or verdict.verdict in ("fix", "worse"):
         changed = [*verdict.gained, *verdict.regressed] or list(verdict.tables)
         if doubt := _replayed(experiment, arms, pairs, changed, clues):
             return doubt
-    if verdict.verdict != "fix":  # What follows can hide harm, and cannot make up a verdict that says not to merge.
+    # What follows can hide harm, and cannot make up a verdict that says not to merge.
+    if verdict.verdict not in ("fix", "no-worse"):
         return None
+    if not any(outcome.value(plan.metric) for outcomes in pairs.outcomes.values() for outcome in outcomes):
+        reason = shorten(next((each.reason for each in pairs.outcomes["base"]), "none ran"), 200)
+        return f"no case passes on either arm ({reason}), so no harm could be seen"
     broken_by_graders = _moved(clues, plan, "pass", "fail")
     if harmed := _always(
         experiment, arms.candidate, [name for name in broken_by_graders if name not in verdict.gained], "fail"
@@ -93,7 +98,14 @@ def load_failure(outcomes: Sequence[Outcome]) -> str | None:
     return None
 
 
-def ignored_file_after(repo: "Repository", edited: Sequence[str]) -> str | None:
+def stale_failures(pairs: Pairs, clues: Clues) -> list[str]:
+    """Stored failures that passed when run again on the base. In a noisy suite that means nothing."""
+    passed = {outcome.case_id for outcome in pairs.outcomes["base"] if outcome.status == "pass"}
+    stale = [name for name in clues.stored_failures if name in passed]
+    return [] if stale and _is_noisy(pairs) else stale
+
+
+def _ignored_file_after(repo: "Repository", edited: Sequence[str]) -> str | None:
     """An ignored file that was written after one of these was edited, and so may have been made from it."""
 
     def written(name: str) -> int:
@@ -120,10 +132,12 @@ def _hidden_gain(experiment: Experiment, arms: Arms, plan: Plan, pairs: Pairs, c
         return f"the base cannot run the edited tests ({shorten(clues.uncollected, 200)}), so they show no gain"
     if repaired := _moved(clues, plan, "fail", "pass"):
         return _unsure(repaired, "passes", clues)
-    if clues.newer_file and not _is_noisy(pairs) and (steady := _always(experiment, arms.base, clues.stale, "pass")):
+    stale = stale_failures(pairs, clues)
+    newer_file = _ignored_file_after(experiment.session.repo, clues.edited) if stale and clues.edited else None
+    if newer_file and (steady := _always(experiment, arms.base, stale, "pass")):
         return (
             f"{listed(steady, 3)} failed in the baseline and now always passes on the base. Both arms have the ignored "
-            f"files, and {clues.newer_file} was written after the patch. Remove what was built, cached or installed "
+            f"files, and {newer_file} was written after the patch. Remove what was built, cached or installed "
             "from the patch, or make it afresh in `hooks.build`. If there is none, run `kaizen baseline`"
         )
     return None

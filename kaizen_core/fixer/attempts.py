@@ -54,7 +54,7 @@ class Attempts:
         blank = self._blank_fix(cause)
         tried = [fix for fix in self._earlier if fix.fingerprint == blank.fingerprint]
         candidates = [fix for fix in tried if fix.base == blank.base and fix.branch]
-        plan = make_plan(self._experiment, self._baseline.status, blank.cases, sweep=gate.final_sweep)
+        plan = make_plan(self._experiment, self._baseline, blank.cases, sweep=gate.final_sweep)
         stable = self._stable_cases(plan)
         for number in range(1, self._limit + 1):
             session.budget.check()

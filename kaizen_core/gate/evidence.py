@@ -1,65 +1,115 @@
-"""A sequential McNemar test, as a test martingale on discordant pairs. Every guarantee of the gate rests on this file.
+"""The tests that every guarantee of the gate rests on. Both are bets, whose wealth is the evidence (an e-value).
 
-A discordant pair is a win if it differs in the tested direction, and otherwise a loss. Under the null hypothesis, that
-the patch moves no case in that direction, a win has a chance of at most 1/2. The likelihood ratio of θ > 1/2 against
-1/2 is multiplied by 2θ on a win and by 2(1-θ) on a loss, so it does not grow in expectation, and nor does a fixed
-mixture of such ratios. By Ville's inequality it ever reaches 1/alpha with a chance of at most alpha, however the next
-case is chosen and whenever the test stops.
+A pair's difference d is from -1 to 1. A bet of λ on it multiplies the wealth by 1 + λd. If no case has improved, no
+such bet gains in expectation, so by Ville's inequality the wealth ever reaches 1/alpha with a chance of at most alpha,
+however the next case is chosen and whenever the test stops. On passes and failures, with θ = (1 + λ)/2, this is the
+likelihood ratio of a sequential McNemar test.
 """
 
 import math
-from collections import Counter
-from collections.abc import Mapping
-from functools import lru_cache
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
-from .constants import THETAS
+from .constants import CASE_BETS, MEAN_BETS, RESERVE
 
 _MAX_LOG = 600  # Keeps an e-value a finite float. A cap can only lower it, so the test stays valid.
+_LEAST_FACTOR = 0.05
 
 
-@lru_cache(maxsize=1 << 12)
-def e_value(wins: int, losses: int) -> float:
-    """The likelihood ratio of these discordant pairs against a fair coin, mixed over `THETAS`."""
-    return sum(
-        weight * math.exp(min(_MAX_LOG, wins * math.log(2 * theta) + losses * math.log(2 - 2 * theta)))
-        for theta, weight in THETAS
-    )
+class Bets:
+    """Constant bets on one sequence of differences, mixed over `CASE_BETS`."""
+
+    def __init__(self) -> None:
+        self._logs = [math.log(weight) for _, weight in CASE_BETS]
+        self.value = 1.0
+
+    def update(self, difference: float) -> None:
+        self._logs = [log + math.log1p(bet * difference) for log, (bet, _) in zip(self._logs, CASE_BETS, strict=True)]
+        self.value = math.exp(max(-_MAX_LOG, min(_MAX_LOG, log_sum_exp(self._logs))))
 
 
 class Martingale:
-    """The mean of two test martingales.
+    """Tests whether any case has improved, with half of its wealth on each of two kinds of change.
 
-    One is a weighted mean of each case's e-value, and detects a large change in one case. The other pools all pairs,
-    and detects a small change in many.
+    One half is staked case by case, and detects a large change in one. The other is on all pairs pooled, and detects a
+    small change in many.
     """
 
-    def __init__(self, weights: Mapping[str, float]) -> None:
-        """`weights` are by case id. For the test to be valid they must be fixed before any of its pairs is run."""
-        total = sum(weights.values())
-        self._weights = {case_id: weight / total for case_id, weight in weights.items()}
-        self._case_wins: Counter[str] = Counter()
-        self._case_losses: Counter[str] = Counter()
-        self._case_e_values: dict[str, float] = {}
-        self._mean_case_e_value = 1.0
-        self.wins = self.losses = 0
-
-    def update(self, case_id: str, *, won: bool) -> None:
-        """Count one discordant pair."""
-        if won:
-            self._case_wins[case_id] += 1
-            self.wins += 1
-        else:
-            self._case_losses[case_id] += 1
-            self.losses += 1
-        before = self.case_value(case_id)
-        after = self._case_e_values[case_id] = e_value(self._case_wins[case_id], self._case_losses[case_id])
-        self._mean_case_e_value += self._weights.get(case_id, 0) * (after - before)
-
-    def case_value(self, case_id: str) -> float:
-        """The e-value of one case's pairs alone."""
-        return self._case_e_values.get(case_id, 1.0)
+    def __init__(self) -> None:
+        self._pooled = Bets()
+        self._cases: dict[str, Bets] = defaultdict(Bets)
+        self._stakes: dict[str, float] = {}
+        self._case_wealth = 1.0
 
     @property
     def value(self) -> float:
-        """The e-value of all pairs so far."""
-        return (self._mean_case_e_value + e_value(self.wins, self.losses)) / 2
+        return (self._case_wealth + self._pooled.value) / 2
+
+    def stake(self, weights: Mapping[str, float]) -> None:
+        """Divide the wealth among cases, in proportion. To be valid, this comes before the round it bets on."""
+        scale = (1 - RESERVE) * self._case_wealth / (sum(weights.values()) or 1)
+        self._stakes = {case_id: weight * scale for case_id, weight in weights.items()}
+
+    def update(self, case_id: str, difference: float) -> None:
+        """Count one pair, which was chosen before either of its results was known."""
+        if not difference:
+            return
+        self._pooled.update(difference)
+        bets, stake = self._cases[case_id], self._stakes.get(case_id, 0)
+        before = bets.value
+        bets.update(difference)
+        self._stakes[case_id] = min(stake * (bets.value / before), math.exp(_MAX_LOG))
+        self._case_wealth += self._stakes[case_id] - stake
+
+    def case_value(self, case_id: str) -> float:
+        """The e-value of one case's pairs alone."""
+        return self._cases[case_id].value if case_id in self._cases else 1.0
+
+
+class _Batch(NamedTuple):
+    size: int
+    log_products: list[float]
+    mean_guesses: list[float]
+    """One of each for each bet."""
+
+
+class MeanTest:
+    """Tests whether the mean of the cases' true differences is over a given value, from batches of pairs.
+
+    A batch is one pair for each of a simple random sample of the cases, which may be all of them. Each case has a guess
+    g, fixed before the batch. For a sample of n, and a true mean m, Maclaurin's inequality bounds the expectation of
+    the product of 1 + λ(d - g) by (1 + λ(m - mean of g))^n. Their ratio is therefore a fair bet, however the cases
+    differ. Good guesses only make it less noisy.
+    """
+
+    def __init__(self) -> None:
+        self._batches: list[_Batch] = []
+
+    def add(self, differences: Mapping[str, float], guesses: Mapping[str, float], population: int) -> None:
+        """Add one batch. A case that is not in `guesses` has a guess of 0."""
+        log_products, mean_guesses = [], []
+        for bet, _ in MEAN_BETS:
+            most = (1 - _LEAST_FACTOR) / bet - 1  # A higher guess could lose the whole wealth on one pair.
+            safe = {case_id: min(guess, most) for case_id, guess in guesses.items()}
+            log_products.append(sum(math.log1p(bet * (d - safe.get(name, 0))) for name, d in differences.items()))
+            mean_guesses.append(sum(safe.values()) / population)
+        self._batches.append(_Batch(len(differences), log_products, mean_guesses))
+
+    def log_evidence(self, mean: float) -> Sequence[float]:
+        """The log of the e-value against a true mean of at most `mean`: at the start, and after each batch."""
+        if mean < -1:
+            return [math.inf]
+        logs, path = [math.log(weight) for _, weight in MEAN_BETS], [0.0]
+        for batch in self._batches:
+            for index, (bet, _) in enumerate(MEAN_BETS):
+                bound = math.log1p(bet * (mean - batch.mean_guesses[index]))
+                logs[index] += batch.log_products[index] - batch.size * bound
+            path.append(log_sum_exp(logs))
+        return path
+
+
+def log_sum_exp(logs: Iterable[float]) -> float:
+    values = list(logs)
+    largest = max(values)
+    return largest + math.log(sum(math.exp(value - largest) for value in values))

@@ -5,7 +5,6 @@ A hit is the result that a test looks for on the candidate: a pass for gain, and
 """
 
 import math
-from collections.abc import Iterable
 from functools import lru_cache
 
 from ..records.base import Record
@@ -19,6 +18,7 @@ from .constants import (
     SCREEN_WEIGHT,
     STALE_HISTORY,
 )
+from .evidence import log_sum_exp
 
 _MAX_LOG_RATIO = 50  # Keeps a ratio finite and above zero.
 
@@ -43,23 +43,8 @@ def likelihood_ratio(past: HitCounts, base: HitCounts, candidate: HitCounts) -> 
             rise = effect * (1 - rate)
             if rise >= MIN_EFFECT:
                 changed.append(log_weight + math.log(effect_prior) + _log_likelihood(rate + rise, candidate))
-    log_ratio = _log_sum_exp(changed) - _log_sum_exp(unchanged)
+    log_ratio = log_sum_exp(changed) - log_sum_exp(unchanged)
     return math.exp(max(-_MAX_LOG_RATIO, min(_MAX_LOG_RATIO, log_ratio)))
-
-
-def cmh_z_score(cases: Iterable[tuple[HitCounts, HitCounts]]) -> float:
-    """How much more the cases hit on the candidate than before, as a Cochran-Mantel-Haenszel z-score.
-
-    Each case is given as (before, candidate). Adding 1 to the variance shrinks the score when few cases differ.
-    """
-    excess = variance = 0.0
-    for before, candidate in cases:
-        n_before, n_candidate = before.hits + before.misses, candidate.hits + candidate.misses
-        if n_before and n_candidate:
-            rate = (before.hits + candidate.hits) / (n_before + n_candidate)
-            excess += candidate.hits - n_candidate * rate
-            variance += n_before * n_candidate * rate * (1 - rate) / (n_before + n_candidate - 1)
-    return excess / math.sqrt(variance + 1)
 
 
 def broad_change_log_odds(excess_z: float, wins: int, losses: int) -> float:
@@ -73,8 +58,3 @@ def broad_change_log_odds(excess_z: float, wins: int, losses: int) -> float:
 
 def _log_likelihood(rate: float, counts: HitCounts) -> float:
     return counts.hits * math.log(rate) + counts.misses * math.log(1 - rate)
-
-
-def _log_sum_exp(logs: list[float]) -> float:
-    largest = max(logs)
-    return largest + math.log(sum(math.exp(value - largest) for value in logs))

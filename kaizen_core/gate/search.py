@@ -1,28 +1,33 @@
-"""An adaptive sequential test, used twice: for gain, and with passes and failures swapped, for loss.
+"""An adaptive sequential test of single cases, used twice: for gain, and with passes and failures swapped, for loss.
 
-A hit is the result that the test looks for on the candidate. A win is a pair in which only the candidate hits. A broad
-change is a small change in many cases.
+A hit is the result that the test looks for on the candidate. A win is a pair in which the candidate does more of that
+than the base. A broad change is a small change in many cases.
 """
 
 import heapq
-from collections.abc import Collection, Iterable, Mapping
+import math
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 
-from ..records.base import Status
 from ..records.verdict import Evidence, Pair
 from .constants import (
+    CASE_BETS,
+    CLEARING_TRIALS,
+    CONFIRMING_PAIRS,
     FOLLOW_UP_RATIO,
     MAX_PAIRS_WITHOUT_WIN,
-    MIN_PRIORITY_SHARE,
+    MIN_NAMING_RATIO,
     MIN_ROUND_PAIRS,
-    NAMING_E_VALUE,
     NAMING_RATIO,
+    PAIRING_PRIORITY,
     ROUND_GROWTH_DIVISOR,
 )
 from .evidence import Martingale
-from .priority import HitCounts, broad_change_log_odds, cmh_z_score, likelihood_ratio
+from .priority import HitCounts, broad_change_log_odds, likelihood_ratio
+from .sampler import Results, Sampler, Trials, Wanted
 from .stats import mcnemar_exact, tabulate
-from .tally import Counts, Sampler, Tally
+from .tally import NO_RESULTS, Counts, Tally
 
 
 @dataclass(frozen=True)
@@ -32,70 +37,120 @@ class Hypothesis:
     gain: bool
     """True to test for a gain, and False for a loss."""
     alpha: float
-    priors: Mapping[str, float]
-    """The screened cases to search. One is promising while its prior times its likelihood ratio is at least 1."""
-    must_pair: Collection[str]
+    prior: Callable[[Tally], float]
+    """A case is promising while its prior times its likelihood ratio is at least 1. At 0 it is not searched."""
+    must_pair: Collection[str] = ()
     """Cases that get one pair whatever their priority."""
-    broad_change_z: float
-    """The z-score of the screens above which a broad change is looked for."""
-    pass_margin: int | None = None
-    """For loss: once paired, a case is paired again for as long as it `looks_broken` at this margin."""
 
 
 class Search:
-    """Pairs the most promising cases until a change is proven, or none is promising."""
+    """Asks for trials of the most promising cases until a change is proven, or none is promising."""
 
     def __init__(self, sampler: Sampler, hypothesis: Hypothesis) -> None:
         self._sampler, self._hypothesis = sampler, hypothesis
-        self._cases = [sampler.tallies[case_id] for case_id in hypothesis.priors]
-        self._ratios = {tally.id: self._likelihood_ratio(tally) for tally in self._cases}
-        # Most cases of a large suite show no sign of change, so each round looks only at these.
-        self._watched = {tally.id: tally for tally in self._cases if self._worth_watching(tally)}
-        self._martingale = Martingale({tally.id: self._priority(tally) for tally in self._cases})
-        self._screen_z = cmh_z_score(
-            (self._hits_before_patch(tally), self._hit_counts(tally.candidate)) for tally in self._cases
-        )
+        self._martingale = Martingale()
+        self._ratios: dict[Tally, float] = {}
+        """Most cases of a large suite show no sign of change, so each round looks only at the ones in here."""
+        self._asked: Wanted = {}
         self._max_e_value = 1.0
         self._pairs: list[Pair] = []
-        self._pairs_since_win = 0
+        self._wins = self._losses = self._pairs_since_win = 0
         self._deterministic_win = False
-        self.tested: set[str] = set()
-        """The cases that have a pair in this test."""
+        self.early_z = 0.0
+        """The highest lead of wins over losses after one of the first rounds, in standard deviations."""
+        self.tested: Counter[str] = Counter()
+        """How many pairs each case has in this test."""
 
     @property
     def proven(self) -> bool:
         return self._max_e_value >= 1 / self._hypothesis.alpha or self._deterministic_win
 
-    def run(self) -> None:
-        """Run rounds until the change is proven, no case is promising, or the budget is spent."""
-        while not self.proven and self._run_round(self._next_round()):
-            pass
+    def wants(self, least_share: float = 0) -> Wanted:
+        """The next trials of the unresolved cases, or of those with at least this share of the top priority."""
+        cases = self._top(len(self._ratios), [tally for tally in self.unresolved() if tally.runnable])
+        cases = [tally for tally in cases if self._priority(tally) >= least_share * self._priority(cases[0])]
+        return {tally: self._next_trials(tally, len(cases)) for tally in cases}
 
-    def follow_up(self, also: Iterable[Tally] = ()) -> None:
-        """Pair the cases that look changed until each is named or cleared. `also` adds cases to consider."""
-        self._watched |= {tally.id: tally for tally in also if self._hit_counts(tally.candidate).hits}
-        self._ratios |= {case_id: self._likelihood_ratio(tally) for case_id, tally in self._watched.items()}
-        while self._run_round([tally for tally in self._to_follow_up() if not tally.out_of_retries]):
-            pass
+    def wants_of_splits(self) -> Wanted:
+        """The next trials of only those cases in which every result so far shows the change."""
+        cases = [tally for tally in self.unresolved() if tally.runnable and self._is_clean_split(tally)]
+        return {tally: self._next_trials(tally, len(cases)) for tally in cases}
+
+    def wants_of_best(self, pairs: int) -> Wanted:
+        """This many pairs of the most promising cases. Where many have changed, that is the quickest proof."""
+        cases = self._top(pairs, [tally for tally in self.unresolved() if tally.runnable])
+        return dict.fromkeys(cases, Trials(1, 1))
+
+    def wants_broadly(self, cases: Iterable[Tally], excess_z: float) -> Wanted:
+        """Pairs for a small change in many of these cases, while one is worth looking for."""
+        if self.proven or self._pairs_since_win >= MAX_PAIRS_WITHOUT_WIN:
+            return {}
+        if broad_change_log_odds(excess_z, self._wins, self._losses) <= 0:
+            return {}
+        size = max(2 * MIN_ROUND_PAIRS, len(self._pairs) // ROUND_GROWTH_DIVISOR)
+        chosen = self._top(size // 2, [tally for tally in cases if tally.runnable and not tally.deterministic])
+        depth = size // (len(chosen) or 1)
+        return dict.fromkeys(chosen, Trials(depth, depth))
+
+    def stake(self, asked: Wanted) -> None:
+        """Before a round: bet on the pairs that this search has asked for."""
+        self._asked = asked
+        self._martingale.stake({tally.id: self._priority(tally) or 1 for tally, trials in asked.items() if min(trials)})
+
+    def update(self, results: Mapping[Tally, Results]) -> None:
+        """After a round, whatever asked for its trials."""
+        for tally, (base, candidate) in results.items():
+            if tally in self._asked:
+                for pair in zip(base, candidate, strict=False):
+                    self._add_pair(tally, *pair)
+            if tally in self._ratios or self._worth_watching(tally):
+                self._ratios[tally] = self._likelihood_ratio(tally)
+        # The e-value is read only between rounds, so that a proof includes every pair that was run.
+        self._max_e_value = max(self._max_e_value, self._martingale.value)
+        if len(self._pairs) <= 2 * CONFIRMING_PAIRS:
+            self.early_z = max(self.early_z, (self._wins - self._losses) / math.sqrt(self._wins + self._losses or 1))
+        self._asked = {}
 
     def unresolved(self) -> list[Tally]:
         """The cases that are neither cleared nor known to have changed."""
-        if self.proven:
-            return self._to_follow_up()
-        return [tally for tally in self._informative() if self._is_promising(tally) or self._needs_first_pair(tally)]
+        cases = self._informative()
+        if not self.proven:
+            return [tally for tally in cases if self._is_promising(tally) or self._needs_first_pair(tally)]
+        confirmed = {tally for tally in self.changed() if tally.id in self.tested}
+        noisy = self._sampler.noisy
+        return [
+            tally
+            for tally in cases
+            if tally not in confirmed and (self._looks_changed(tally, noisy=noisy) or self._needs_first_pair(tally))
+        ]
 
-    def suspects_broad_change(self) -> bool:
-        """Whether a small change in many cases is still worth looking for."""
-        excess_z = self._screen_z - self._hypothesis.broad_change_z
-        log_odds = broad_change_log_odds(excess_z, self._martingale.wins, self._martingale.losses)
-        return log_odds > 0 and self._pairs_since_win < MAX_PAIRS_WITHOUT_WIN and bool(self._stochastic_cases())
+    def changed(self) -> list[Tally]:
+        """The cases known to have changed. Empty until the test is proven.
 
-    def changed(self) -> list[str]:
-        """The ids of the cases known to have changed. Empty until the test is proven."""
+        The more cases there are, the more of them look changed by chance, unless many others look as changed.
+        """
         if not self.proven:
             return []
-        flaky_share = self._sampler.flaky_share()
-        return [tally.id for tally in self._watched.values() if self._has_changed(tally, flaky_share)]
+        flaky_share, ratios, named = self._sampler.flaky_share(), {}, []
+        for tally, ratio in self._ratios.items():
+            clean = self._is_clean_split(tally)
+            if tally.skipped or tally.deterministic:
+                named += [tally] if clean and not tally.skipped else []
+            else:  # The fewer cases are flaky, the less likely it is that a clean split is luck.
+                ratios[tally] = ratio / flaky_share if clean else ratio
+        ranked = sorted(ratios, key=ratios.__getitem__, reverse=True)
+        size = len(self._sampler.screened)
+        enough = (
+            rank
+            for rank, tally in enumerate(ranked, 1)
+            if ratios[tally] >= max(MIN_NAMING_RATIO, NAMING_RATIO * size / rank)
+        )
+        named += ranked[: max(enough, default=0)]
+        # Otherwise a case whose own pairs were enough for the proof is the one that changed.
+        best = max(ranked, key=lambda tally: self._martingale.case_value(tally.id), default=None)
+        if not named and best and self._martingale.case_value(best.id) >= 1 / self._hypothesis.alpha:
+            return [best]
+        return named
 
     def evidence(self) -> Evidence:
         table = tabulate((pair.base, pair.candidate) for pair in self._pairs)
@@ -110,84 +165,81 @@ class Search:
             classic_p=mcnemar_exact(table),
         )
 
-    def _next_round(self) -> list[Tally]:
-        """Choose the cases to pair. One gain is enough, so the best go first; every possible loss must be cleared."""
-        cases = [tally for tally in self.unresolved() if not tally.out_of_retries]
-        # Rounds grow with the test, so that their number stays small however long it runs.
-        size = max(MIN_ROUND_PAIRS, self._sampler.width // 2, len(self._pairs) // ROUND_GROWTH_DIVISOR)
-        if cases and self._hypothesis.gain:
-            cutoff = MIN_PRIORITY_SHARE * max(map(self._priority, cases))
-            return self._top(size, [tally for tally in cases if self._priority(tally) >= cutoff])
-        if self.suspects_broad_change():
-            return list(dict.fromkeys(cases + self._top(size, self._stochastic_cases())))
-        return cases
+    def _next_trials(self, tally: Tally, cases: int) -> Trials:
+        """One step for a case, out of this many in the round. Steps double, so that the rounds stay few."""
+        if tally.deterministic or not tally.has_result:
+            return Trials(1, 1)
+        base, candidate = self._hit_counts(tally.base), self._hit_counts(tally.candidate)
+        priority = self._priority(tally)
+        # Noise is cleared by one miss on the candidate, or by hits on the base, so one arm at a time is cheapest.
+        is_early = len(tally.base_values) + len(tally.candidate_values) < CLEARING_TRIALS
+        if is_early and not self._needs_first_pair(tally) and not candidate.misses:
+            if base.misses <= 2 * base.hits and (cases > 2 or not base.misses):
+                return Trials(base=1)
+            if (cases > 2 or self._sampler.noisy) and priority < PAIRING_PRIORITY:
+                return Trials(candidate=min(candidate.hits, 3))
+        if priority < PAIRING_PRIORITY:
+            pairs = 2 + self.tested[tally.id] // 2
+        else:
+            pairs = max(1, self.tested[tally.id], MIN_ROUND_PAIRS // cases)
+        pairs = min(pairs, self._pairs_to_prove(tally))
+        return Trials(pairs, pairs)
 
-    def _top(self, count: int, cases: list[Tally]) -> list[Tally]:
-        return heapq.nlargest(count, cases, key=self._priority)
+    def _pairs_to_prove(self, tally: Tally) -> int:
+        """About how many more pairs the case needs, if it goes on as it has."""
+        if self.proven:
+            return max(3, self.tested[tally.id] // 2)
+        best_growth = math.log1p(CASE_BETS[-1][0] * abs(tally.change))
+        growth = (math.log(self._martingale.case_value(tally.id)) + 3 * best_growth) / (self.tested[tally.id] + 3)
+        wealth = max(self._martingale.value, 1e-9) * (1 if tally.id in self.tested else CASE_BETS[-1][1])
+        return max(
+            2, self.tested[tally.id] // 4, math.ceil(-math.log(self._hypothesis.alpha * wealth) / max(growth, 0.1))
+        )
 
-    def _run_round(self, cases: list[Tally]) -> bool:
-        """Pair as many of `cases` as the budget allows, and return whether any was run."""
-        budget = self._sampler.pairs_left
-        if len(cases) > budget:
-            budget = (budget + 1) // 2  # Keep half for more pairs of the cases that win.
-        chosen = self._top(budget, cases)
-        for tally, (base, candidate) in zip(chosen, self._sampler.pair(chosen), strict=True):
-            self._add_pair(tally, base, candidate)
-            self._watched[tally.id] = tally
-            self._ratios[tally.id] = self._likelihood_ratio(tally)
-        # The e-value is read only between rounds, so that a proof includes every pair that was run.
-        self._max_e_value = max(self._max_e_value, self._martingale.value)
-        return bool(chosen)
-
-    def _add_pair(self, tally: Tally, base: Status, candidate: Status) -> None:
+    def _add_pair(self, tally: Tally, base: float | None, candidate: float | None) -> None:
         # If this pair were dropped, a patch that turns its failures into errors would look like a gain.
-        if self._hypothesis.gain and (base, candidate) == ("pass", "error"):
-            candidate = "fail"
-        if base not in ("pass", "fail") or candidate == "error":
+        if self._hypothesis.gain and base and candidate is None:
+            candidate = 0.0
+        if base is None or candidate is None:
             return
-        self.tested.add(tally.id)
-        self._pairs_since_win += 1
-        if base != candidate:
-            won = (candidate == "pass") == self._hypothesis.gain
-            self._martingale.update(tally.id, won=won)
-            if won:
-                self._pairs_since_win = 0
-                self._deterministic_win |= tally.deterministic
-        self._pairs.append(Pair(tally.id, base == "pass", candidate == "pass", self._martingale.value))
+        difference = candidate - base if self._hypothesis.gain else base - candidate
+        self.tested[tally.id] += 1
+        self._martingale.update(tally.id, difference)
+        self._wins += difference > 0
+        self._losses += difference < 0
+        self._pairs_since_win = 0 if difference > 0 else self._pairs_since_win + 1
+        self._deterministic_win |= difference > 0 and tally.deterministic
+        if tally.scored:
+            pair = Pair(tally.id, base >= candidate, candidate >= base, self._martingale.value, (base, candidate))
+        else:
+            pair = Pair(tally.id, bool(base), bool(candidate), self._martingale.value)
+        self._pairs.append(pair)
 
     def _informative(self) -> list[Tally]:
-        """The watched cases that another pair could say more about.
+        """The watched cases that another trial could say more about.
 
         A deterministic case is settled by one pair, or by a miss in its screen.
         """
         return [
             tally
-            for tally in self._watched.values()
+            for tally in self._ratios
             if not tally.skipped
             and not (tally.deterministic and (tally.id in self.tested or self._hit_counts(tally.candidate).misses))
         ]
 
-    def _to_follow_up(self) -> list[Tally]:
-        """The cases that look changed, or need a first pair, and are not yet confirmed by pairs."""
-        confirmed = self.tested.intersection(self.changed())
-        none_flaky = not any(tally.flaky for tally in self._sampler.paired)
-        return [
-            tally
-            for tally in self._informative()
-            if tally.id not in confirmed
-            and (self._looks_changed(tally, none_flaky=none_flaky) or self._needs_first_pair(tally))
-        ]
-
-    def _stochastic_cases(self) -> list[Tally]:
-        """The cases to sample for a broad change."""
-        return [tally for tally in self._cases if not (tally.out_of_retries or tally.deterministic or tally.skipped)]
+    def _top(self, count: int, cases: list[Tally]) -> list[Tally]:
+        return heapq.nlargest(count, cases, key=self._priority)
 
     def _worth_watching(self, tally: Tally) -> bool:
-        has_hit = self._hit_counts(tally.candidate).hits > 0
-        return has_hit or self._priority(tally) >= 1 or tally.id in self._hypothesis.must_pair
+        if tally.id not in self._sampler.screened:
+            return False
+        return self._hit_counts(tally.candidate).hits > 0 or self._needs_first_pair(tally) or self._priority(tally) >= 1
 
     def _needs_first_pair(self, tally: Tally) -> bool:
-        return tally.id in self._hypothesis.must_pair and tally.id not in self.tested
+        if tally.id in self.tested:
+            return False
+        # If a case errors, only a run on the base can show whether the patch is the cause.
+        return tally.id in self._hypothesis.must_pair or not (self._hypothesis.gain or tally.has_result)
 
     def _is_clean_split(self, tally: Tally) -> bool:
         """Whether the candidate has only hits, and the base only misses."""
@@ -195,45 +247,33 @@ class Search:
         return passing.passes > 0 and passing.failures == 0 and failing.failures > 0 and failing.passes == 0
 
     def _is_promising(self, tally: Tally) -> bool:
+        if not self._hypothesis.prior(tally):
+            return False
         # History spans commits, so a case repaired last week looks flaky and gets a low priority. A clean split
-        # overrides that: always for loss, and for gain once the case has a pair.
-        if self._is_clean_split(tally) and (not self._hypothesis.gain or tally.id in self.tested):
+        # overrides that.
+        if self._is_clean_split(tally) or self._may_be_broken(tally):
             return True
-        return self._still_looks_broken(tally) or self._priority(tally) >= 1
+        return self._priority(tally) >= 1 or (tally.base == NO_RESULTS and self._hit_counts(tally.candidate).hits > 0)
 
-    def _still_looks_broken(self, tally: Tally) -> bool:
-        """Whether a paired case needs more pairs. One that fails on both arms may be bad luck on the base."""
-        margin = self._hypothesis.pass_margin
-        return margin is not None and bool(tally.pairs) and tally.looks_broken(margin)
+    def _may_be_broken(self, tally: Tally) -> bool:
+        """A case that fails on both arms may be bad luck on the base, and one with no baseline may have passed."""
+        if self._hypothesis.gain:
+            return False
+        return tally.looks_broken() or (tally.candidate.failures > 0 and tally.base == NO_RESULTS)
 
-    def _looks_changed(self, tally: Tally, *, none_flaky: bool) -> bool:
-        if self._ratios[tally.id] >= FOLLOW_UP_RATIO:
+    def _looks_changed(self, tally: Tally, *, noisy: bool) -> bool:
+        if self._ratios[tally] >= FOLLOW_UP_RATIO or self._may_be_broken(tally):
             return True
         # Outside the searched cases a single pass is nearly always luck, unless no case has been flaky.
-        trust_split = none_flaky or tally.deterministic or tally.id in self._hypothesis.priors
-        return (trust_split and self._is_clean_split(tally)) or self._still_looks_broken(tally)
-
-    def _has_changed(self, tally: Tally, flaky_share: float) -> bool:
-        if tally.skipped:
-            return False
-        if tally.deterministic:
-            return self._is_clean_split(tally)
-        ratio = self._ratios[tally.id]
-        if self._is_clean_split(tally):
-            ratio /= flaky_share  # The fewer cases are flaky, the less likely it is that a clean split is luck.
-        return ratio >= NAMING_RATIO or self._martingale.case_value(tally.id) >= NAMING_E_VALUE
+        return self._is_clean_split(tally) and (not noisy or tally.deterministic or self._hypothesis.prior(tally) > 0)
 
     def _priority(self, tally: Tally) -> float:
-        return self._hypothesis.priors.get(tally.id, 0) * self._ratios[tally.id]
+        return self._hypothesis.prior(tally) * (self._ratios.get(tally) or self._likelihood_ratio(tally))
 
     def _likelihood_ratio(self, tally: Tally) -> float:
         # A deterministic case's history is ignored: where it differs from the baseline, it comes from other code.
         past = HitCounts() if tally.declared_deterministic else self._hit_counts(tally.past)
         return likelihood_ratio(past, self._hit_counts(tally.base), self._hit_counts(tally.candidate))
-
-    def _hits_before_patch(self, tally: Tally) -> HitCounts:
-        past, base = tally.past, tally.base
-        return self._hit_counts(Counts(past.passes + base.passes, past.failures + base.failures))
 
     def _hit_counts(self, counts: Counts) -> HitCounts:
         if self._hypothesis.gain:

@@ -1,45 +1,54 @@
-"""Runs the gate's trials, retries errors, and counts each case's results."""
+"""What is known about one case."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
+from statistics import fmean
 
-from ..records.base import Arm, Record, Status
-from ..records.trial import History
-from .constants import BASE_FAILURE_MARGIN, MAX_TRIES
-from .plan import Plan, RunTrials
+from ..records.base import Record
+from .constants import BASE_FAILURE_MARGIN, MAX_TRIES, MIN_SCORE_CHANGE
+from .plan import Result
 
 
 class Counts(Record, frozen=True):
     passes: int = 0
     failures: int = 0
 
-    def plus(self, status: Status) -> "Counts":
-        """These counts with one more result. Anything but a pass counts as a failure."""
-        if status == "pass":
-            return Counts(self.passes + 1, self.failures)
-        return Counts(self.passes, self.failures + 1)
+    @property
+    def mixed(self) -> bool:
+        return self.passes > 0 and self.failures > 0
 
 
 NO_RESULTS, ONE_PASS, ONE_FAILURE = Counts(), Counts(passes=1), Counts(failures=1)
 
 
+def value_of(result: Result | None) -> float | None:
+    """From 0 to 1, or None for an error or a skip."""
+    return {"pass": 1.0, "fail": 0.0}.get(result) if isinstance(result, str) else result
+
+
 @dataclass(slots=True, eq=False)
 class Tally:
-    """Everything known about one case."""
-
     id: str
     declared_deterministic: bool
+    scored: bool
+    baseline: float | None
+    """Its mean in the baseline."""
+    stored: Counts
+    """Its status in the baseline."""
     past: Counts
-    """History, without the baseline."""
-    base: Counts
-    """The baseline and fresh trials."""
+    """History, without that one result."""
+    base_values: list[float] = field(default_factory=list)
+    candidate_values: list[float] = field(default_factory=list)
+    """Fresh results, in the order in which they were asked for."""
+    base_rounds: list[int] = field(default_factory=list)
+    candidate_rounds: list[int] = field(default_factory=list)
+    """The round that gave each."""
+    base: Counts = NO_RESULTS
+    """The baseline and fresh trials. These counts only steer the search: see `recount`."""
     candidate: Counts = NO_RESULTS
-    pairs: list[tuple[bool, bool]] = field(default_factory=list)
-    """(The base passed, the candidate passed) for each completed pair."""
     error_streak: int = 0
-    """Pairs in a row that had an error, other than those in `candidate_only_errors`."""
+    """Rounds in a row in which an arm gave only errors, other than a candidate that has only ever errored."""
     candidate_only_errors: int = 0
-    """Pairs in which the base gave a result, while the candidate had only ever errored."""
+    """Rounds in which the base gave a result, while the candidate had only ever errored."""
     has_result: bool = False
     """The candidate has given something other than an error."""
     skipped: bool = False
@@ -47,117 +56,89 @@ class Tally:
 
     @property
     def flaky(self) -> bool:
-        """One arm has both passed and failed."""
-        base, candidate = self.base, self.candidate
-        return (base.passes > 0 and base.failures > 0) or (candidate.passes > 0 and candidate.failures > 0)
+        """One arm has both passed and failed, the baseline included."""
+        return self.base.mixed or self.candidate.mixed
+
+    @property
+    def varies(self) -> bool:
+        """Fresh trials of one arm have differed."""
+        return len(set(self.base_values)) > 1 or len(set(self.candidate_values)) > 1
 
     @property
     def deterministic(self) -> bool:
-        """The suite marks the case deterministic, and it has not been seen to be flaky."""
-        return self.declared_deterministic and not self.flaky
+        """The suite marks the case deterministic, and it has not been seen to be otherwise."""
+        return self.declared_deterministic and not self.flaky and not self.varies
 
     @property
     def out_of_retries(self) -> bool:
         return self.error_streak >= MAX_TRIES
 
-    def looks_broken(self, pass_margin: int = 1) -> bool:
+    @property
+    def runnable(self) -> bool:
+        return not self.skipped and self.error_streak < MAX_TRIES
+
+    @property
+    def base_mean(self) -> float | None:
+        """Of its fresh trials, or else of the baseline."""
+        return fmean(self.base_values) if self.base_values else self.baseline
+
+    @property
+    def change(self) -> float:
+        """The candidate's mean less the base's, or 0 if either has no result."""
+        base = self.base_mean
+        return fmean(self.candidate_values) - base if self.candidate_values and base is not None else 0
+
+    def looks_broken(self) -> bool:
         """Whether the candidate has only failed, on a case that used to pass.
 
-        The base, history included, must have at least `pass_margin` more passes than failures, and must not keep
-        failing its fresh pairs.
+        The base, history included, must have passed about twice as often as it failed, and must not keep failing now.
         """
         if self.deterministic or self.candidate.passes or not self.candidate.failures:
             return False
         passes, failures = self.past.passes + self.base.passes, self.past.failures + self.base.failures
-        if not passes or passes - failures < pass_margin:
-            return False
-        fresh_passes = sum(base_passed for base_passed, _ in self.pairs)
-        fresh_failures = len(self.pairs) - fresh_passes
-        return fresh_failures - fresh_passes < BASE_FAILURE_MARGIN
+        fresh_lead = (self.base.failures - self.stored.failures) - (self.base.passes - self.stored.passes)
+        return passes > 0 and passes + 1 >= 2 * failures and fresh_lead < BASE_FAILURE_MARGIN
 
-    def record_pair(self, base: Status, candidate: Status) -> tuple[Status, Status]:
-        """Count a pair, and return its (base, candidate) statuses as counted.
+    def record(self, base: list[Result], candidate: list[Result], round_number: int) -> list[float | None]:
+        """Count one round's results, and return the candidate's values as counted.
 
         A skip on the candidate alone counts as a failure, and so does an error that only the candidate keeps causing.
         """
-        self.has_result |= candidate != "error"
-        self.skipped |= base == "skip"
-        only_candidate_errors = not self.has_result and base != "error"
-        if only_candidate_errors:
-            self.candidate_only_errors += 1
-        if candidate == "skip" or (only_candidate_errors and self.candidate_only_errors >= MAX_TRIES):
-            candidate = "fail"
-        if "error" in (base, candidate):
-            self.error_streak = 0 if only_candidate_errors else self.error_streak + 1
-        elif base != "skip":
-            self.error_streak = 0
-            self.base, self.candidate = self.base.plus(base), self.candidate.plus(candidate)
-            self.pairs.append((base == "pass", candidate == "pass"))
-        return base, candidate
+        self.skipped |= "skip" in base
+        self.has_result = self.has_result or any(result != "error" for result in candidate)
+        base_is_down = bool(base) and all(result == "error" for result in base)
+        only_candidate_errors = bool(base and candidate) and not base_is_down and not self.has_result
+        self.candidate_only_errors += only_candidate_errors
+        failures = ("skip", "error") if self.candidate_only_errors >= MAX_TRIES and not self.has_result else ("skip",)
+        counted = [0.0 if result in failures else value_of(result) for result in candidate]
+        candidate_is_down = self.has_result and bool(candidate) and all(value is None for value in counted)
+        self.error_streak = self.error_streak + 1 if base_is_down or candidate_is_down else 0
+
+        for values, rounds, new in (
+            (self.base_values, self.base_rounds, map(value_of, base)),
+            (self.candidate_values, self.candidate_rounds, counted),
+        ):
+            values.extend(value for value in new if value is not None)
+            rounds.extend([round_number] * (len(values) - len(rounds)))
+        self.recount()
+        return counted
+
+    def recount(self) -> None:
+        """Count passes and failures. A score passes if it is nearer to the better arm's mean than to the other's."""
+        cut = 0.5
+        if self.scored:
+            known = self.base_mean is not None and bool(self.candidate_values)
+            least = 1e-9 if self.declared_deterministic else MIN_SCORE_CHANGE
+            if known:
+                cut = fmean(self.candidate_values) - self.change / 2 if abs(self.change) >= least else 0
+            else:
+                cut = 1 - least
+            self.stored = _count([] if self.baseline is None else [self.baseline], cut)
+        fresh = _count(self.base_values, cut)
+        self.base = Counts(self.stored.passes + fresh.passes, self.stored.failures + fresh.failures)
+        self.candidate = _count(self.candidate_values, cut)
 
 
-class Sampler:
-    """Runs screens and pairs in rounds, and keeps a tally for each case that it has screened."""
-
-    def __init__(self, plan: Plan, run: RunTrials) -> None:
-        self._plan, self._run = plan, run
-        self._deterministic = {case.id for case in plan.cases if case.deterministic}
-        self.tallies: dict[str, Tally] = {}
-        self.paired: set[Tally] = set()
-        self.pairs_left = plan.max_trials // 2
-        self.width = plan.concurrency
-        self.trials = self.errors = self.rounds = 0
-
-    def screen(self, case_ids: Sequence[str]) -> list[Tally]:
-        """Run each case once on the candidate, retrying errors."""
-        pending = screened = [self.tallies.get(case_id) or self._new_tally(case_id) for case_id in case_ids]
-        for _ in range(MAX_TRIES):
-            statuses = self._run_round([(tally.id, "candidate") for tally in pending])
-            errored = []
-            for tally, status in zip(pending, statuses, strict=True):
-                if status == "error":
-                    errored.append(tally)
-                    continue
-                tally.has_result = True
-                tally.candidate = tally.candidate.plus(status)
-                if status == "skip" and self._plan.baseline.get(tally.id) == "skip":
-                    tally.skipped = True
-            pending = errored
-        return screened
-
-    def pair(self, tallies: Sequence[Tally]) -> list[tuple[Status, Status]]:
-        """Run a fresh pair of each case, and return their (base, candidate) statuses."""
-        trials = [(tally.id, arm) for tally in tallies for arm in _arm_order(tally)]
-        statuses = dict(zip(trials, self._run_round(trials), strict=True))
-        self.pairs_left -= len(tallies)
-        self.paired.update(tallies)
-        return [tally.record_pair(statuses[tally.id, "base"], statuses[tally.id, "candidate"]) for tally in tallies]
-
-    def flaky_share(self) -> float:
-        """Estimate the share of cases that are flaky from the paired ones. One flaky case is added, to err high."""
-        repeated = [tally for tally in self.paired if tally.pairs]
-        return (sum(tally.flaky for tally in repeated) + 1) / (len(repeated) + 1)
-
-    def _run_round(self, trials: Sequence[tuple[str, Arm]]) -> Sequence[Status]:
-        if not trials:
-            return []
-        statuses = self._run(trials)
-        self.rounds += 1
-        self.trials += len(trials)
-        self.errors += statuses.count("error")
-        return statuses
-
-    def _new_tally(self, case_id: str) -> Tally:
-        status = self._plan.baseline.get(case_id)
-        base = ONE_PASS if status == "pass" else ONE_FAILURE if status == "fail" else NO_RESULTS
-        history = self._plan.history.get(case_id) or History()
-        past = Counts(max(0, history.passes - base.passes), max(0, history.trials - history.passes - base.failures))
-        tally = self.tallies[case_id] = Tally(case_id, case_id in self._deterministic, past, base)
-        return tally
-
-
-def _arm_order(tally: Tally) -> tuple[Arm, Arm]:
-    """Alternate which arm goes first, so that neither gains from its place in the queue."""
-    if (len(tally.pairs) + tally.error_streak) % 2:
-        return "candidate", "base"
-    return "base", "candidate"
+def _count(values: list[float], cut: float) -> Counts:
+    passes = sum(value >= cut for value in values)
+    return Counts(passes, len(values) - passes)

@@ -1,4 +1,4 @@
-"""The gate's steps, from screens to a verdict."""
+"""The verdict that the gate's trials support."""
 
 import math
 from collections.abc import Iterable
@@ -6,57 +6,69 @@ from typing import Literal
 
 from ..records.base import replace
 from ..records.errors import KaizenError, suggest
-from ..records.verdict import Decision, Table, Verdict
-from .constants import (
-    BROAD_GAIN_Z_ONE_FAILING,
-    BROAD_GAIN_Z_SEVERAL_FAILING,
-    BROAD_LOSS_Z,
-    BROAD_LOSS_Z_SWEEP,
-    GAIN_PRIOR,
-    GAIN_PRIOR_FAILING,
-    LOSS_PRIOR,
-    LOSS_PRIOR_RETEST,
-    LOSS_PRIOR_TREATMENT,
-    MAX_NEIGHBOURS,
-)
-from .plan import Plan, RunTrials, treatment
-from .search import Hypothesis, Search
-from .stats import difference, newcombe, tabulate
-from .tally import NO_RESULTS, ONE_FAILURE, ONE_PASS, Sampler, Tally
+from ..records.verdict import Decision, Overall, Verdict
+from .constants import ALARM_Z, CLEAR_SHIFT_Z
+from .next_round import for_gain
+from .overall import DOWN, UP
+from .plan import Plan, RunTrials
+from .progress import Progress
+from .rounds import run_rounds
+from .search import Search
+from .stats import tabulate
+from .tally import Tally
 
-StopReason = Literal["errors", "max_trials"] | None
+StopReason = Literal["errors", "max_trials", "drift"] | None
 
 
 def decide(plan: Plan, run: RunTrials) -> Verdict:
-    """Screen and pair cases through `run` until there is a verdict. The same results give the same verdict."""
+    """Run trials through `run` until there is a verdict. The same results give the same verdict."""
     _check_ids(plan)
-    sampler = Sampler(plan, run)
-    treated = treatment(plan.cases, plan.failing)
-    screens = [sampler.screen(treated)]
-    gain = Search(sampler, _gain_hypothesis(plan, sampler))
-    gain.run()
-    stopped_by = _stop_reason(gain, sampler, required=plan.failing)
+    cases = len(plan.cases)
+    progress = run_rounds(_control_only(plan) if plan.no_worse and not plan.sweep else plan, run)
+    sampler, gain, loss = progress.sampler, progress.gain, progress.loss
 
-    if gain.proven and plan.sweep_after_gain:
-        plan = replace(plan, sweep=True)
-    loss_matters = gain.proven or not plan.failing
-    control_run = loss_matters or plan.always_run_control
-    if control_run:
-        screens.append(sampler.screen(_second_screen(plan, sampler)))
-    loss = Search(sampler, _loss_hypothesis(plan, sampler, treated, gain))
-    if control_run:
-        loss.run()
-    if loss_matters:
-        stopped_by = _stop_reason(loss, sampler, required=plan.retest)
-    if not (loss_matters and loss.proven) and any(map(_mostly_errors, screens)):
-        stopped_by = "errors"
+    def in_suite_order(tallies: Iterable[Tally]) -> list[str]:
+        wanted = set(tallies)
+        return [tally.id for tally in sampler.tallies.values() if tally in wanted]
 
-    # Naming the other changed cases comes last, so that it cannot use up the trials that the verdict needs.
-    if loss.proven or not control_run:
-        loss.follow_up()
-    if gain.proven:
-        gain.follow_up(also=sampler.tallies.values())
-    return replace(_verdict(plan, sampler, gain, loss, stopped_by), treatment=treated, control_run=control_run)
+    gained, regressed = gain.changed(), loss.changed()
+    overall = progress.overall.result(progress.confirms, gained + regressed)
+    decision, stopped_by = _decision(progress, overall)
+    evidence = gain.evidence(), loss.evidence()
+    # A test that names no case shows all the cases that it paired.
+    shown = {tally.id for tally in gained} or set(gain.tested)
+    if loss.proven:
+        shown.update([tally.id for tally in regressed] or loss.tested)
+    pairs: dict[str, list[tuple[bool, bool]]] = {name: [] for name in sampler.tallies if name in shown}
+    for pair in evidence[0].pairs + evidence[1].pairs:
+        if pair.case_id in shown:
+            pairs[pair.case_id].append((pair.base, pair.candidate))
+    return Verdict(
+        verdict=decision,
+        stopped_by=stopped_by,
+        alpha=plan.alpha,
+        metric=plan.metric,
+        no_worse=plan.no_worse,
+        overall=overall,
+        net_change=overall.estimate * overall.cases,
+        net_interval=(overall.low * overall.cases, overall.high * overall.cases),
+        gain=evidence[0],
+        loss=evidence[1],
+        gained=in_suite_order(gained),
+        regressed=in_suite_order(regressed),
+        likely_gained=in_suite_order({*gain.unresolved()} - {*gained} if overall.finding == "better" else ()),
+        suspects=in_suite_order({tally for tally in loss.unresolved() if tally.candidate.failures} - {*regressed}),
+        untested=in_suite_order(_untested(sampler.screened.values())),
+        tables={name: tabulate(own) for name, own in pairs.items()},
+        failing=plan.failing,
+        treatment=progress.treated,
+        control=plan.control,
+        control_run=progress.control_run,
+        not_run=cases - len(sampler.screened),
+        trials=sampler.trials,
+        rounds=sampler.rounds,
+        errors=sum(sampler.errors.values()),
+    )
 
 
 def _check_ids(plan: Plan) -> None:
@@ -66,150 +78,74 @@ def _check_ids(plan: Plan) -> None:
             raise KaizenError(f"The suite has no case {case_id!r}. {suggest(case_id, known)}")
 
 
-def _gain_hypothesis(plan: Plan, sampler: Sampler) -> Hypothesis:
-    priors = dict.fromkeys(sampler.tallies, GAIN_PRIOR)
-    priors |= {case_id: GAIN_PRIOR + GAIN_PRIOR_FAILING / len(plan.failing) for case_id in plan.failing}
-    return Hypothesis(
-        gain=True,
-        alpha=plan.alpha,
-        priors=priors,
-        # A failing case that passes its screen gets a pair, whatever its history says.
-        must_pair={case_id for case_id in plan.failing if sampler.tallies[case_id].candidate.passes},
-        broad_change_z=BROAD_GAIN_Z_SEVERAL_FAILING if len(plan.failing) > 1 else BROAD_GAIN_Z_ONE_FAILING,
-    )
+def _control_only(plan: Plan) -> Plan:
+    """Without the sweep, no-worse is a claim about the control alone."""
+    kept = {*plan.control, *plan.retest}
+    cases, failing = [case for case in plan.cases if case.id in kept], [name for name in plan.failing if name in kept]
+    return replace(plan, cases=cases, failing=failing, sweep=True)
 
 
-def _second_screen(plan: Plan, sampler: Sampler) -> list[str]:
-    """The cases to screen for loss: those not yet run, and stable treatment cases a second time.
-
-    A single screen would miss half of the drops from always passing to passing half the time.
-    """
-    stable = [
-        tally.id
-        for tally in sampler.tallies.values()
-        if tally.candidate == tally.base == ONE_PASS and not tally.past.failures and not tally.deterministic
-    ]
-    others = [*plan.retest, *plan.control]
-    if plan.sweep:
-        others += [case.id for case in plan.cases]
-    return stable[:MAX_NEIGHBOURS] + [case_id for case_id in dict.fromkeys(others) if case_id not in sampler.tallies]
-
-
-def _loss_hypothesis(plan: Plan, sampler: Sampler, treated: list[str], gain: Search) -> Hypothesis:
-    gained = set(gain.changed())
-    retest = {case_id for case_id in plan.retest if case_id in sampler.tallies}
-    priors = dict.fromkeys(sampler.tallies, LOSS_PRIOR)
-    priors |= dict.fromkeys(treated, LOSS_PRIOR + LOSS_PRIOR_TREATMENT / max(MAX_NEIGHBOURS, len(treated)))
-    priors |= dict.fromkeys(retest, LOSS_PRIOR_RETEST)
-    # If a case errors, or fails with no baseline, only a run on the base can show whether the patch is the cause.
-    must_pair = retest | {
-        tally.id
-        for tally in sampler.tallies.values()
-        if not tally.has_result or (tally.candidate.failures and tally.base == NO_RESULTS)
-    }
-    if gain.proven:
-        must_pair.update(_doubtful_baseline_failures(plan, sampler))
-    all_screened = len(sampler.tallies) == len(plan.cases)
-    return Hypothesis(
-        gain=False,
-        alpha=plan.loss_alpha,
-        priors={case_id: prior for case_id, prior in priors.items() if case_id not in gained},
-        must_pair=must_pair,
-        broad_change_z=BROAD_LOSS_Z_SWEEP if plan.sweep else BROAD_LOSS_Z,
-        # If every case was screened, trials are cheap, so pairing also continues when the base has equal passes and
-        # failures.
-        pass_margin=0 if all_screened else 1,
-    )
+def _decision(progress: Progress, overall: Overall) -> tuple[Decision, StopReason]:
+    plan, breaks_cases = progress.plan, progress.loss.proven
+    if overall.finding == "worse":
+        return "worse" if plan.no_worse else "rejected", None
+    if plan.no_worse:
+        is_allowed_trade = plan.allow_trades and overall.finding == "better"
+        decision: Decision = "worse" if breaks_cases and not is_allowed_trade else "no-worse"
+    elif progress.has_gain:
+        decision = "trade" if breaks_cases else "fix"
+    else:
+        decision = "rejected"
+    stopped_by = _stop_reason(progress, overall, decision)
+    return "inconclusive" if stopped_by else decision, stopped_by
 
 
-def _doubtful_baseline_failures(plan: Plan, sampler: Sampler) -> list[str]:
-    """A few cases that fail on the candidate, and may have failed in the baseline only by chance."""
-    failing = set(plan.failing)
-    doubtful = []
-    for tally in sampler.tallies.values():
-        if tally.candidate == tally.base == ONE_FAILURE and not tally.deterministic:
-            margin = tally.past.passes - tally.past.failures
-            if margin > 0 or (tally.id in failing and margin >= -1):
-                doubtful.append(tally.id)
-    return doubtful[:MAX_NEIGHBOURS]
-
-
-def _stop_reason(search: Search, sampler: Sampler, required: list[str]) -> StopReason:
-    """Why an unproven test stopped early, or None if it finished. It cannot finish without the `required` cases."""
-    if search.proven:
-        return None
-    unresolved = search.unresolved()
-    if search.suspects_broad_change() or any(not tally.out_of_retries for tally in unresolved):
+def _stop_reason(progress: Progress, overall: Overall, decision: Decision) -> StopReason:
+    """Why the decision cannot stand. Proven harm stands whatever else is unknown."""
+    plan, sampler = progress.plan, progress.sampler
+    if decision in ("fix", "trade") and progress.suspected_side() == DOWN and progress.shift.z <= -CLEAR_SHIFT_Z:
+        return "max_trials" if decision == "fix" or progress.sampler.noisy else None
+    if decision in ("trade", "worse"):
+        may_be_allowed = plan.no_worse and plan.allow_trades and progress.suspected_side() == UP
+        return "max_trials" if progress.out_of_trials and may_be_allowed else None
+    if progress.out_of_trials and (decision != "rejected" or _gain_is_open(progress) or not plan.failing):
         return "max_trials"
-    if any(tally.has_result or tally.candidate_only_errors for tally in unresolved):
+    if any(2 * sum(not tally.has_result for tally in screen) > len(screen) for screen in progress.screens):
         return "errors"
-    if not all(sampler.tallies[case_id].has_result for case_id in required):
+    if any(progress.overall.shows(side) and not progress.confirms(side) for side in (UP, DOWN)):
+        return "drift"
+    if decision == "rejected":
+        return "errors" if _blocked(progress, progress.gain, plan.failing) else None
+    if _blocked(progress, progress.loss, plan.retest) or _candidate_errors_more(progress):
+        return "errors"
+    if decision == "no-worse" and (_untested(sampler.screened.values()) or overall.low < -plan.margin):
         return "errors"
     return None
 
 
-def _mostly_errors(screen: list[Tally]) -> bool:
-    return 2 * sum(not tally.has_result for tally in screen) > len(screen)
+def _gain_is_open(progress: Progress) -> bool:
+    return bool(for_gain(progress)) or progress.suspected_side() == UP
 
 
-def _decision(gain: Search, loss: Search, stopped_by: StopReason) -> Decision:
-    if stopped_by:
-        return "inconclusive"
-    if not gain.proven:
-        return "rejected"
-    return "trade" if loss.proven else "fix"
+def _blocked(progress: Progress, search: Search, required: list[str]) -> bool:
+    """Whether errors kept an unproven search from finishing. It cannot finish without the `required` cases."""
+    if search.proven:
+        return False
+    if any(tally.has_result or tally.candidate_only_errors for tally in search.unresolved()):
+        return True
+    return not all(progress.sampler.tallies[case_id].has_result for case_id in required)
 
 
-def _verdict(plan: Plan, sampler: Sampler, gain: Search, loss: Search, stopped_by: StopReason) -> Verdict:
-    def in_suite_order(ids: Iterable[str]) -> list[str]:
-        wanted = set(ids)
-        return [case.id for case in plan.cases if case.id in wanted]
-
-    tallies = sampler.tallies
-    gained, regressed = gain.changed(), loss.changed()
-    # A test that names no case shows all the cases that it paired.
-    shown = set(gained or gain.tested)
-    if loss.proven:
-        shown.update(regressed or loss.tested)
-    tables = {case_id: tabulate(tallies[case_id].pairs) for case_id in in_suite_order(shown)}
-    net_change, net_interval = _net_change(sampler, tables)
-    unresolved = loss.unresolved()
-    if gain.proven:
-        unresolved += [tally for tally in tallies.values() if not tally.pairs and tally.looks_broken()]
-    suspects = {tally.id for tally in unresolved if tally.candidate.failures and not tally.skipped}
-    return Verdict(
-        verdict=_decision(gain, loss, stopped_by),
-        stopped_by=stopped_by,
-        alpha=plan.alpha,
-        gain=gain.evidence(),
-        loss=loss.evidence(),
-        gained=in_suite_order(gained),
-        regressed=in_suite_order(regressed),
-        suspects=in_suite_order(suspects.difference(regressed)),
-        untested=in_suite_order(tally.id for tally in tallies.values() if tally.out_of_retries or not tally.has_result),
-        failing=plan.failing,
-        control=plan.control,
-        not_run=len(plan.cases) - len(tallies),
-        trials=sampler.trials,
-        rounds=sampler.rounds,
-        errors=sampler.errors,
-        tables=tables,
-        net_change=net_change,
-        net_interval=net_interval,
-    )
+def _candidate_errors_more(progress: Progress) -> bool:
+    """Errors are run again, so a patch that turns many failures into errors would look better than it is."""
+    errors, ran = progress.sampler.errors, progress.sampler.ran
+    if not (progress.overall.pairs and all(ran.values())):
+        return False
+    excess = errors["candidate"] / ran["candidate"] - errors["base"] / ran["base"]
+    rate = sum(errors.values()) / sum(ran.values())
+    noise = math.sqrt(rate * (1 - rate) * (1 / ran["candidate"] + 1 / ran["base"]))
+    return excess > max(progress.plan.margin / 2, ALARM_Z * noise)
 
 
-def _net_change(sampler: Sampler, tables: dict[str, Table]) -> tuple[float, tuple[float, float]]:
-    """The sum of the cases' differences, and its interval: their Newcombe intervals, combined by square-and-add."""
-    net = squares_below = squares_above = 0.0
-    for case_id, table in tables.items():
-        tally = sampler.tallies[case_id]
-        if not table.total:  # A case can be named with no pair once `max_trials` is spent.
-            table = tabulate([(tally.base.passes > 0, tally.candidate.passes > 0)])
-        change = difference(table)
-        net += change
-        if not tally.deterministic:
-            low, high = newcombe(table)
-            squares_below += (change - low) ** 2
-            squares_above += (high - change) ** 2
-    return net, (net - math.sqrt(squares_below), net + math.sqrt(squares_above))
+def _untested(tallies: Iterable[Tally]) -> list[Tally]:
+    return [tally for tally in tallies if tally.out_of_retries or not tally.has_result]

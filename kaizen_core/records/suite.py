@@ -174,7 +174,7 @@ class Gate(Record, frozen=True):
 
     def trial_limit(self, cases: int) -> int:
         """The default grows with the suite: a case that differs from its baseline by chance takes a pair or two."""
-        return self.max_trials or max(1000, 5 * cases)
+        return self.max_trials or max(2000, 5 * cases)
 
 
 class FixerSettings(Record, frozen=True):

@@ -3,9 +3,10 @@
 from datetime import datetime
 from typing import Literal
 
-from .base import Record
+from .base import Metric, Record
 
-Decision = Literal["fix", "trade", "rejected", "inconclusive"]
+Decision = Literal["fix", "trade", "rejected", "no-worse", "worse", "inconclusive"]
+Finding = Literal["better", "worse", "no-worse", "unclear"]
 
 
 class Pair(Record, frozen=True):
@@ -14,6 +15,8 @@ class Pair(Record, frozen=True):
     candidate: bool
     evidence: float
     """The test's evidence after this pair."""
+    scores: tuple[float, float] | None = None
+    """(Base, candidate), if scores are judged. The booleans then say whether that arm did at least as well."""
 
 
 class Table(Record, frozen=True):
@@ -44,6 +47,30 @@ class Evidence(Record, frozen=True):
     """Two-sided exact McNemar on `table`. It assumes a sample fixed in advance, and decides nothing."""
 
 
+class Overall(Record, frozen=True):
+    """The candidate's mean less the base's over the whole suite, from -1 to 1."""
+
+    finding: Finding
+    estimate: float
+    low: float
+    high: float
+    """With `low`, an interval that holds with a chance of at least `level`, however the gate stopped."""
+    against: Literal["fresh", "baseline"] | None = None
+    """Whether the base was run again, or its baseline was used. None if too few cases ran to measure the change."""
+    cases: int = 0
+    level: float = 0.95
+    margin: float = 0.1
+    candidate: float | None = None
+    """The candidate's own mean, over one trial of each case."""
+
+
+class PerArm(Record, frozen=True):
+    """A mean for one trial, over the same cases on both arms. None where it is not known."""
+
+    base: float | None = None
+    candidate: float | None = None
+
+
 class Verdict(Record, frozen=True):
     verdict: Decision
     alpha: float
@@ -63,7 +90,7 @@ class Verdict(Record, frozen=True):
     errors: int = 0
     """Trials that ended in `error`."""
     net_change: float = 0
-    """In cases passing, over the cases in `tables`. It describes, and is not corrected for the choice of cases."""
+    """The overall estimate, in cases."""
     net_interval: tuple[float, float] = (0, 0)
     tables: dict[str, Table] = {}
     """The fresh pairs of each case that changed; where a test names no case, of each that it tried."""
@@ -71,12 +98,22 @@ class Verdict(Record, frozen=True):
     """Cases that errors kept from being judged."""
     control_run: bool = False
     rounds: int = 0
-    stopped_by: Literal["errors", "max_trials", "self_check"] | None = None
+    stopped_by: Literal["errors", "max_trials", "drift", "self_check"] | None = None
     """Why the verdict is `inconclusive`."""
     doubt: str | None = None
     """For `self_check`: how the arms did not behave as the checkout does."""
     base_failure: str | None = None
     """Set if the gain is that the candidate loads, and the base does not."""
+    overall: Overall | None = None
+    """None in evaluations stored by version 0.1, whose `net_change` covers only the cases that they name."""
+    metric: Metric = "pass"
+    no_worse: bool = False
+    """The question was whether the patch does no harm, and not whether it is a fix."""
+    likely_gained: list[str] = []
+    """Cases that did better on the candidate, and were not run often enough to be named."""
+    cost: PerArm = PerArm()
+    """The agent's own model use, in US dollars."""
+    seconds: PerArm = PerArm()
 
 
 class Evaluation(Record, frozen=True):

@@ -1,12 +1,15 @@
 """The gate's verdict, in words and tables."""
 
+from collections import defaultdict
+
 from msgspec.structs import asdict
 
 from ..records.report import Block, Grid, Heading, Report, Text
 from ..records.text import count, listed, p_value
-from ..records.verdict import Evaluation, Evidence, Table, Verdict
+from ..records.verdict import Evaluation, Evidence, Pair, Table, Verdict
+from .overall import expense, margin, overall_blocks, overall_change
 
-_EXIT_CODES = {"fix": 0, "trade": 1, "rejected": 1, "inconclusive": 3}
+_EXIT_CODES = {"fix": 0, "no-worse": 0, "trade": 1, "rejected": 1, "worse": 1, "inconclusive": 3}
 _MAX_ROWS = 25  # For each kind of change.
 
 
@@ -20,71 +23,114 @@ def evaluation_report(evaluation: Evaluation) -> Report:
 
 
 def verdict_summary(result: Verdict) -> str:
-    """The verdict in one line, with what to do next."""
+    """The verdict, and what to do next. The overall finding comes first, unless cases are the story."""
+    if result.verdict == "inconclusive":
+        return f"Inconclusive: {_why_inconclusive(result)}"
+    sentences = [f"{result.verdict.capitalize().replace('-', ' ')}: {_findings(result)}"]
+    is_accepted = result.verdict in ("fix", "no-worse")
+    if is_accepted and result.untested:
+        sentences.append(f"{count(len(result.untested), 'case')} could not be tested, because of errors.")
+    return " ".join(filter(None, [*sentences, expense(result), _advice(result)]))
+
+
+def _findings(result: Verdict) -> str:
+    finding = result.overall.finding if result.overall else "unclear"
     repairs = listed(result.gained, 3) or "some failing cases"
-    breaks = listed(result.regressed, 3) or "several cases a little"
+    breaks = listed(result.regressed, 3) or "some cases"
+    harm = f"breaks {breaks}" if result.loss.proven else ""
+    not_run = f", but {count(result.not_run, 'case')} did not run" if result.not_run else ""
+    if result.base_failure and result.verdict == "fix":
+        return f"the agent did not load on the base ({result.base_failure}), and now it does. That is the gain."
+    if finding == "worse":
+        named = f" It breaks {breaks}." if result.regressed else ""
+        gains = f" It repairs {repairs}." if result.gained else ""
+        return f"this patch is worse overall, by {overall_change(result)}.{named}{gains}"
+    if finding == "better" and (result.no_worse or len(result.gained) != 1):
+        named = f" It repairs {repairs}." if result.gained else ""
+        harm = f" But it {harm}." if harm else ""
+        return f"this patch is better overall, by {overall_change(result)}{not_run}.{named}{harm}"
     match result.verdict:
-        case "fix" if result.base_failure:
-            return (
-                f"Fix: the agent did not load on the base ({result.base_failure}), and now it does. That is the gain."
-            )
-        case "fix" if result.not_run:
-            return (
-                f"Fix: this patch repairs {repairs}, but {count(result.not_run, 'case')} did not run. "
-                "No harm was proven in the others."
-            )
-        case "fix":
-            return (
-                f"Fix: this patch repairs {repairs}, and no harm was proven in the cases that ran. Review and merge it."
-            )
+        case "no-worse":
+            change = f"The overall change is {overall_change(result)}."
+            return f"no case is shown to be broken, and a loss of {margin(result)} is ruled out{not_run}. {change}"
+        case "worse":
+            return f"this patch {harm}."
         case "trade":
-            return f"Trade: this patch repairs {repairs} but breaks {breaks}. Merge it only if that is worth it."
-        case "rejected":
-            harm = f", and it breaks {breaks}" if result.loss.proven else ""
-            return f"Rejected: this patch did not do better than luck would{harm}. Do not merge it as a fix."
-        case "inconclusive" if result.doubt:
-            return f"Inconclusive: {result.doubt}."
-        case "inconclusive":
-            errors = f"{count(result.errors, 'trial')} ended in errors"
-            cause = errors if result.stopped_by == "errors" else "gate.max_trials ran out"
-            return f"Inconclusive: {cause} before the gate could decide. Evaluate it again before you merge it."
+            return f"this patch repairs {repairs} but {harm}."
+        case "fix" if not_run:
+            return f"this patch repairs {repairs}{not_run}. No harm was proven in the others."
+        case "fix":
+            return f"this patch repairs {repairs}, and no harm was proven in the cases that ran."
+        case _:
+            return f"this patch did not do better than luck would{harm and f', and it {harm}'}."
+
+
+def _advice(result: Verdict) -> str:
+    if result.verdict == "trade" or (result.verdict == "fix" and expense(result)):
+        return "Merge it only if that is worth it."
+    if result.verdict == "rejected":
+        return "Do not merge it as a fix."
+    is_plain_fix = result.verdict == "fix" and not (result.not_run or result.untested or result.base_failure)
+    return "Review and merge it." if is_plain_fix else ""
+
+
+def _why_inconclusive(result: Verdict) -> str:
+    if result.doubt:
+        return f"{result.doubt}."
+    causes = {
+        "errors": f"{count(result.errors, 'trial')} ended in errors before the gate could decide",
+        "drift": "the arms differed only in trials that ran at different times, so something else has drifted",
+    }
+    cause = causes.get(result.stopped_by or "", "gate.max_trials ran out before the gate could decide")
+    so_far = f" So far the change is {overall_change(result)}." if _is_measured_afresh(result) else ""
+    return f"{cause}.{so_far} Evaluate it again before you merge it."
+
+
+def _is_measured_afresh(result: Verdict) -> bool:
+    return result.overall is not None and result.overall.against == "fresh"
 
 
 def evidence(result: Verdict) -> list[Block]:
-    """The cases that changed, and each test's table."""
-    changes = {"gained": result.gained, "regressed": result.regressed, "unresolved": result.suspects}
-    blocks: list[Block] = []
-    rows = [[case, change, *_pass_counts(result, case)] for change, ids in changes.items() for case in ids[:_MAX_ROWS]]
+    """The overall change, the cases that changed, and each test's table."""
+    changes = {
+        "gained": result.gained,
+        "regressed": result.regressed,
+        "likely gained": result.likely_gained,
+        "unresolved": result.suspects,
+    }
+    blocks = overall_blocks(result)
+    pairs = defaultdict(list)
+    for pair in result.gain.pairs + result.loss.pairs:
+        pairs[pair.case_id].append(pair)
+    rows = [[case, change, *_results(pairs[case])] for change, ids in changes.items() for case in ids[:_MAX_ROWS]]
     if rows:
-        blocks.append(Grid(["case", "change", "base passed", "candidate passed"], rows))
+        what = "scored" if result.metric == "score" else "passed"
+        blocks += [Heading("Cases"), Grid(["case", "change", f"base {what}", f"candidate {what}"], rows)]
     for change, ids in changes.items():
         if len(ids) > _MAX_ROWS:
             blocks.append(Text(f"Also {change}: {listed(ids[_MAX_ROWS:], 50)}."))
-    blocks += _test_blocks("Gain", result.gain) + _test_blocks("Loss", result.loss)
-    low, high = result.net_interval
-    net = (
-        f"Net change in the cases above, not in the whole suite: {result.net_change:+.1f} ({low:+.1f} to {high:+.1f})."
-    )
-    return [
-        *blocks,
-        Heading("In sum"),
-        Text(f"{net} {count(result.trials, 'trial')}, {count(result.errors, 'error')}."),
-    ]
+    if result.gain.pairs or not result.no_worse:
+        blocks += _test_blocks("Gain", result.gain, result)
+    totals = f"{count(result.trials, 'trial')} in {count(result.rounds, 'round')}, {count(result.errors, 'error')}."
+    return [*blocks, *_test_blocks("Loss", result.loss, result), Text(totals, quiet=True)]
 
 
 def limits(evaluation: Evaluation) -> list[Block]:
     """What the verdict does not cover."""
     result = evaluation.result
-    ran = count(len(result.treatment), "related case")
-    if result.control_run:
-        ran += f" and a control of {len(result.control):,}"
     if result.not_run:
-        rest = f"{count(result.not_run, 'case')} did not run. Use `kaizen evaluate --full` to run every case."
+        ran = [count(len(result.treatment), "related case")] if not result.no_worse else []
+        ran += [f"a control of {len(result.control):,}"] if result.control_run else []
+        lines = [
+            f"The claim is about the suite's cases only: {' and '.join(ran)}. {count(result.not_run, 'case')} did not "
+            "run. Use `kaizen evaluate --full` to run every case."
+        ]
     else:
-        rest = "Every case ran on the candidate."
-    lines = [f"The claim is about the suite's cases only: {ran}. {rest}"]
+        lines = ["The claim is about the suite's cases only. Every case ran on the candidate."]
     if result.gained and result.failing and set(result.gained).isdisjoint(result.failing):
         lines.append(f"The gain is elsewhere: {listed(result.failing)} did not improve.")
+    if result.likely_gained:
+        lines.append("The likely gains are not proven one by one. `kaizen evaluate --full` names every changed case.")
     if result.suspects:
         lines.append(f"Possibly harmed, neither proven nor cleared: {listed(result.suspects)}.")
     if result.untested:
@@ -102,23 +148,25 @@ def two_by_two(table: Table, first: str = "base", second: str = "candidate") -> 
     )
 
 
-def _test_blocks(name: str, test: Evidence) -> list[Block]:
+def _test_blocks(name: str, test: Evidence, result: Verdict) -> list[Block]:
     if not test.pairs:
-        return [Heading(f"{name}: no case looked {'repaired' if name == 'Gain' else 'harmed'} on the candidate")]
-    figures = f"Sequential McNemar p = {p_value(test.sequential_p)}, against a threshold of {1 / test.threshold:.3g}. "
-    figures += f"Classic exact McNemar p = {p_value(test.classic_p)}, for reference only."
+        return [Heading(f"{name}: no single case called for a paired test")]
+    threshold = f"p = {p_value(test.sequential_p)}, against a threshold of {1 / test.threshold:.3g}."
+    figures = f"Sequential McNemar {threshold} Classic exact McNemar p = {p_value(test.classic_p)}, for reference only."
     if test.deterministic:
         figures = "One pair decides for a case marked `deterministic`."
-    state = "proven" if test.proven else "not proven"
-    return [
-        Heading(f"{name}: {state} in {count(len(test.pairs), 'fresh pair')}"),
-        two_by_two(test.table),
-        Text(figures),
-    ]
+    heading = Heading(f"{name}: {'proven' if test.proven else 'not proven'} in {count(len(test.pairs), 'fresh pair')}")
+    if result.metric == "score":
+        counts = f"The candidate scored higher in {test.table.candidate_only}, and lower in {test.table.base_only}."
+        return [heading, Text(f"{counts} {figures if test.deterministic else f'Sequential {threshold}'}")]
+    return [heading, two_by_two(test.table), Text(figures)]
 
 
-def _pass_counts(result: Verdict, case: str) -> list[str]:
-    """How many of a case's pairs passed, on the base and on the candidate."""
-    pairs = [pair for pair in result.gain.pairs + result.loss.pairs if pair.case_id == case]
+def _results(pairs: list[Pair]) -> list[str]:
+    """How a case's pairs went, on the base and on the candidate."""
+    if not pairs:
+        return ["-", "-"]
+    if scores := [pair.scores for pair in pairs if pair.scores]:
+        return [f"{sum(arm) / len(arm):.2f}" for arm in zip(*scores, strict=True)]
     arms = ([pair.base for pair in pairs], [pair.candidate for pair in pairs])
-    return [f"{sum(passes)} of {len(passes)}" if pairs else "-" for passes in arms]
+    return [f"{sum(passes)} of {len(passes)}" for passes in arms]

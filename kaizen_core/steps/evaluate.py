@@ -1,20 +1,19 @@
 """`evaluate`: gates the working tree, uncommitted edits included, against a base."""
 
 import dataclasses
-import itertools
 from collections.abc import Sequence
 
 from ..experiment.baseline import Baseline, ensure_baseline
-from ..experiment.experiment import Experiment, Request
+from ..experiment.experiment import Experiment
 from ..experiment.gating import cases_for_gate, make_plan, run_gate
 from ..experiment.graders import Remeasured, calls_functions, changed_graders, remeasure
 from ..experiment.pairs import Arms
 from ..experiment.recorder import new_id, new_run, recording
-from ..experiment.self_check import Clues, ignored_file_after
+from ..experiment.self_check import Clues
 from ..experiment.session import Session
 from ..experiment.versions import commit_variant, suite_at_if_valid, suite_differences
 from ..policy.policy import Policy
-from ..records.base import Record, replace
+from ..records.base import Metric, Record, replace
 from ..records.errors import KaizenError, suggest
 from ..records.suite import Case
 from ..records.text import listed
@@ -22,8 +21,6 @@ from ..records.variant import Tip, Variant
 from ..records.verdict import Evaluation
 from ..suite.select import named_test, split_names
 from .choose_base import choose_base
-
-_FEWEST_RECHECKED = 5
 
 
 class EvaluateOptions(Record, frozen=True):
@@ -34,6 +31,10 @@ class EvaluateOptions(Record, frozen=True):
     at: Tip | None = None
     """Judge this commit, with its own agent, rather than the working tree. The cases are still the checkout's."""
     quick: bool = False
+    no_worse: bool = False
+    """Ask whether the candidate does no harm, and not whether it is a fix."""
+    variant: str | None = None
+    """Judge this variant of the suite, with the working tree as the base."""
 
 
 def evaluate(session: Session, options: EvaluateOptions) -> Evaluation:
@@ -62,7 +63,7 @@ def evaluate(session: Session, options: EvaluateOptions) -> Evaluation:
     with session.open_executor() as executor:
         # Under a changed check function, the commit's own result is of use only to the self-check.
         storable = [case for case in cases if unsure or not (graders and calls_functions(case))]
-        baseline = ensure_baseline(session, executor, original, storable)
+        baseline = ensure_baseline(session, executor, original, storable, runners_only=options.no_worse)
         without_graders = dict(baseline.status)
         with recording(session, new_run(session, "evaluate", original)) as recorder:
             experiment = Experiment(session, executor, recorder, {case.id: case for case in cases}, new_id())
@@ -70,57 +71,38 @@ def evaluate(session: Session, options: EvaluateOptions) -> Evaluation:
                 remeasure(experiment, base, baseline) if graders else Remeasured(baseline, [])
             )
             experiment = dataclasses.replace(experiment, cases=baseline.cases)
-            failing = _failing(baseline, options.failing)
-            if not failing:
+            failing = _failing(baseline, options.failing, session.suite.gate.metric)
+            if not failing and not options.no_worse:
                 notes.append("No case fails on the base, so there was nothing to gain: only harm was looked for.")
-            if stale := _stale_failures(experiment, base, baseline):
-                baseline.status.update(dict.fromkeys(stale, "pass"))
-                notes.append(f"Failed in the stored baseline, and then passed on the base: {listed(stale)}.")
 
             # A deleted test file shows only when its tests are asked for.
             deletes_files = any(not change.new for change in changes)
-            sweep = options.full or (deletes_files and any(case.adapter for case in cases))
+            deletes_tests = deletes_files and any(case.adapter for case in cases)
             plan = make_plan(
                 experiment,
-                baseline.status,
+                baseline,
                 failing,
+                aimed=bool(options.failing),
                 retest=dropped,
-                sweep=sweep,
-                sweep_after_gain=not options.quick,
+                sweep=deletes_tests or not options.quick,
+                screen_all=deletes_tests or options.full,
+                paired=options.no_worse or options.full,
+                name_all=options.full,
+                no_worse=options.no_worse,
                 always_run_control=True,
             )
             if uncollected:
                 notes.append(f"The base cannot run some of the edited tests ({uncollected}), so it ran them unedited.")
-            newer_file = ignored_file_after(repo, [change.path for change in changes]) if stale and not tip else None
             clues = Clues(
                 is_working_tree=not tip,
                 uncollected=uncollected,
                 unsure_graders=unsure,
                 without_graders=without_graders,
-                stale=stale,
-                newer_file=newer_file,
+                baseline=baseline.outcomes,
+                stored_failures=list({each.case_id: None for each in baseline.reused if each.status == "fail"}),
+                edited=[] if tip else [change.path for change in changes],
             )
             return run_gate(experiment, plan, Arms(base, candidate, original, dropped), base_label, notes, clues)
-
-
-def _stale_failures(experiment: Experiment, base: Variant, baseline: Baseline) -> list[str]:
-    """The stored failures that pass when run again: as many as `gate.control_seconds` allows, or all if most pass.
-
-    They may date from before a key was set, and the gate sees no harm to a case that it believes to fail already.
-    """
-    seconds = {outcome.case_id: outcome.seconds for outcome in baseline.reused if outcome.status == "fail"}
-    failed = [name for name in baseline.having("fail") if name in seconds]
-    totals = itertools.accumulate(seconds[name] for name in failed)
-    limit = experiment.session.suite.gate.control_seconds
-    affordable = max(_FEWEST_RECHECKED, sum(total < limit for total in totals))
-    stale: list[str] = []
-    for ids in filter(None, (failed[:affordable], failed[affordable:])):
-        statuses = experiment.statuses("confirm", Request(base, ids))
-        passed = [name for name in ids if statuses[name] == "pass"]
-        stale += passed
-        if len(passed) <= len(ids) / 2:
-            break
-    return stale
 
 
 def _check_names(values: Sequence[str], cases: list[Case]) -> None:
@@ -131,10 +113,13 @@ def _check_names(values: Sequence[str], cases: list[Case]) -> None:
             raise _unknown(name, list(ids))
 
 
-def _failing(baseline: Baseline, values: Sequence[str]) -> list[str]:
+def _failing(baseline: Baseline, values: Sequence[str], metric: Metric) -> list[str]:
     """The cases to repair. Naming a test runner's command names its failing tests."""
     # A case whose baseline is an error may be one that fails, and only the gate can now find out.
-    failing = [name for name in baseline.cases if baseline.status.get(name) in ("fail", "error")]
+    means = baseline.means(metric)
+    failing = [
+        name for name in baseline.cases if baseline.status.get(name) in ("fail", "error") or means.get(name, 1) < 1
+    ]
     if not values:
         return failing
     commands = {case.key.parent for case in baseline.cases.values()}

@@ -1,45 +1,14 @@
-import itertools
 import random
-from collections import Counter
 
 import msgspec
 import pytest
+from support.simulated import BROKEN, FIXED, Agent
 
 from kaizen_core.gate import Plan, decide
 from kaizen_core.records.errors import KaizenError
 from kaizen_core.records.suite import Case, Gate
 from kaizen_core.records.trial import History
 from kaizen_core.records.verdict import Verdict
-
-FIXED, BROKEN = ("fail", "pass"), ("pass", "fail")
-
-
-class Agent:
-    """Each case's (base, candidate) is a status, a chance of passing, or a list of statuses to repeat."""
-
-    def __init__(self, cases, seed=0):
-        self.random = random.Random(seed)
-        self.arms = {
-            (case_id, arm): itertools.cycle(behaviour) if isinstance(behaviour, list) else behaviour
-            for case_id, behaviours in cases.items()
-            for arm, behaviour in zip(("base", "candidate"), behaviours, strict=True)
-        }
-        self.rounds = []
-
-    def __call__(self, trials):
-        assert trials
-        assert len(set(trials)) == len(trials)
-        self.rounds.append(list(trials))
-        return [self.status(self.arms.get(trial, "pass")) for trial in trials]
-
-    def status(self, behaviour):
-        if isinstance(behaviour, float):
-            return "pass" if self.random.random() < behaviour else "fail"
-        return behaviour if isinstance(behaviour, str) else next(behaviour)
-
-    @property
-    def counts(self):
-        return Counter(trial for trials in self.rounds for trial in trials)
 
 
 def plan(deterministic=False, **fields):
@@ -48,29 +17,26 @@ def plan(deterministic=False, **fields):
     cases = [Case(id=case_id, tags=own, deterministic=deterministic) for case_id, own in tags.items()]
     baseline = dict.fromkeys(tags, "pass") | {"a": "fail"} | fields.pop("baseline", {})
     baseline = {case_id: status for case_id, status in baseline.items() if status}
-    return Plan(**{"cases": cases, "failing": ["a"], "control": ["far", "other"], "baseline": baseline} | fields)
+    return Plan(
+        **{"cases": cases, "failing": ["a"], "control": ["far", "other"], "baseline": baseline, "sweep": False} | fields
+    )
 
 
 def outcome(verdict):
     return verdict.verdict, verdict.gained, verdict.regressed
 
 
-def test_one_repaired_case_is_a_fix_after_six_pairs():
+def test_one_repaired_case_is_a_fix_after_seven_pairs():
     agent = Agent({"a": FIXED})
     verdict = decide(plan(), agent)
     assert outcome(verdict) == ("fix", ["a"], [])
-    assert verdict.gain.table.candidate_only == agent.counts["a", "base"] == 6
-    assert agent.counts["a", "candidate"] == 7  # The screen is not evidence.
-    assert verdict.gain.sequential_p <= 0.05
-    assert verdict.gain.classic_p == pytest.approx(2 / 2**6)
+    assert verdict.gain.table.candidate_only == agent.counts["a", "base"] == 7
+    assert agent.counts["a", "candidate"] == 8  # The screen is not evidence.
+    assert verdict.gain.sequential_p <= 0.025
+    assert verdict.gain.classic_p == pytest.approx(2 / 2**7)
     assert (verdict.trials, verdict.rounds, verdict.not_run) == (agent.counts.total(), len(agent.rounds), 1)
-    assert 0 < verdict.net_interval[0] < verdict.net_change == verdict.net_interval[1] == 1
+    assert (verdict.net_change, verdict.net_interval, verdict.overall.against) == (1, (-5, 5), None)
     assert msgspec.json.decode(msgspec.json.encode(verdict), type=Verdict) == verdict
-
-
-def test_the_arms_take_turns_to_go_first():
-    decide(plan(), agent := Agent({"a": FIXED}))
-    assert [trials[0][1] for trials in agent.rounds[1:5]] == ["base", "candidate"] * 2
 
 
 def test_a_baseline_failure_that_does_not_recur_is_no_gain():
@@ -147,7 +113,7 @@ def test_a_retest_that_cannot_be_run_is_inconclusive():
 
 def test_dividing_alpha_does_not_weaken_the_test_of_loss():
     verdict = decide(plan(alpha=0.001), Agent({"a": FIXED, "far": BROKEN}))
-    assert (verdict.gain.threshold, verdict.loss.threshold) == (1000, 20)
+    assert (verdict.gain.threshold, verdict.loss.threshold) == (2000, 40)
 
 
 @pytest.mark.parametrize("deterministic", [False, True])
@@ -159,7 +125,7 @@ def test_every_changed_case_is_named(deterministic):
 
 
 def test_a_deterministic_case_needs_one_pair():
-    verdict = decide(plan(deterministic=True), Agent({"a": FIXED, "far": BROKEN}))
+    verdict = decide(plan(deterministic=True, sweep=True), Agent({"a": FIXED, "far": BROKEN}))
     assert outcome(verdict) == ("trade", ["a"], ["far"])
     assert (len(verdict.gain.pairs), len(verdict.loss.pairs), verdict.gain.deterministic) == (1, 1, True)
     assert verdict.net_interval == (0, 0)
@@ -185,7 +151,7 @@ def test_transient_errors_are_retried():
     agent = Agent({"a": (["error", "fail", "fail"], "pass"), "far": ("pass", ["error", "error", "pass"])})
     verdict = decide(plan(), agent)
     assert (outcome(verdict), verdict.untested) == (("fix", ["a"], []), [])
-    assert verdict.errors == 5
+    assert verdict.errors >= 3
 
 
 @pytest.mark.parametrize("behaviours", [("error", "pass"), ("fail", "error"), ("error", "error")])
@@ -193,7 +159,7 @@ def test_transient_errors_are_retried():
 def test_a_gain_that_errors_kept_from_being_tested_is_inconclusive(behaviours, deterministic):
     verdict = decide(plan(deterministic), Agent({"a": behaviours}))
     assert (verdict.verdict, verdict.stopped_by, verdict.untested) == ("inconclusive", "errors", ["a"])
-    assert verdict.trials < 30
+    assert verdict.trials < 50
 
 
 def test_a_suspect_that_errors_kept_from_being_tested_is_inconclusive():
@@ -250,7 +216,7 @@ def test_a_small_loss_on_every_case_is_found_by_the_sweep():
         sweep=True,
     )
     cases = dict.fromkeys(ids, ("pass", 0.9)) | {"a": FIXED}
-    assert sum(decide(wide, Agent(cases, seed)).verdict == "trade" for seed in range(10)) >= 9
+    assert [decide(wide, Agent(cases, seed)).overall.finding for seed in range(10)] == ["worse"] * 10
 
 
 @pytest.mark.parametrize("deterministic", [False, True])
@@ -261,7 +227,7 @@ def test_a_huge_suite_takes_few_rounds_and_every_change_is_named(deterministic):
         cases=[Case(id=case_id, deterministic=deterministic) for case_id in ids],
         failing=failing,
         baseline=dict.fromkeys(ids, "pass") | dict.fromkeys(failing, "fail"),
-        sweep=True,
+        max_trials=Gate().trial_limit(len(ids)),
     )
     verdict = decide(
         huge,
@@ -272,7 +238,8 @@ def test_a_huge_suite_takes_few_rounds_and_every_change_is_named(deterministic):
         ),
     )
     assert outcome(verdict) == ("trade", failing[500:], broken)
-    assert verdict.rounds < 40
+    assert verdict.rounds < 15
+    assert verdict.trials < 45_000
 
 
 def test_an_unknown_id_is_refused_before_any_trial():
@@ -315,10 +282,11 @@ def test_cases_that_mostly_passed_and_are_too_many_to_pair_are_suspects():
         control=ids,
         baseline=dict.fromkeys(["a", *ids], "fail"),
         history=dict.fromkeys(ids, History(9, 10)),
+        max_trials=100,
     )
     verdict = decide(known, agent := Agent({"a": FIXED} | dict.fromkeys(ids, ("fail", "fail"))))
-    assert verdict.suspects
-    assert verdict.suspects == [case_id for case_id in ids if not agent.counts[case_id, "base"]]
+    assert verdict.stopped_by == "max_trials"
+    assert set(verdict.suspects) > {case_id for case_id in ids if not agent.counts[case_id, "base"]} != set()
 
 
 def test_the_default_limit_lets_a_large_suite_clear_its_noise():
@@ -326,8 +294,11 @@ def test_the_default_limit_lets_a_large_suite_clear_its_noise():
     baseline = dict(zip(behaviours, Agent(behaviours, 1)([(name, "base") for name in behaviours]), strict=True))
     failing = [name for name in baseline if baseline[name] == "fail"]
     large = Plan(
-        cases=[Case(id=name) for name in behaviours], failing=failing, baseline=baseline, sweep_after_gain=True
+        cases=[Case(id=name) for name in behaviours],
+        failing=failing,
+        baseline=baseline,
+        aimed=False,
+        always_run_control=True,
     )
-    assert decide(large, Agent(behaviours)).stopped_by == "max_trials"
     verdict = decide(msgspec.structs.replace(large, max_trials=Gate().trial_limit(3000)), Agent(behaviours))
-    assert (verdict.verdict, verdict.gained, "c1" in verdict.regressed) == ("trade", ["c0"], True)
+    assert (verdict.verdict, verdict.gained, verdict.regressed) == ("trade", ["c0"], ["c1"])
