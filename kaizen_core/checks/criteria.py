@@ -6,13 +6,12 @@ from typing import Any
 from msgspec import UNSET
 
 from ..records.base import as_list, as_text, decoded
-from ..records.expect import Expect
+from ..records.expect import Criterion, Expect
 from ..records.suite import Case
 from ..records.text import clipped
 from ..records.trial import Score, ToolCall, Trace
 from ..redact import redact
 from .judge import AskJudge, Question
-from .scores import make_score
 from .values import lookup
 
 MAX_RESULT = 20_000
@@ -20,25 +19,19 @@ MAX_RESULT = 20_000
 
 def criteria_scores(expect: Expect, trace: Trace, about: str, ask: AskJudge) -> Iterator[Score]:
     """Score the `judge` criteria and the evaluation targets that need the judge."""
-
-    def judged(name: str, question: Question, weight: float) -> Score:
-        answer = ask(question)
-        return make_score(name, answer.status, answer.reason, weight)
-
     for criterion in as_list(expect.judge):
-        yield judged(criterion, Question(criterion, about), 1.0)
+        answer = ask(Question(criterion, about))
+        yield Score(criterion, answer.status, answer.reason, 1.0)
     for target in expect.evaluation_targets:
-        criterion = f"{target.criteria} ({target.description})" if target.description else target.criteria
         if target.source == "return":
-            yield judged(target.name, Question(criterion, about), target.weight)
+            yield _target_score(target, about, None, ask)
         elif target.source == "variable":
             value = _variable(target.name, trace)
             if value is UNSET:
                 reason = f"{target.name!r} is neither a field of the result nor an attribute of the agent."
-                yield make_score(target.name, "fail", reason, target.weight)
+                yield Score(target.name, "fail", reason, target.weight)
             else:
-                question = Question(criterion, f"the variable {target.name}", as_text(value))
-                yield judged(target.name, question, target.weight)
+                yield _target_score(target, f"the variable {target.name}", as_text(value), ask)
 
 
 def judge_record(case: Case, trace: Trace) -> dict[str, Any]:
@@ -51,6 +44,22 @@ def judge_record(case: Case, trace: Trace) -> dict[str, Any]:
     history = case.messages if case.given is not case.messages else None
     context = {"history": history, "expected_output": case.expected_output}
     return {key: part for key, part in context.items() if part is not None} | record
+
+
+def _target_score(target: Criterion, about: str, value: str | None, ask: AskJudge) -> Score:
+    """The judge is not told which grade passes, so that the limit cannot sway it and can change without a request."""
+    criterion = f"{target.criteria} ({target.description})" if target.description else target.criteria
+    levels = target.levels
+    answer = ask(Question(criterion, about, value, levels))
+    if answer.grade is None:
+        return Score(target.name, answer.status, answer.reason, target.weight)
+    named = f" ({levels[answer.grade - 1]})" if isinstance(target.scale, list) else ""
+    passed = answer.grade >= target.passing_grade
+    shortfall = "" if passed else f", under {target.passing_grade}"
+    reason = f"Graded {answer.grade} of {len(levels)}{named}{shortfall}. {answer.reason}"
+    return Score(
+        target.name, "pass" if passed else "fail", reason, target.weight, (answer.grade - 1) / (len(levels) - 1)
+    )
 
 
 def _variable(name: str, trace: Trace) -> Any:

@@ -11,7 +11,6 @@ from ..records.base import as_list, as_text, decoded
 from ..records.expect import Expect
 from ..records.trial import Score, Trace
 from ..redact import redacted
-from .scores import make_score
 from .values import CheckError, has_fields, same, search, show, show_mismatch
 
 
@@ -35,8 +34,8 @@ def _score(name: str, check: Callable[[Any, Any], str | None], rule: Any, actual
     try:
         reason = check(rule, actual)
     except CheckError as problem:
-        return make_score(name, "error", str(problem))
-    return make_score(name, "fail", reason) if reason else make_score(name, "pass")
+        return Score(name, "error", str(problem))
+    return Score(name, "fail", reason) if reason else Score(name, "pass")
 
 
 def _equals(wanted: Any, output: Any) -> str | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..records.base import as_text
 from ..records.trial import Score, Trace
-from .scores import is_valid_value, make_score
+from .scores import is_valid_value
 from .values import show
 
 FunctionCaller = Callable[[str, dict[str, Any]], Trace]
@@ -19,9 +19,9 @@ def run_function(call: FunctionCaller, function: str, arguments: dict[str, Any])
     result = call(function if ":" in function else ":".join(function.rsplit(".", 1)), arguments)
     if result.fault and result.fault.startswith("AssertionError"):
         reason = result.fault.removeprefix("AssertionError").lstrip(": ")
-        return make_score(function, "fail", reason or "An assertion failed.")
+        return Score(function, "fail", reason or "An assertion failed.")
     if problem := result.error or result.fault:
-        return make_score(function, "error", f"The check itself failed: {problem}")
+        return Score(function, "error", f"The check itself failed: {problem}")
     return _interpret(function, result.output)
 
 
@@ -35,10 +35,11 @@ def _interpret(name: str, returned: Any) -> Score:
         reason = as_text(returned.get("reason") or "")
         stated_score = returned.get("score")
     # None is an error, because a function also returns it when it is missing a `return`.
-    if not is_valid_value(verdict):
+    if not is_valid_value(verdict) or not (stated_score is None or is_valid_value(stated_score)):
         advice = "Return True or False, (passed, reason), or a score of 0 to 1."
-        return make_score(name, "error", f"Returned {show(returned)}. {advice}")
-    value = float(stated_score if is_valid_value(stated_score) else verdict)
+        return Score(name, "error", f"Returned {show(returned)}. {advice}")
+    number = verdict if stated_score is None else stated_score
+    value = None if isinstance(number, bool) else float(number)
     if verdict >= PASS_THRESHOLD:
         return Score(name, "pass", reason, value=value)
     return Score(name, "fail", reason or f"Returned {verdict}.", value=value)

@@ -1,5 +1,6 @@
 """Turns a trace into a status: runs every check of its case, and combines the results."""
 
+import math
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -19,7 +20,7 @@ from .criteria import criteria_scores, judge_record
 from .exact import exact_scores
 from .functions import FunctionCaller, run_function
 from .judge import AskJudge, JudgeAnswer, ModelJudge, Question
-from .scores import is_valid_value, make_score
+from .scores import is_valid_value, trial_score, with_values
 from .tools import tool_scores
 
 
@@ -27,7 +28,7 @@ class Grade(Record, frozen=True):
     status: Status
     reason: str = ""
     score: float | None = None
-    """The weighted share of criteria met, or 0 if an exact check failed. None unless every criterion was graded."""
+    """From 0 to 1, as `trial_score` defines it."""
     checks: list[Score] = msgspec.field(default_factory=list)
     usage: list[Usage] = msgspec.field(default_factory=list)
 
@@ -68,6 +69,15 @@ class Grader:
 
     def grade(self, case: Case, trace: Trace) -> Grade:
         """Run the case's checks. Raises `KaizenError` for a bad key or an unknown model; an outage is an `error`."""
+        grade = self._run_checks(case, trace)
+        score = trial_score(case, grade.status, grade.checks)
+        return Grade(grade.status, grade.reason, score, with_values(grade.checks), grade.usage)
+
+    def close(self) -> None:
+        if self._judge:
+            self._judge.model.close()
+
+    def _run_checks(self, case: Case, trace: Trace) -> Grade:
         if trace.error is not None:
             return Grade("error", trace.error)
         if trace.fault is not None:
@@ -76,9 +86,7 @@ class Grader:
             return Grade("skip", trace.skipped)
         expect = case.expect
         # Fast path: most cases have only exact checks, which cost less than the general path's set-up.
-        if not (
-            case.turns or expect.judge or expect.tools or expect.evaluation_targets or expect.function or expect.checks
-        ):
+        if not (case.turns or expect.tools or expect.is_scored):
             return _combine(list(exact_scores(expect, trace)), _Part(expect, trace, None))
         if len(trace.turns) < len(case.turns):
             return Grade("error", f"Only {len(trace.turns)} of the {len(case.turns)} turns were answered.")
@@ -93,14 +101,7 @@ class Grader:
         checks = [score for grade in grades for score in grade.checks]
         status = worst(grade.status for grade in grades)
         reason = next(grade.reason for grade in grades if grade.status == status)
-        pass_rate = _weighted_pass_rate(checks)
-        if pass_rate and any(score.weight is None and score.status == "fail" for score in checks):
-            pass_rate = 0.0
-        return Grade(status, reason, pass_rate, checks, judged.usage)
-
-    def close(self) -> None:
-        if self._judge:
-            self._judge.model.close()
+        return Grade(status, reason, checks=checks, usage=judged.usage)
 
     def _judged_scores(self, case: Case, trace: Trace, parts: list[_Part]) -> _Judged:
         """Score the tool rules and criteria of all parts with one request to the judge.
@@ -152,14 +153,16 @@ class Grader:
         except KaizenError:
             raise
         except Exception as problem:  # noqa: BLE001 - The user's code may raise anything, and the run must go on.
-            return make_score(name, "error", f"The check itself failed: {type(problem).__name__}: {problem}")
+            return Score(name, "error", f"The check itself failed: {type(problem).__name__}: {problem}")
         if not isinstance(score, Score) or score.status not in ("pass", "fail", "error"):
-            return make_score(name, "error", f"Returned {score!r}. Return a Score of pass, fail or error.")
-        if score.value is None:
-            return make_score(score.name, score.status, score.reason, score.weight)
+            return Score(name, "error", f"Returned {score!r}. Return a Score of pass, fail or error.")
+        if score.weight is not None and not (isinstance(score.weight, int | float) and 0 <= score.weight < math.inf):
+            return Score(score.name, "error", f"Returned the weight {score.weight!r}. Give a number from 0 up.")
+        if score.value is None or score.status == "error":
+            return replace(score, value=None)
         if not is_valid_value(score.value):
             reason = f"Returned the value {score.value!r}. Set `value` to a number from 0 to 1, or leave it out."
-            return make_score(score.name, "error", reason, score.weight)
+            return Score(score.name, "error", reason, score.weight)
         return replace(score, value=float(score.value))
 
     def _load_class(self, name: str) -> Any:
@@ -199,24 +202,21 @@ def _combine(scores: list[Score], part: _Part) -> Grade:
     if decisive := [score for score in failed if score.weight is None or threshold is None]:
         return Grade("fail", _summary(decisive), checks=scores)
     if failed and threshold:
-        errors_as_passes = [replace(score, status="pass") if score.status == "error" else score for score in scores]
-        best = _weighted_pass_rate(errors_as_passes) or 0
+        best = _share_not_failed(scores)
         if best < threshold:
-            return Grade("fail", f"Scored {best:g}, under {threshold:g}. {_summary(failed)}", checks=scores)
+            reason = f"Met {best:g} of the criteria by weight, under {threshold:g}. {_summary(failed)}"
+            return Grade("fail", reason, checks=scores)
     if errors := [score for score in scores if score.status == "error"]:
         return Grade("error", _summary(errors[:1]), checks=scores)
     return Grade("pass", checks=scores)
 
 
-def _weighted_pass_rate(scores: list[Score]) -> float | None:
-    """The share of the total weight that passed. None if nothing has a weight, or a weighted check is an error."""
-    weighted = [score for score in scores if score.weight]
-    if not weighted or any(score.status == "error" for score in weighted):
-        return None
-    passed = sum(score.weight or 0 for score in weighted if score.status == "pass")
-    total = sum(score.weight or 0 for score in weighted)
+def _share_not_failed(scores: list[Score]) -> float:
+    """The share of the total weight that passed, or that still might have."""
+    total = sum(score.weight or 0 for score in scores)
+    not_failed = sum(score.weight or 0 for score in scores if score.status != "fail")
     # Rounded, so that weights of 0.7 and 0.1 reach a threshold of 0.8.
-    return round(passed / total, 9)
+    return round(not_failed / total, 9) if total else 0.0
 
 
 def _summary(scores: list[Score]) -> str:

@@ -1,4 +1,4 @@
-"""Asks a model, in one request, whether a trial meets each of its criteria."""
+"""Asks a model, in one request, whether or how well a trial meets each of its criteria."""
 
 import contextlib
 import json
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ..models import ModelClient
-from ..records.base import Status, as_text, digest
+from ..records.base import Status, as_text, digest, replace
 from ..records.errors import Outage
 from ..records.protocols import Message, Reply
 from ..records.trial import Usage
@@ -35,12 +35,11 @@ otherwise. Give no credit for length or confidence.
 Reply with one JSON object and nothing else. It has one key for each criterion, spelt as given, whose value is \
 {"reason": "one or two sentences that cite the evidence", "pass": true or false}."""
 
-_VERDICT = {
-    "type": "object",
-    "properties": {"reason": {"type": "string"}, "pass": {"type": "boolean"}},
-    "required": ["reason", "pass"],
-    "additionalProperties": False,
-}
+SCALES = """
+
+A criterion that gives a scale does not pass or fail. Choose the grade on its scale that the evidence best fits. Its \
+value is {"reason": "one or two sentences that cite the evidence", "grade": a whole number on that scale}."""
+
 _PADDING = " \t\r\n\ufeff\u200b\u200c\u200d\u2060"
 
 
@@ -49,11 +48,15 @@ class Question(NamedTuple):
     about: str
     value: str | None = None
     """The part of the agent's work that is meant, where that is not the output."""
+    levels: tuple[str, ...] = ()
+    """For a grade in place of pass or fail: the name of each grade, from 1 up."""
 
 
 class JudgeAnswer(NamedTuple):
     status: Status
     reason: str = ""
+    grade: int | None = None
+    """On the question's scale. The status then says only that there is a grade."""
 
 
 AskJudge = Callable[[Question], JudgeAnswer]
@@ -62,6 +65,14 @@ AskJudge = Callable[[Question], JudgeAnswer]
 class _Verdict(msgspec.Struct):
     reason: str
     passed: bool = msgspec.field(name="pass")
+
+
+class _GradedVerdict(msgspec.Struct):
+    reason: str
+    grade: int
+
+
+_Verdicts = list[_Verdict | _GradedVerdict]
 
 
 class ModelJudge:
@@ -77,48 +88,51 @@ class ModelJudge:
         values = {f"value_{n}": question.value for n, question in enumerate(questions, 1) if question.value is not None}
         evidence = as_text(redacted(record | values))
         criteria = [_format_question(question, n) for n, question in enumerate(questions, 1)]
-        key = digest([self.model.name, self.model.address, SYSTEM, criteria, evidence])
+        system = SYSTEM + SCALES if any(question.levels for question in questions) else SYSTEM
+        key = digest([self.model.name, self.model.address, system, criteria, evidence])
         usage: list[Usage] = []
         try:
-            verdicts = self._read_cache(key)
+            verdicts = self._read_cache(key, questions)
             if not verdicts:
-                verdicts = self._request(evidence, criteria, usage)
+                verdicts = self._request(system, evidence, questions, usage)
                 self._write_cache(key, verdicts)
         except Outage as problem:
             return [JudgeAnswer("error", f"No verdict. {problem}")] * len(questions), usage
-        return [JudgeAnswer("pass" if verdict.passed else "fail", verdict.reason) for verdict in verdicts], usage
+        return [_as_answer(verdict) for verdict in verdicts], usage
 
-    def _request(self, evidence: str, criteria: list[str], usage: list[Usage]) -> list[_Verdict]:
-        if len(criteria) > MAX_QUESTIONS or len(evidence) > MAX_CHARACTERS:
+    def _request(self, system: str, evidence: str, questions: list[Question], usage: list[Usage]) -> _Verdicts:
+        if len(questions) > MAX_QUESTIONS or len(evidence) > MAX_CHARACTERS:
             raise Outage(
                 f"The judge takes {MAX_QUESTIONS} criteria and {MAX_CHARACTERS:,} characters at most, and this trial "
-                f"has {len(criteria)} and {len(evidence):,}. Split the case, or use exact checks."
+                f"has {len(questions)} and {len(evidence):,}. Split the case, or use exact checks."
             )
         nonce = os.urandom(8).hex()
         # The keys never occur in the evidence, so text quoted from the agent cannot pass as a verdict. They are
         # randomised only when necessary, because providers compile each new schema.
         prefix = f"criterion_{nonce}_" if re.search(r"criterion_|\\u00[5-7]", evidence, re.I) else "criterion_"
-        keys = [f"{prefix}{n}" for n in range(1, len(criteria) + 1)]
-        listed = "\n".join(f"{key}, {text}" for key, text in zip(keys, criteria, strict=True))
+        asked = {f"{prefix}{n}": question for n, question in enumerate(questions, 1)}
+        listed = "\n".join(f"{key}, {_format_question(asked[key], n)}" for n, key in enumerate(asked, 1))
         prompt = f"BEGIN RECORD {nonce}\n{evidence}\nEND RECORD {nonce}\n\nThe criteria:\n{listed}"
-        schema = {**_VERDICT, "properties": dict.fromkeys(keys, _VERDICT), "required": keys}
+        schema = _object_schema({key: _verdict_schema(question) for key, question in asked.items()})
         reminder = ""
         for _ in range(ATTEMPTS):
-            reply = self.model.complete(SYSTEM, [Message("user", prompt + reminder)], schema=schema)
+            reply = self.model.complete(system, [Message("user", prompt + reminder)], schema=schema)
             usage.append(reply.usage)
-            if verdicts := _parse_verdicts(reply, keys):
+            if verdicts := _parse_verdicts(reply, asked):
                 return verdicts
             reminder = "\n\nKeep each reason short, and reply with the JSON object alone."
-        fault = {"cut_off": "was cut off", "refused": "was a refusal"}.get(reply.stop, "could not be read")
+        unreadable = "could not be read" if system == SYSTEM else "could not be read, or was not on the scale"
+        fault = {"cut_off": "was cut off", "refused": "was a refusal"}.get(reply.stop, unreadable)
         raise Outage(f"In {ATTEMPTS} tries the judge's reply {fault}. The last: {show(reply.message.text, 2000)}")
 
-    def _read_cache(self, key: str) -> list[_Verdict] | None:
+    def _read_cache(self, key: str, questions: list[Question]) -> _Verdicts | None:
         if self._cache:
             with contextlib.suppress(OSError, ValueError):
-                return msgspec.json.decode((self._cache / f"{key}.json").read_bytes(), type=list[_Verdict])
+                cached = msgspec.json.decode((self._cache / f"{key}.json").read_bytes(), type=list)
+                return [_read_verdict(data, question) for data, question in zip(cached, questions, strict=True)]
         return None
 
-    def _write_cache(self, key: str, verdicts: list[_Verdict]) -> None:
+    def _write_cache(self, key: str, verdicts: _Verdicts) -> None:
         if self._cache:
             # A cache that cannot be written costs only time.
             with contextlib.suppress(OSError):
@@ -130,10 +144,29 @@ class ModelJudge:
 
 def _format_question(question: Question, number: int) -> str:
     where = "" if question.value is None else f" (`value_{number}` in the record)"
-    return f"about {question.about}{where}: {question.criterion}"
+    return f"about {question.about}{where}: {question.criterion}{_format_scale(question.levels)}"
 
 
-def _parse_verdicts(reply: Reply, keys: list[str]) -> list[_Verdict] | None:
+def _format_scale(levels: tuple[str, ...]) -> str:
+    if not levels:
+        return ""
+    described = (f"\n  {grade}: {level}" for grade, level in enumerate(levels, 1) if level != str(grade))
+    return f"\n  Scale: from 1 (worst) to {len(levels)} (best).{''.join(described)}"
+
+
+def _verdict_schema(question: Question) -> dict[str, Any]:
+    if not question.levels:
+        return _object_schema({"reason": {"type": "string"}, "pass": {"type": "boolean"}})
+    # An enum, since Anthropic's structured output does not enforce `minimum` and `maximum`.
+    grade = {"type": "integer", "enum": list(range(1, len(question.levels) + 1))}
+    return _object_schema({"reason": {"type": "string"}, "grade": grade})
+
+
+def _object_schema(properties: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+def _parse_verdicts(reply: Reply, asked: dict[str, Question]) -> _Verdicts | None:
     """Parse the reply, which must be only the verdicts, apart from a reasoning block or a code fence.
 
     JSON is never extracted from surrounding text, which might be quoting the agent.
@@ -143,10 +176,24 @@ def _parse_verdicts(reply: Reply, keys: list[str]) -> list[_Verdict] | None:
     for text in (reply.message.text, reply.message.text.partition("</think>")[2]):
         bare = text.strip(_PADDING).removeprefix("```json").strip("`" + _PADDING)
         with contextlib.suppress(ValueError, RecursionError):
-            verdicts = msgspec.convert(json.loads(bare, object_pairs_hook=_reject_duplicate_keys), dict[str, _Verdict])
-            if verdicts.keys() == set(keys):
-                return [_Verdict(redact(verdicts[key].reason), verdicts[key].passed) for key in keys]
+            verdicts = msgspec.convert(json.loads(bare, object_pairs_hook=_reject_duplicate_keys), dict[str, Any])
+            if verdicts.keys() == asked.keys():
+                return [_read_verdict(verdicts[key], question) for key, question in asked.items()]
     return None
+
+
+def _read_verdict(data: Any, question: Question) -> _Verdict | _GradedVerdict:
+    """Raises ValueError unless this is the kind of verdict that was asked for. A grade is never rounded or clamped."""
+    verdict = msgspec.convert(data, _GradedVerdict) if question.levels else msgspec.convert(data, _Verdict)
+    if isinstance(verdict, _GradedVerdict) and not 1 <= verdict.grade <= len(question.levels):
+        raise ValueError("the grade is not on the scale")
+    return replace(verdict, reason=redact(verdict.reason))
+
+
+def _as_answer(verdict: _Verdict | _GradedVerdict) -> JudgeAnswer:
+    if isinstance(verdict, _GradedVerdict):
+        return JudgeAnswer("pass", verdict.reason, verdict.grade)
+    return JudgeAnswer("pass" if verdict.passed else "fail", verdict.reason)
 
 
 def _reject_duplicate_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

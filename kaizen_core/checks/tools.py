@@ -11,7 +11,6 @@ from ..records.base import as_text, decoded
 from ..records.expect import ANY_TOOL, ParamRule, ToolRule
 from ..records.trial import Score, ToolCall
 from .judge import AskJudge, Question
-from .scores import make_score
 from .values import CheckError, compare, lookup, same, search, show, show_mismatch
 
 NOT_OBSERVED = (
@@ -26,7 +25,7 @@ Differences = dict[int, list[str]]
 def tool_scores(rules: list[ToolRule], calls: list[ToolCall] | None, ask: AskJudge) -> list[Score]:
     """Score each rule. Rules without a count each need their own call, and get one by maximum matching."""
     if calls is None:
-        return [make_score(_name(rule), "error", NOT_OBSERVED) for rule in rules]
+        return [Score(_name(rule), "error", NOT_OBSERVED) for rule in rules]
     timeline = _Timeline(calls)
     scores: dict[int, Score] = {}
     found: dict[int, Differences] = {}
@@ -34,7 +33,7 @@ def tool_scores(rules: list[ToolRule], calls: list[ToolCall] | None, ask: AskJud
         try:
             found[index] = {at: _differences(rule, calls[at], timeline, ask) for at in timeline.indexes[rule.tool]}
         except CheckError as problem:
-            scores[index] = make_score(_name(rule), "error", str(problem))
+            scores[index] = Score(_name(rule), "error", str(problem))
     fits = {
         index: [at for at, mismatches in differences.items() if not mismatches] for index, differences in found.items()
     }
@@ -48,7 +47,7 @@ def tool_scores(rules: list[ToolRule], calls: list[ToolCall] | None, ask: AskJud
             reason = _too_few(rule, minimum, differences, calls, matched)
         else:
             reason = ""
-        scores[index] = make_score(_name(rule), "fail" if reason else "pass", reason)
+        scores[index] = Score(_name(rule), "fail" if reason else "pass", reason)
     return [scores[index] for index in range(len(rules))]
 
 

@@ -1,6 +1,7 @@
 """What a suite file says a good answer is. A check that could never pass, or never fail, is refused at once."""
 
 import functools
+import math
 import re
 from typing import Annotated, Any, Literal
 
@@ -9,6 +10,7 @@ from msgspec import UNSET, Meta, json
 from .base import Count, Record, Seconds, as_list
 
 ANY_TOOL = "*"
+MAX_GRADES = 10
 
 
 class ParamRule(Record, frozen=True, omit_defaults=True):
@@ -90,13 +92,49 @@ class Criterion(Record, frozen=True, omit_defaults=True):
     weight: Annotated[float, Meta(ge=0)] = 1.0
     source: Literal["return", "variable", "custom_function"] = "return"
     function: str | None = None
+    scale: int | list[str] | None = None
+    """Has the judge give a grade, from 1 to this number, or one of these levels, worst first."""
+    min_grade: int | str | None = None
+    """The lowest grade that passes, as its number or its level. By default, half-way up the scale."""
 
     def __post_init__(self) -> None:
         if (self.source == "custom_function") != bool(self.function):
             raise ValueError("`source: custom_function` and `function` go together. Give both, or neither")
         if not self.function and not self.criteria.strip():
             raise ValueError(f"The target {self.name!r} has no `criteria`. Say what a good result is")
+        if self.weight == math.inf:
+            raise ValueError(f"The target {self.name!r} has an infinite `weight`. Give a number")
         _check_functions(self.function)
+        if self.scale is not None:
+            self._check_scale()
+        elif self.min_grade is not None:
+            raise ValueError("`min_grade` needs a `scale`. Give one, such as `scale: 5`")
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        """The name of each grade from 1 up, which may be just its number. Empty without a scale."""
+        if isinstance(self.scale, int):
+            return tuple(str(grade) for grade in range(1, self.scale + 1))
+        return tuple(self.scale or ())
+
+    @property
+    def passing_grade(self) -> int:
+        if self.min_grade is None:
+            return len(self.levels) // 2 + 1
+        return self.min_grade if isinstance(self.min_grade, int) else self.levels.index(self.min_grade) + 1
+
+    def _check_scale(self) -> None:
+        if self.function:
+            raise ValueError("`scale` is for the judge. Remove it, and have the function return a number from 0 to 1")
+        size = self.scale if isinstance(self.scale, int) else len(self.levels)
+        if not 2 <= size <= MAX_GRADES:
+            raise ValueError(f"`scale` takes a number from 2 to {MAX_GRADES}, or a list of that many levels")
+        if len({level.strip() for level in self.levels} - {""}) < size:
+            raise ValueError("A level of `scale` is empty or repeated. Describe each level, worst first")
+        if isinstance(self.min_grade, str) and self.min_grade not in self.levels:
+            raise ValueError(f"`min_grade` is not on the scale. Give one of: {', '.join(self.levels)}")
+        if not 1 <= self.passing_grade <= size:
+            raise ValueError(f"`min_grade` is not on the scale. Give a number from 1 to {size}")
 
 
 class Expect(Record, frozen=True, omit_defaults=True):
@@ -147,6 +185,11 @@ class Expect(Record, frozen=True, omit_defaults=True):
         lists = (self.contains, self.not_contains, self.matches, self.function, self.judge)
         others = (self.schema, self.max_seconds, self.tools, self.evaluation_targets, self.checks)
         return not any(map(as_list, lists)) and not any(others)
+
+    @property
+    def is_scored(self) -> bool:
+        """Whether it has a criterion, or a check that may give a number."""
+        return bool(self.judge or self.evaluation_targets or self.function or self.checks)
 
     @property
     def functions(self) -> list[str]:

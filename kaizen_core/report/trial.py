@@ -4,7 +4,7 @@ import msgspec
 
 from ..records.base import as_text
 from ..records.report import Block, Code, Grid, Heading, Report, Text
-from ..records.trial import Trace, Trial
+from ..records.trial import Score, Trace, Trial
 from .run import usage_table
 
 
@@ -16,7 +16,7 @@ def trial_report(run_id: str, trial: Trial) -> Report:
         "arm": trial.arm,
         "commit": trial.commit and trial.commit[:10] + (" with edits" if trial.dirty else ""),
         "tags": " ".join(trial.tags) or None,
-        "score": trial.score,
+        "score": None if trial.score is None else _number(trial.score),
         "seconds": f"{trial.seconds:.3f}",
     }
     blocks: list[Block] = [
@@ -38,12 +38,25 @@ def trial_report(run_id: str, trial: Trial) -> Report:
         calls = [[str(call.loop), call.name, as_text(call.arguments), call.result or ""] for call in trial.tool_calls]
         blocks.append(Grid(["loop", "tool", "arguments", "result"], calls))
     if trial.checks:
-        blocks.append(
-            Grid(["check", "status", "reason"], [[each.name, each.status, each.reason] for each in trial.checks])
-        )
+        blocks.append(_check_table(trial.checks))
     blocks += usage_table(trial.usage)
     if trial.log:
         blocks += [Heading("Log"), Code(trial.log)]
     data = {"run_id": run_id, **msgspec.structs.asdict(trial), "detail": detail}
     label = f"{trial.case_id} ({trial.name})" if trial.name else trial.case_id
     return Report(f"{label}: {trial.status}", blocks, data, neutral=True)
+
+
+def _check_table(checks: list[Score]) -> Grid:
+    """Values are shown if any says more than its status does, and weights if they differ."""
+    columns = {"check": [check.name for check in checks], "status": [str(check.status) for check in checks]}
+    if any(check.value not in (None, float(check.status == "pass")) for check in checks):
+        columns["value"] = [_number(check.value) for check in checks]
+    if any(check.weight not in (None, 1) for check in checks):
+        columns["weight"] = [_number(check.weight) for check in checks]
+    columns["reason"] = [check.reason for check in checks]
+    return Grid(list(columns), [list(row) for row in zip(*columns.values(), strict=True)])
+
+
+def _number(value: float | None) -> str:
+    return "" if value is None else f"{value:.4g}"

@@ -221,7 +221,7 @@ class TrialRunner:
             trials = graded(trace, started)
         # State that was not reset affects later trials, so this one must not pass.
         if problems and not (trace.fault or trace.error):
-            return [replace(trial, status="error", reason=problems[0]) for trial in trials]
+            return [replace(trial, status="error", reason=problems[0], score=None) for trial in trials]
         return trials
 
     def _target(self, case: Case, *, fresh: bool) -> Target:

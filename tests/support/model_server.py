@@ -53,10 +53,11 @@ def call(name, /, **arguments):
 
 
 def verdicts(request, passed=True, reason="Scripted."):
-    """A judge's reply. `passed` is one verdict for all criteria, or a list with one for each."""
+    """A judge's reply. `passed` is one verdict for all criteria, or a list with one for each. On a scale, a grade."""
     keys = request.schema["required"]
     each = passed if isinstance(passed, list) else [passed] * len(keys)
-    return json.dumps({key: {"reason": reason, "pass": ok} for key, ok in zip(keys, each, strict=True)})
+    fields = [request.schema["properties"][key]["required"][-1] for key in keys]
+    return json.dumps({key: {"reason": reason, name: ok} for key, name, ok in zip(keys, fields, each, strict=True)})
 
 
 @dataclass
@@ -209,6 +210,8 @@ def _violations(request):
 
 
 def _schema_violations(schema):
+    if schema and schema.keys() & {"minimum", "maximum"}:
+        yield "schema: numeric bounds are not supported"
     if schema and schema.get("type") == "object":
         if schema.get("additionalProperties") is not False:
             yield "schema: additionalProperties must be false"
