@@ -7,8 +7,9 @@ import pytest
 from scipy.stats import binomtest
 
 from kaizen_core.gate.compare import compare
+from kaizen_core.records.comparison import Comparison
 from kaizen_core.records.trial import Outcome
-from kaizen_core.records.verdict import Comparison, Table
+from kaizen_core.records.verdict import Table
 from kaizen_core.report.comparison import comparison_report
 
 STATUS = {"1": "pass", "0": "fail", "e": "error", "s": "skip"}
@@ -96,3 +97,92 @@ def test_tau2_before_and_after_fine_tuning(public_data):
     assert result.table.total == 140
     assert result.p_value == pytest.approx(binomtest(cells["10"], cells["10"] + cells["01"]).pvalue)
     assert {row.tag for row in result.by_tag} == {row["domain"] for row in rows}
+
+
+def scored(*cases, tag="all"):
+    """Each case is a score, or a list with one for each repeat. It passes from 0.5."""
+    return [
+        Outcome(f"{tag}-{n}", "pass" if score >= 0.5 else "fail", "", repeat, [tag], 0, "h", score=score)
+        for n, scores in enumerate(cases)
+        for repeat, score in enumerate(scores if isinstance(scores, list) else [scores])
+    ]
+
+
+def test_a_fall_in_score_that_still_passes_decides_only_under_that_metric():
+    a, b = scored(*[0.99] * 10), scored(*[0.51] * 10)
+    by_pass, by_score = compare(a, b), compare(a, b, metric="score")
+    assert by_pass.score == by_score.score
+    assert (by_score.score.before, by_score.score.after, by_score.score.difference) == pytest.approx(
+        (0.99, 0.51, -0.48)
+    )
+    assert by_score.score.interval[0] < -0.48 < by_score.score.interval[1] < 0
+    assert (by_pass.significant_loss, by_pass.regressed) == (False, [])
+    assert (by_score.significant_loss, len(by_score.regressed)) == (True, 10)
+    assert compare(b, a, metric="score").significant_gain
+    assert msgspec.json.decode(msgspec.json.encode(by_score), type=Comparison) == by_score
+    reports = [comparison_report(result, "A", "B") for result in (by_pass, by_score)]
+    assert [report.exit_code for report in reports] == [0, 1]
+    assert "But the mean score fell from 0.990 to 0.510" in reports[0].summary
+    assert reports[1].summary.startswith(
+        "B is worse than A, by more than luck: the mean score went from 0.990 to 0.510"
+    )
+
+
+def test_the_size_of_the_changes_decides_and_not_their_number():
+    result = compare(scored(*[0.6] * 30, *[1] * 12), scored(*[0.61] * 30, *[0] * 12), metric="score")
+    assert (len(result.gained), len(result.regressed), result.significant_loss) == (30, 12, True)
+
+
+def test_a_fall_in_pass_rate_is_told_although_scores_decide():
+    result = compare(scored(*[0.5] * 10), scored(*[0.49] * 10), metric="score")
+    assert not result.significant_loss
+    assert comparison_report(result, "A", "B").summary.endswith("But the pass rate fell, by more than luck.")
+
+
+@pytest.mark.parametrize("lost", [1, 5, 6, 9])
+def test_on_scores_of_one_and_zero_the_test_is_no_bolder_than_mcnemars(lost):
+    result = compare(scored(*[1] * lost), scored(*[0] * lost), metric="score")
+    assert result.score.p_value >= result.p_value == pytest.approx(2 / 2**lost)
+    assert result.significant_loss == (lost >= 6)
+
+
+def test_repeats_of_one_scored_case_are_one_case():
+    result = compare(scored([0.9] * 50, [0.1, 0.5]), scored([0.1] * 50, [0.2, 0.4]), metric="score")
+    assert (result.gained, result.regressed, result.score.p_value) == ([], ["all-0"], 1)
+
+
+def test_a_case_with_scores_in_one_run_only_is_compared_on_passing():
+    result = compare(*[run({f"all-{n}": "1" for n in range(30)}), scored(*[0.6] * 30)], metric="score")
+    assert (result.score.difference, result.regressed) == (0, [])
+
+
+def test_scores_that_only_repeat_the_status_are_not_reported():
+    assert compare(scored(1, 0), scored(0, 0)).score is None
+    assert comparison_report(compare(scored(0.7), [], metric="score"), "A", "B").exit_code == 3
+
+
+def test_tags_are_tested_on_scores():
+    a, b = (scored(*[x] * 12, tag="x") + scored(*[0.7] * 3, tag="y") for x in (1, 0.5))
+    x, y = compare(a, b, metric="score").by_tag
+    assert (x.regressed, x.score.difference, x.holm_p) == (12, -0.5, 2 * x.score.p_value)
+    assert (y.regressed, y.holm_p) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "truth"),
+    [
+        (lambda draw: draw.random(), lambda draw: draw.random(), 0),
+        # Mostly better, now and then a crash: the same mean. A sign-flip test alone calls 12% of these a gain.
+        (lambda draw: 0.9, lambda draw: float(draw.random() < 0.9), 0),
+        (lambda draw: draw.betavariate(8, 2), lambda draw: draw.betavariate(5, 5), -0.3),
+    ],
+)
+def test_the_interval_and_the_test_keep_their_level(before, after, truth):
+    draw = random.Random(0)
+    results = []
+    for _ in range(150):
+        a, b = (scored(*(score(draw) for _ in range(20))) for score in (before, after))
+        results.append(compare(a, b).score)
+    assert sum(result.interval[0] <= truth <= result.interval[1] for result in results) >= 0.95 * len(results)
+    significant = sum(result.p_value <= 0.05 for result in results) / len(results)
+    assert significant >= 0.9 if truth else significant <= 0.05
