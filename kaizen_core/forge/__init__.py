@@ -1,6 +1,16 @@
 """Pull requests on GitHub, GitHub Enterprise and Gitea. Nothing here merges, or changes the user's checkout."""
 
+from .comment import Commented, upsert_comment
 from .diagnose import diagnose
 from .publish import Published, publish
+from .under_test import PullRequestUnderTest, find_pull_request
 
-__all__ = ["Published", "diagnose", "publish"]
+__all__ = [
+    "Commented",
+    "Published",
+    "PullRequestUnderTest",
+    "diagnose",
+    "find_pull_request",
+    "publish",
+    "upsert_comment",
+]

@@ -1,14 +1,17 @@
 """The forge's API, through PyGithub. Every failure becomes a KaizenError that says what to do."""
 
 import contextlib
+import functools
 import itertools
 import time
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
 
 from github import Auth, Github, GithubException
+from github.IssueComment import IssueComment
+from github.PaginatedList import PaginatedList
 from github.PullRequest import PullRequest
 
 from ..records.errors import KaizenError, Outage
@@ -29,6 +32,26 @@ class Busy(Outage):
 
 class Refused(KaizenError):
     """The forge understood the request and rejected it."""
+
+
+class Forbidden(KaizenError):
+    """The token may not do this."""
+
+    def __init__(self, message: str, detail: str) -> None:
+        super().__init__(message)
+        self.detail = detail
+        """The forge's own explanation."""
+
+
+class NotFound(KaizenError):
+    """It does not exist, or the token may not see it."""
+
+
+class Comment(NamedTuple):
+    id: int
+    author: str
+    body: str
+    url: str
 
 
 class Client:
@@ -103,6 +126,60 @@ class Client:
         if names:
             self._send("POST", f"issues/{pull.number}/labels", {"labels": list(names)})
 
+    def login(self) -> str:
+        """The name that this token's comments appear under."""
+        try:
+            return self._with_retries(lambda: self._github.get_user().login)
+        except Forbidden:
+            if self.site.is_gitea:
+                raise
+        # An app's token, such as that of Actions, may not call `GET /user`. GraphQL names the app.
+        query = "query { viewer { login } }"
+        name: str = self._with_retries(
+            lambda: self._github.requester.graphql_query(query, {})[1]["data"]["viewer"]["login"]
+        )
+        return f"{name.removesuffix('[bot]')}[bot]"
+
+    def head_commit(self, number: int) -> str:
+        """The commit that a pull request has now."""
+        return self._with_retries(lambda: self.repo.get_pull(number).head.sha)
+
+    def comments(self, number: int) -> list[Comment]:
+        """All of a pull request's comments, oldest first."""
+        # Gitea gives them all at once, and ignores `page`, so only the reply's `Link` can say that there are more.
+        pages = functools.partial(
+            PaginatedList, IssueComment, self._github.requester, f"{self._path}/issues/{number}/comments", None
+        )
+        return self._with_retries(lambda: [_as_comment(each) for each in pages()])
+
+    def add_comment(self, number: int, body: str, existing: Callable[[], Comment | None]) -> Comment:
+        """A failed request may still have added it, so each retry first asks `existing`."""
+        requester, path = self._github.requester, f"{self._path}/issues/{number}/comments"
+        is_retry = False
+
+        def send() -> Comment:
+            nonlocal is_retry
+            if is_retry and (found := existing()):
+                return found
+            is_retry = True
+            return _as_comment(
+                IssueComment(requester, *requester.requestJsonAndCheck("POST", path, input={"body": body}))
+            )
+
+        try:
+            return self._with_retries(send)
+        except Busy:
+            if found := existing():
+                return found
+            raise
+
+    def edit_comment(self, comment: Comment, body: str) -> None:
+        self._send("PATCH", f"issues/comments/{comment.id}", {"body": body})
+
+    def delete_comment(self, comment: Comment) -> None:
+        with contextlib.suppress(NotFound):
+            self._send("DELETE", f"issues/comments/{comment.id}")
+
     def _with_retries(self, request: Callable[[], T]) -> T:
         for delay in RETRY_DELAYS:
             try:
@@ -128,9 +205,14 @@ class Client:
             raise _translate_error(problem, self.site) from None
         except OSError as problem:
             raise Busy(f"{self.site.api} did not answer ({type(problem).__name__}). Try again later.") from None
-        except (AssertionError, AttributeError, RuntimeError, TypeError, ValueError):
+        except (AssertionError, AttributeError, KeyError, RuntimeError, TypeError, ValueError):
             # PyGithub raises these for a login page, or a redirect to another host.
             raise KaizenError(f"{self.site.api} is not a GitHub or Gitea API. Check the address.") from None
+
+
+def _as_comment(comment: IssueComment) -> Comment:
+    """A deleted account's comment has no author."""
+    return Comment(comment.id, comment.user.login if comment.user else "", comment.body or "", comment.html_url)
 
 
 def _as_draft(title: str) -> str:
@@ -146,13 +228,15 @@ def _translate_error(problem: GithubException, site: Site) -> KaizenError:
         return Outage(f"The forge's rate limit is used up. Try again {when}.")
     if status >= 500:
         return Busy(f"{site.api} answered {status}. Try again later.")
-    permissions = "write access to contents and pull requests"
-    advice = {
-        401: f"The forge rejected the token in {site.variable} (401). It may have expired: make a new one.",
-        403: f"The forge forbade the request (403: {message}). The token in {site.variable} needs {permissions}.",
-        404: f"{site.repo} was not found (404). Check the name, and that the token in {site.variable} may see it.",
-    }
-    return KaizenError(advice[status]) if status in advice else Refused(f"The forge refused ({status}: {message}).")
+    token = f"token in {site.variable}"
+    if status == 401:
+        return KaizenError(f"The forge rejected the {token} (401). It may have expired: make a new one.")
+    if status == 403:
+        advice = f"The {token} needs write access to contents and pull requests."
+        return Forbidden(f"The forge forbade the request (403: {message}). {advice}", message)
+    if status == 404:
+        return NotFound(f"{site.repo} was not found (404). Check the name, and that the {token} may see it.")
+    return Refused(f"The forge refused ({status}: {message}).")
 
 
 def _error_message(problem: GithubException) -> str:

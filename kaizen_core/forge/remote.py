@@ -46,6 +46,11 @@ class Remote:
     def contains(self, commit: str, ancestor: str) -> bool:
         return self._succeeds("merge-base", "--is-ancestor", ancestor, commit)
 
+    def parents(self, commit: str) -> list[str]:
+        """Read from the commit itself, since a shallow clone hides them."""
+        header = self._git("cat-file", "commit", commit).partition("\n\n")[0]
+        return [line.removeprefix("parent ") for line in header.split("\n") if line.startswith("parent ")]
+
     def same_change(self, one: str, other: str) -> bool:
         return self._show(one, "%T %P") == self._show(other, "%T %P")
 

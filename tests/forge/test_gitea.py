@@ -3,7 +3,6 @@
 import os
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import pytest
@@ -13,7 +12,9 @@ from support.loopback import free_port, listens
 from support.project import wait_for
 from support.targets import opted_in
 
-from kaizen_core.forge import diagnose
+from kaizen_core.forge import diagnose, find_pull_request, upsert_comment
+from kaizen_core.records.errors import KaizenError
+from kaizen_core.repo.checkout import read_checkout
 
 pytestmark = pytest.mark.optin
 
@@ -50,36 +51,52 @@ def gitea():
         def command(words):
             return [program, "--config", str(settings), *words.split()]
 
-        for words in (
-            "migrate",
-            "admin user create --username acme --random-password --email acme@example.com --must-change-password=false",
-            "admin user generate-access-token --username acme --scopes all --raw",
-        ):
-            said = subprocess.run(command(words), check=True, capture_output=True, text=True, **options).stdout
+        def admin(words):
+            return subprocess.run(command(words), check=True, capture_output=True, text=True, **options).stdout
+
+        def new_token(user, scopes):
+            words = f"admin user generate-access-token --username {user} --token-name {scopes} --scopes {scopes} --raw"
+            return admin(words).split()[-1]
+
+        admin("migrate")
+        for user in ("acme", "guest"):
+            account = f"--username {user} --email {user}@example.com"
+            admin(f"admin user create {account} --random-password --must-change-password=false")
         with subprocess.Popen(command("web"), stdout=subprocess.DEVNULL, **options) as server:
             try:
                 wait_for(lambda: listens(port))
-                yield f"http://127.0.0.1:{port}", said.split()[-1]
+                yield f"http://127.0.0.1:{port}", new_token
             finally:
                 server.kill()
 
 
-def test_the_life_of_a_pull_request(gitea, tmp_path):
-    url, token = gitea
-
+def api_of(url, token):
     def api(verb, path, **data):
-        reply = requests.request(verb, f"{url}/api/v1/{path}", json=data or None, auth=("acme", token), timeout=60)
+        headers = {"Authorization": f"token {token}"}
+        reply = requests.request(verb, f"{url}/api/v1/{path}", json=data or None, headers=headers, timeout=60)
         reply.raise_for_status()
         return reply.json()
+
+    return api
+
+
+def new_repository(url, token, folder, *, private):
+    api = api_of(url, token)
+    api("POST", "user/repos", name="agent", private=private)
+    checkout = Checkout(folder, f"{url}/acme/agent.git", {"GITEA_URL": url, "GITEA_TOKEN": token})
+    checkout.git("push", f"{url.replace('//', f'//acme:{token}@')}/acme/agent.git", "main")
+    wait_for(lambda: not api("GET", "repos/acme/agent")["empty"])  # Gitea learns of a push a moment later.
+    return checkout
+
+
+def test_the_life_of_a_pull_request(gitea, tmp_path):
+    url, new_token = gitea
+    token = new_token("acme", "all")
+    api, checkout = api_of(url, token), new_repository(url, token, tmp_path, private=True)
 
     def pulls():
         return api("GET", "repos/acme/agent/pulls?state=all")
 
-    api("POST", "user/repos", name="agent", private=True)
-    checkout = Checkout(tmp_path, f"{url}/acme/agent.git", {"GITEA_URL": url, "GITEA_TOKEN": token})
-    checkout.git("push", f"{url.replace('//', f'//acme:{token}@')}/acme/agent.git", "main")
-    while api("GET", "repos/acme/agent")["empty"]:  # Gitea learns of a push a moment later.
-        time.sleep(0.1)
     assert [finding for finding in diagnose(checkout.top, checkout.env, None) if not finding.ok] == []
 
     published = checkout.publish()
@@ -97,3 +114,39 @@ def test_the_life_of_a_pull_request(gitea, tmp_path):
     api("PATCH", "repos/acme/agent/pulls/1", state="closed")
     assert "was closed" in checkout.publish(patch_id="p2").next_step
     assert [pull["state"] for pull in pulls()] == ["closed"]
+
+
+def test_the_life_of_a_comment(gitea, tmp_path):
+    url, new_token = gitea
+    token = new_token("acme", "all")
+    api, checkout = api_of(url, token), new_repository(url, token, tmp_path, private=False)
+    guest, path = api_of(url, new_token("guest", "all")), "repos/acme/agent/issues/1/comments"
+    checkout.publish()
+    checkout.git("switch", "--quiet", BRANCH)
+    for number in range(55):  # More than Gitea's largest page.
+        guest("POST", path, body=f"Remark {number}")
+
+    def with_scopes(scopes):
+        return checkout.env | {"GITEA_TOKEN": new_token("acme", scopes)}
+
+    env = with_scopes("read:user,read:repository,write:issue")
+    first = find_pull_request(read_checkout(checkout.top), env)
+    commented = upsert_comment(checkout.top, env, first, "kaizen.yaml", "First")
+    own = api("GET", path)[-1]
+    assert (commented.url, own["user"]["login"]) == (own["html_url"], "acme")
+    guest("POST", path, body=own["body"])
+
+    checkout.commit("calc.py", "a * b\n", "More")
+    checkout.git("push", f"{url.replace('//', f'//acme:{token}@')}/acme/agent.git", BRANCH)
+    second = find_pull_request(read_checkout(checkout.top), env)
+    wait_for(lambda: api("GET", "repos/acme/agent/pulls/1")["head"]["sha"] == second.commit)
+    api("POST", path, body=own["body"])
+    assert upsert_comment(checkout.top, env, second, "kaizen.yaml", "Second") == commented
+    assert upsert_comment(checkout.top, env, first, "kaizen.yaml", "Late").kept == second.commit
+    said = [(each["user"]["login"], each["body"].split()[-1]) for each in api("GET", path)[55:]]
+    assert said == [("acme", "Second"), ("guest", "First")]
+
+    with pytest.raises(KaizenError, match="needs the scopes read:user"):
+        find_pull_request(read_checkout(checkout.top), with_scopes("read:repository,write:issue"))
+    with pytest.raises(KaizenError, match="write:issue"):
+        upsert_comment(checkout.top, with_scopes("read:user,read:repository,read:issue"), second, "kaizen.yaml", "x")

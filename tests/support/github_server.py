@@ -1,4 +1,4 @@
-"""GitHub Enterprise on loopback: the pull request API, and one real repository served by `git http-backend`.
+"""GitHub Enterprise on loopback: pull requests, comments, and one real repository served by `git http-backend`.
 
 with GitHubServer(tmp_path) as github:
     ...  # Add `github.remote_url` as a remote, run something with `github.env`, then look at `github.pulls`.
@@ -6,6 +6,7 @@ with GitHubServer(tmp_path) as github:
 
 import base64
 import contextlib
+import itertools
 import json
 import os
 import re
@@ -19,6 +20,7 @@ from .loopback import LoopbackServer
 
 TOKEN = "scripted-forge-token"
 REPO = "acme/agent"
+ACTIONS = "github-actions[bot]"
 
 
 @dataclass
@@ -45,6 +47,12 @@ class GitHubServer(LoopbackServer):
         self.pulls, self.faults, self.requests, self.credentials = [], [], [], []
         self.permissions = {"pull": True, "push": True}
         self.has_drafts = True
+        self.private = False
+        self.login = ACTIONS
+        """Whose the token is. A name that ends in `[bot]` is an app's."""
+        self.may_comment = True
+        self.comments = []
+        self._comment_ids = itertools.count(1001)
         super().__init__(_Handler)
         self.api = f"{self.url}/api/v3"
         self.remote_url = f"{self.url}/{REPO}.git"
@@ -57,6 +65,14 @@ class GitHubServer(LoopbackServer):
     def branches(self):
         return self.git("for-each-ref", "--format=%(refname:short)", "refs/heads").split()
 
+    def add_comment(self, number, body, login):
+        comment_id = next(self._comment_ids)
+        comment = {"id": comment_id, "body": body, "user": login and {"login": login}}
+        comment["issue_url"] = f"{self.api}/repos/{REPO}/issues/{number}"
+        comment["html_url"] = f"{self.url}/{REPO}/pull/{number}#issuecomment-{comment_id}"
+        self.comments.append(comment)
+        return comment
+
     def add_pull(self, head, *, repo=REPO, **fields):
         number = len(self.pulls) + 1
         pull = {"number": number, "node_id": f"PR_{number}", "state": "open", "merged_at": None, "draft": False}
@@ -67,6 +83,17 @@ class GitHubServer(LoopbackServer):
 
     def answer(self, verb, path, query, data):
         """A status, a document and headers."""
+        is_app = self.login.endswith("[bot]")
+        forbidden = {"message": f"Resource not accessible by {'integration' if is_app else 'personal access token'}"}
+        if path == "/api/v3/user":
+            return (403, forbidden, {}) if is_app else (200, {"login": self.login}, {})
+        if "/comments" in path and verb != "GET" and not self.may_comment:
+            return 403, forbidden, {}
+        if "/comments" in path and len(data.get("body", "")) > 65_536:
+            error = {"resource": "IssueComment", "message": "Body is too long (maximum is 65536 characters)"}
+            return 422, {"message": "Validation Failed", "errors": [error]}, {}
+        if path == "/api/graphql" and "viewer" in data["query"]:
+            return 200, {"data": {"viewer": {"login": self.login}}}, {}
         if path == "/api/graphql":
             pull = next(pull for pull in self.pulls if pull["node_id"] == data["variables"]["input"]["pullRequestId"])
             if not self.has_drafts:
@@ -76,9 +103,21 @@ class GitHubServer(LoopbackServer):
         match verb, path.removeprefix(f"/api/v3/repos/{REPO}").split("/"):
             case "GET", [""]:
                 about = {"full_name": REPO, "url": f"{self.api}/repos/{REPO}", "default_branch": "main"}
-                return 200, about | {"permissions": self.permissions}, {}
+                return 200, about | {"permissions": self.permissions, "private": self.private}, {}
             case "GET", ["", "pulls"]:
                 return self._list(path, query)
+            case "GET", ["", "pulls", number] if int(number) <= len(self.pulls):
+                return 200, self.pulls[int(number) - 1], {}
+            case "GET", ["", "issues", number, "comments"]:
+                return self._page([c for c in self.comments if c["issue_url"].endswith(f"/{number}")], path, query)
+            case "POST", ["", "issues", number, "comments"]:
+                return 201, self.add_comment(number, data["body"], self.login), {}
+            case (("PATCH" | "DELETE"), ["", "issues", "comments", comment_id]):
+                # As on GitHub, write access is enough to edit or delete anyone's comment.
+                for comment in self.comments:
+                    if comment["id"] == int(comment_id):
+                        comment.update(data) if verb == "PATCH" else self.comments.remove(comment)
+                        return 200, comment, {}
             case "POST", ["", "pulls"]:
                 return self._create(data)
             case "PATCH", ["", "pulls", number]:
@@ -102,6 +141,9 @@ class GitHubServer(LoopbackServer):
                 for p in found
                 if query["head"] == f"{p['head']['repo']['full_name'].split('/')[0]}:{p['head']['ref']}"
             ]
+        return self._page(found, path, query)
+
+    def _page(self, found, path, query):
         page, size = int(query.get("page", 1)), min(int(query.get("per_page", 30)), 100)
         link = f'<{self.url}{path}?{urlencode(query | {"page": page + 1})}>; rel="next"'
         return 200, found[(page - 1) * size : page * size], {"link": link} if found[page * size :] else {}
