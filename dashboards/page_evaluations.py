@@ -125,7 +125,7 @@ def _comparison(store: Store, reader: queries.Reader) -> None:
         return
     found = api.compare_runs(store, first, second)
     low, high = found.interval
-    tone = "fail" if found.significant_loss else "pass" if found.p_value <= found.alpha else "inconclusive"
+    tone = "fail" if found.significant_loss else "pass" if found.significant_gain else "inconclusive"
     put(
         notice(reports.comparison_report(found, "A", "B").summary, tone),
         figures(
@@ -144,7 +144,7 @@ def _comparison(store: Store, reader: queries.Reader) -> None:
         put(heading("Cases"), square(reports.two_by_two(found.table, "A", "B")), changes)
     with right:
         rows = (
-            [t.tag, t.contrast.table.candidate_only, t.contrast.table.base_only, p_value(t.holm_p)]
-            for t in sorted(found.by_tag, key=lambda t: t.contrast.p_value)[:100]
+            [t.tag, t.gained, t.regressed, p_value(t.holm_p)]
+            for t in sorted(found.by_tag, key=lambda t: (t.score or t.contrast).p_value)[:100]
         )
         put(heading("By tag"), table(["Tag", "Gained", "Regressed", "p, with Holm's correction"], rows))

@@ -31,13 +31,14 @@ if TYPE_CHECKING:
     from .experiment.session import Session
     from .experiment.worker import run_shard
     from .gate.stats import wilson
+    from .records.comparison import Comparison
     from .records.patch import Fix
     from .records.report import Report
     from .records.results import FixResult, Regression, RunResult
     from .records.suite import Suite
     from .records.trial import Run, StoredTrial
     from .records.variant import Tip
-    from .records.verdict import Comparison, Evaluation
+    from .records.verdict import Evaluation
     from .store import Store, queries
     from .suite.load import unmatched_paths
     from .suite.schema import json_schema

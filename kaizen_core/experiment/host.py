@@ -129,10 +129,10 @@ def _excused(trial: Trial) -> Trial:
     """A write that the overlay refused is not the agent's fault."""
     said = trial.reason + trial.log[-2000:] + trial.output[-2000:] if trial.status == "fail" else ""
     if _CANNOT_RENAME.search(said):
-        return replace(trial, status="error", reason=f"{NEEDS_A_COPY} {trial.reason}")
+        return replace(trial, status="error", reason=f"{NEEDS_A_COPY} {trial.reason}", score=None)
     if _NOT_WRITABLE.search(said):
         reason = f"It writes where an arm may not. List that path under `gate.shared`. {trial.reason}"
-        return replace(trial, status="error", reason=reason)
+        return replace(trial, status="error", reason=reason, score=None)
     return trial
 
 

@@ -58,8 +58,20 @@ def _case_result(outcomes: list[Outcome], name: str, history: History | None) ->
     else:
         label = "failing" if has_failed else "new"
     seconds = sum([outcome.seconds for outcome in outcomes]) / len(outcomes)
+    scores = [outcome.score for outcome in outcomes if outcome.score is not None and outcome.status != "error"]
+    score = round(sum(scores) / len(scores), 9) if scores else None
     return CaseResult(
-        shown.case_id, name, shown.status, shown.reason, shown.tags, passes, passes + failures, errors, seconds, label
+        shown.case_id,
+        name,
+        shown.status,
+        shown.reason,
+        shown.tags,
+        passes,
+        passes + failures,
+        errors,
+        seconds,
+        label,
+        score,
     )
 
 

@@ -21,6 +21,8 @@ class CaseResult(Record, frozen=True):
     errors: int
     seconds: float
     label: Label
+    score: float | None = None
+    """The mean over the trials that passed or failed. None for a case with only exact checks."""
 
 
 class RunResult(Record, frozen=True):

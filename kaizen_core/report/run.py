@@ -33,11 +33,14 @@ def run_report(result: RunResult, *, every_case: bool = False, config: str = "ka
     config_option = "" if config == "kaizen.yaml" else f" -c {shlex.quote(config)}"
     counts = Counter(case.status for case in cases)
     rates = _pass_rates(cases, run.repeats)
+    mean_score, show_scores = _mean_score(cases), _scores_say_more(cases)
     blocks: list[Block] = [
-        *_case_table(cases, run.repeats, every_case),
+        *_case_table(cases, run.repeats, every_case, show_scores),
         *_tag_table(cases),
         Text(_rate_line(rates, counts["error"])),
     ]
+    if show_scores:
+        blocks.append(Text(f"Mean score {mean_score:.3f}."))
     if rates.pass_at_k is not None:
         k, once, always = run.repeats, rates.pass_at_k, rates.pass_hat_k
         blocks.append(
@@ -58,6 +61,7 @@ def run_report(result: RunResult, *, every_case: bool = False, config: str = "ka
         "errors": counts["error"],
         "skipped": counts["skip"],
         **asdict(rates),
+        "mean_score": mean_score,
         "usage": result.usage,
         "stopped": result.stopped,
         "cases": cases,
@@ -113,6 +117,19 @@ def _pass_rates(cases: Sequence[CaseResult], k: int) -> _PassRates:
     )
 
 
+def _mean_score(cases: Sequence[CaseResult]) -> float | None:
+    """Each case counts once, and one without a score counts as its pass rate. None if no case has a score."""
+    if all(case.score is None for case in cases):
+        return None
+    means = (case.passes / case.trials if case.score is None else case.score for case in cases if case.trials)
+    return round(fmean(means), 9)
+
+
+def _scores_say_more(cases: Sequence[CaseResult]) -> bool:
+    """Whether any case's score is not just its pass rate."""
+    return any(case.score is not None and case.score != round(case.passes / case.trials, 9) for case in cases)
+
+
 def _rate_line(rates: _PassRates, errors: int) -> str:
     if rates.interval is None:
         return f"There is no pass rate, since no case passed or failed. {count(errors, 'error')}."
@@ -120,7 +137,7 @@ def _rate_line(rates: _PassRates, errors: int) -> str:
     return f"Pass rate {rates.pass_rate:.1%} (95% interval {low:.0%} to {high:.0%}). {count(errors, 'error')}."
 
 
-def _case_table(cases: list[CaseResult], repeats: int, every_case: bool) -> list[Block]:
+def _case_table(cases: list[CaseResult], repeats: int, every_case: bool, show_scores: bool) -> list[Block]:
     if not every_case and len(cases) > _SMALL_SUITE:
         cases = [case for case in cases if case.status in ("fail", "error")]
     if not cases:
@@ -131,12 +148,20 @@ def _case_table(cases: list[CaseResult], repeats: int, every_case: bool) -> list
             f"{case.id} ({case.name})" if case.name and case.name != case.id else case.id,
             case.status,
             *([f"{case.passes} of {case.trials}"] if repeats > 1 else []),
+            *(["" if case.score is None else f"{case.score:.2f}"] if show_scores else []),
             case.label,
             shorten(case.reason, 240),
         ]
         for case in shown
     ]
-    header = ["case", "status", *(["passed"] if repeats > 1 else []), "history", "reason"]
+    header = [
+        "case",
+        "status",
+        *(["passed"] if repeats > 1 else []),
+        *(["score"] if show_scores else []),
+        "history",
+        "reason",
+    ]
     blocks: list[Block] = [Grid(header, rows)]
     if omitted := len(cases) - len(shown):
         blocks.append(Text(f"{omitted:,} more are not shown: --all shows every case.", quiet=True))

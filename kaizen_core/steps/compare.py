@@ -7,10 +7,10 @@ from ..experiment.session import Session
 from ..experiment.versions import commit_variant, suite_at_if_valid, suite_differences
 from ..gate.compare import compare as compare_outcomes
 from ..records.base import replace
+from ..records.comparison import Comparison
 from ..records.errors import KaizenError
 from ..records.suite import Gate
 from ..records.trial import Outcome
-from ..records.verdict import Comparison
 from ..store import Store
 from ..suite import load
 from .show import find_run, named_run
@@ -23,21 +23,21 @@ def compare(session: Session, a: str, b: str) -> Comparison:
         _run_outcomes(session, run.run_id) if run else _commit_outcomes(session, name)
         for name, run in zip((a, b), runs, strict=True)
     )
-    return _compare(first, second, session.suite.gate.alpha)
+    return _compare(first, second, session.suite.gate)
 
 
 def compare_runs(store: Store, a: str, b: str) -> Comparison:
     """For a caller that has a store and no suite."""
-    alpha = Gate().alpha
+    gate = Gate()
     if config := named_run(store, b).config or named_run(store, a).config:
         with contextlib.suppress(KaizenError):
             suite = load(store.folder.parent / config)
-            store, alpha = Store.beside(suite.path, suite.cases), suite.gate.alpha
-    return _compare(store.outcomes(a), store.outcomes(b), alpha)
+            store, gate = Store.beside(suite.path, suite.cases), suite.gate
+    return _compare(store.outcomes(a), store.outcomes(b), gate)
 
 
-def _compare(first: list[Outcome], second: list[Outcome], alpha: float) -> Comparison:
-    return compare_outcomes(_with_lost_tests(first, second), _with_lost_tests(second, first), alpha)
+def _compare(first: list[Outcome], second: list[Outcome], gate: Gate) -> Comparison:
+    return compare_outcomes(_with_lost_tests(first, second), _with_lost_tests(second, first), gate.alpha, gate.metric)
 
 
 def _with_lost_tests(outcomes: list[Outcome], others: list[Outcome]) -> list[Outcome]:
@@ -45,7 +45,7 @@ def _with_lost_tests(outcomes: list[Outcome], others: list[Outcome]) -> list[Out
     broken = {each.case_id for each in outcomes if each.test is None and each.status == "fail"}
     present = {each.case_id for each in outcomes}
     lost = (each for each in others if each.key.parent in broken and each.case_id not in present)
-    return [*outcomes, *(replace(each, status="fail") for each in lost)]
+    return [*outcomes, *(replace(each, status="fail", score=0.0) for each in lost)]
 
 
 def _run_outcomes(session: Session, run_id: str) -> list[Outcome]:

@@ -40,3 +40,19 @@ def test_tests_that_no_longer_import_have_regressed(tmp_path):
     project.write({"calc.py": "def ("})
     project.commit()
     assert len(project.json("compare", "HEAD~1", "HEAD", code=1)["regressed"]) == 8
+
+
+def test_scores_are_shown_and_under_that_metric_decide(tmp_path):
+    cases = [{"id": f"c{n}", "input": n, "expect": {"function": "bot:quality"}} for n in range(10)]
+    suite = {"agent": {"module": "bot", "method": "reply"}, "cases": [*cases, {"id": "exact", "command": ["true"]}]}
+    bot = "def reply(n): return 0.99\ndef quality(output): return output"
+    project = Project(tmp_path, {"bot.py": bot, "kaizen.yaml": json.dumps(suite)})
+    first = project.json("run", code=0)
+    assert [case["score"] for case in first["cases"]] == [0.99] * 10 + [None]
+    assert first["mean_score"] == round(10.9 / 11, 9)
+    project.write({"bot.py": bot.replace("0.99", "0.510")})
+    shown = project.kaizen("run", "--markdown", code=0).stdout
+    assert "| c0 | pass | 0.51 |" in shown and "Mean score 0.555." in shown
+    assert project.json("compare", "previous", "latest", code=0)["score"]["interval"][1] < 0
+    project.write({"kaizen.yaml": json.dumps(suite | {"gate": {"metric": "score"}})})
+    assert len(project.json("compare", "previous", "latest", code=1)["regressed"]) == 10
