@@ -3,21 +3,50 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from ..records.base import digest
 from ..records.suite import Case
 from ..records.trial import Trial
+from ..targets.adapters.errors import nearest_frame
 
-_GENERIC_REASON = re.compile(r"assert|expect\(|^The command exited", re.IGNORECASE)
-_LOCATION = re.compile(r" \(([^()\n]+):\d+ in ([^()\n]+)\)$")
+_Key = tuple[str, ...]
+
+_ASSERTION = re.compile(r"\A([\w.]*assert|(\w*Error: )?expect\(|expected\b)|^[\w.]*Assertion\w*Error\b", re.I | re.M)
+_EXIT = "The command exited"
+# Test runners and Node agents put the place before the message, and Python agents after it.
+_PLACE_FIRST = re.compile(r"(?P<file>(?:[^:\n]|:(?!\s))+?):(?P<line>\d+): ")
+_PLACE_LAST = re.compile(r"(?P<message>.*) \((?P<file>[^\n]+):(?P<line>\d+) in (?P<function>[^()\n]+)\)", re.DOTALL)
 _VARIABLE_PARTS = re.compile(r"'[^']*'|\"[^\"]*\"|0x[0-9a-f]+|\d+")
 
 
+class _Reason(NamedTuple):
+    """A failure's reason in parts. Those that it does not give are empty."""
+
+    message: str
+    file: str = ""
+    line: str = ""
+    function: str = ""
+
+
 def group(failures: Sequence[Trial]) -> list[list[Trial]]:
-    """Group the failures, with one trial for each case, largest group first."""
-    groups: dict[tuple[str, ...], list[Trial]] = defaultdict(list)
-    for trial in {trial.case_id: trial for trial in failures}.values():
-        groups[_exception_site(trial) or _symptom(trial)].append(trial)
+    """Group the failures, with one trial for each case, largest group first. Two that share any key are together."""
+    trials = list({trial.case_id: trial for trial in failures}.values())
+    keys = [_keys(trial) for trial in trials]
+    merged_into: dict[_Key, _Key] = {}
+
+    def root(key: _Key) -> _Key:
+        while key in merged_into:
+            key = merged_into[key]
+        return key
+
+    for first, *others in keys:
+        for key in others:
+            if root(key) != root(first):
+                merged_into[root(key)] = root(first)
+    groups: dict[_Key, list[Trial]] = defaultdict(list)
+    for trial, (first, *_) in zip(trials, keys, strict=True):
+        groups[root(first)].append(trial)
     return sorted(groups.values(), key=len, reverse=True)
 
 
@@ -40,30 +69,47 @@ def hide(group: Sequence[Trial], cases: Mapping[str, Case]) -> list[str]:
     return sorted(shuffled[: len(ids) // 3])
 
 
-def _exception_site(trial: Trial) -> tuple[str, ...]:
-    """The exception's type, file and function, or () if there is none. Unrelated commits move its line number."""
-    if _failed_check(trial) or _has_generic_reason(trial):
-        return ()
-    location = _LOCATION.search(trial.reason[-500:])
-    if not location:
-        return ()
-    exception = re.split(r"[: ]", trial.reason, maxsplit=1)[0]
-    return exception, *location.groups()
-
-
-def _symptom(trial: Trial) -> tuple[str, ...]:
-    """The grouping key of a failure that has no exception site."""
+def _keys(trial: Trial) -> list[_Key]:
+    """What a failure has in common with others of its cause: the line where it failed, and its symptom."""
     tag = trial.tags[0] if trial.tags else ""
     if check := _failed_check(trial):
-        return "check", check, tag
-    if _has_generic_reason(trial):
-        return ("tag", tag) if tag else ("case", trial.case_id)
-    return "fault", _VARIABLE_PARTS.sub("", trial.reason[:200].partition("\n")[0])
+        return [("check", check, tag)]
+    if site := _exception_site(trial):
+        return [site]
+    reason = _parse(trial)
+    keys: list[_Key] = [("line", reason.file, reason.line)] if reason.line else []
+    if not _is_generic(reason.message):
+        first_line = reason.message.strip().partition("\n")[0]
+        keys.append(("fault", reason.file, _VARIABLE_PARTS.sub("", first_line)[:200]))
+    elif tag:
+        keys.append(("tag", tag))
+    elif trial.test and reason.file:
+        keys.append(("tag", reason.file))
+    return keys or [("case", trial.case_id)]
 
 
-def _has_generic_reason(trial: Trial) -> bool:
-    """Whether the reason is an exit code or an assertion. These do not show the cause, so only a tag groups them."""
-    return bool(_GENERIC_REASON.search(trial.reason[:40]))
+def _exception_site(trial: Trial) -> _Key:
+    """The exception's type, file and function, or () if there is none. Unrelated commits move its line number."""
+    reason = _parse(trial)
+    if _failed_check(trial) or not reason.function or _is_generic(reason.message):
+        return ()
+    return re.split(r"[: ]", reason.message, maxsplit=1)[0], reason.file, reason.function
+
+
+def _parse(trial: Trial) -> _Reason:
+    if trial.reason.startswith(_EXIT):
+        frame = nearest_frame(f"{trial.output}\n{trial.log}")
+        return _Reason(trial.reason, frame.file, frame.line) if frame else _Reason(trial.reason)
+    if place := _PLACE_FIRST.match(trial.reason):
+        return _Reason(trial.reason[place.end() :], place["file"], place["line"])
+    if trial.reason.endswith(")") and (place := _PLACE_LAST.fullmatch(trial.reason)):
+        return _Reason(**place.groupdict())
+    return _Reason(trial.reason)
+
+
+def _is_generic(message: str) -> bool:
+    """Whether this is an exit code or an assertion. Their words do not show the cause, so they group nothing."""
+    return message.startswith(_EXIT) or bool(_ASSERTION.search(message))
 
 
 def _failed_check(trial: Trial) -> str | None:

@@ -1,6 +1,7 @@
 """Finds file, line and message in what compilers and test runners print."""
 
 import re
+from typing import NamedTuple
 
 from ..reasons import last_lines
 
@@ -23,11 +24,20 @@ _FRAMES = [
     for pattern in (
         r"\) in (?P<file>.+):line (?P<line>\d+)",  # .NET
         r'File "(?P<file>[^"]+)", line (?P<line>\d+)',
-        r"^at (.*\()?(file://)?(?P<file>[^()]+\.\w+):(?P<line>\d+)(:\d+)?\)?( \{)?$",  # JavaScript, Java
-        r"^(\S )?(?P<file>[\w./\\-]+\.\w+):(?P<line>\d+)(:|$)",  # pytest, Go, Vitest
+        r"^at \S+\((?P<file>[^()]+\.\w+):(?P<line>\d+)\)$",  # Java
+        r"^at (async )?([^(/]*\()?(file://)?(?P<file>.+\.\w+):(?P<line>\d+)(:\d+)?\)?( \{)?$",  # JavaScript
+        r"^\u276f ([^\s/]+ )?(?P<file>.+\.\w+):(?P<line>\d+):\d+$",  # Vitest, which may name the function first
+        r"^(\S )?(?P<file>[\w./\\-]+\.\w+):(?P<line>\d+)(:|$)",  # pytest, Go
+        r"^(?!E )(?P<file>[^:'\"=]+\.py):(?P<line>\d+):( in \S+| \w+)?$",  # pytest, with any other path
     )
 ]
+_INNERMOST_LAST = re.compile(r"most recent call last|^E {3}", re.MULTILINE)  # Python's tracebacks, and pytest's.
 _LIBRARY = re.compile(r"node_modules|site-packages|node:|/lib/python\d|at (org\.(junit|hamcrest|testng)|java\.|sun\.)")
+
+
+class Frame(NamedTuple):
+    file: str
+    line: str
 
 
 def explain(how: str, output: str) -> str:
@@ -47,11 +57,19 @@ def build_errors(output: str) -> list[str]:
 
 def locate(message: str, stack: str) -> str:
     """Prefix the message with the `file:line` of the project's frame nearest to the failure, if there is one."""
+    frame = nearest_frame(stack)
+    if not frame or message.startswith(place := f"{frame.file}:{frame.line}"):
+        return message
+    return f"{place}: {message}"
+
+
+def nearest_frame(stack: str) -> Frame | None:
+    """The project's frame that is nearest to the failure, in a stack trace or in output that holds one."""
     lines = [line.strip() for line in stack.splitlines() if len(line) < _MAX_LINE and not _LIBRARY.search(line)]
-    if "most recent call last" in stack:
+    if _INNERMOST_LAST.search(stack):
         lines.reverse()
-    frame = next((match for line in lines for pattern in _FRAMES if (match := pattern.search(line))), None)
-    return f"{_location(frame)}: {message}" if frame and not message.startswith(_location(frame)) else message
+    matches = (pattern.search(line) for line in lines for pattern in _FRAMES)
+    return next((Frame(match["file"], match["line"]) for match in matches if match), None)
 
 
 def _location(match: re.Match[str]) -> str:
