@@ -35,7 +35,9 @@ class Attempt:
         self._hidden_files: dict[str, Blob | None] = {}
         self._start = fix.base
 
-    def propose(self, fixer: Fixer, cause: list[Trial], tried: list[Fix], stable: list[str]) -> tuple[Fix, bool]:
+    def propose(
+        self, fixer: Fixer, cause: list[Trial], tried: list[Fix], stable: list[str], other_failing: list[str]
+    ) -> tuple[Fix, bool]:
         """The attempt, with a `reason` if it is refused before the gate; and whether the fixer gave up."""
         session = self._session
         session.watcher.stage(f"Fixing {cause[0].case_id} with {fixer.name}, attempt {self._fix.attempt}")
@@ -45,7 +47,7 @@ class Attempt:
             raise KaizenError(self._approvals.refusal or "Blind edits were not approved.")
         here = [fix for fix in tried if fix.base == self._fix.base and fix.verdict != "inconclusive"]
         decided = {fix.tree: fix for fix in sorted(here, key=lambda fix: bool(fix.evaluation))}
-        proposal = fixer.propose(self._task(cause, tried, stable, decided))
+        proposal = fixer.propose(self._task(cause, tried, stable, other_failing, decided))
         session.budget.spend(proposal.usage, session.watcher)
         fix = replace(self._fix, summary=proposal.summary, usage=proposal.usage)
         if self._approvals.refusal and self._approvals.was_asked and proposal.gave_up:
@@ -79,10 +81,17 @@ class Attempt:
         self._worktree.switch(self._start)
         self._worktree.detach_from_repository()
 
-    def _task(self, cause: list[Trial], tried: list[Fix], stable: list[str], decided: dict[str | None, Fix]) -> Task:
+    def _task(
+        self,
+        cause: list[Trial],
+        tried: list[Fix],
+        stable: list[str],
+        other_failing: list[str],
+        decided: dict[str | None, Fix],
+    ) -> Task:
         session, cases, hidden = self._session, self._experiment.cases, self._fix.hidden
         suite, top, settings = session.suite, self._worktree.path, session.suite.fixer
-        near = set(treatment(list(cases.values()), self._fix.cases))
+        near = set(treatment(list(cases.values()), self._fix.attempted))
         passing = sorted(stable, key=lambda name: name not in near)
         if session.budget.remaining is not None:
             settings = replace(settings, max_cost=min(settings.max_cost, session.budget.remaining))
@@ -94,7 +103,8 @@ class Attempt:
             policy=self._policy,
             settings=settings,
             env=without_forge_tokens(session.env),
-            failing=[name for name in self._fix.cases if name not in hidden],
+            failing=[name for name in self._fix.attempted if name not in hidden],
+            other_failing=other_failing,
             passing=passing,
             rerun=self._rerun,
             executed=self._executed,

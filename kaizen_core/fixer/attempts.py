@@ -23,8 +23,8 @@ from .shrink import shrink
 from .task import Fixer
 
 _RANKS = {"fix": 3, "trade": 2, "inconclusive": 1, "rejected": 0}
-_PASSES_TO_COUNT = 3
-"""A case that the gate did not name counts as repaired after this many passes in a row."""
+_RERUNS = 3
+"""How often a failure that the gate did not name is run with the patch, to see whether it still fails."""
 
 
 def is_accepted(fix: Fix) -> bool:
@@ -48,21 +48,28 @@ class Attempts:
             self._notes.append("Blind edits run without secrets, so cases that need one could not be judged.")
         self._scratch = Scratch(experiment, self._base, self._policy, blind=fixer.name == "mutate")
 
-    def best(self, cause: list[Trial], still_failing: list[str]) -> Fix:
-        """Attempt one cause. All attempts share one control sample, and divide the gate's alpha among them."""
+    def best(self, cause: list[Trial], waiting: list[str], accepted: Sequence[Fix]) -> Fix:
+        """Attempt one cause. All attempts share one control sample, and divide the gate's alpha among them.
+
+        `waiting` holds the cases that are yet to be attempted, and `accepted` the patches for other causes.
+        """
         session, gate = self._session, self._session.suite.gate
         blank = self._blank_fix(cause)
         tried = [fix for fix in self._earlier if fix.fingerprint == blank.fingerprint]
         candidates = [fix for fix in tried if fix.base == blank.base and fix.branch]
         plan = make_plan(self._experiment, self._baseline, blank.cases, sweep=gate.final_sweep)
         stable = self._stable_cases(plan)
+        explained = set(blank.attempted).union(*(other.cases for other in accepted))
+        other_failing = [name for name in self._baseline.having("fail") if name not in explained]
         for number in range(1, self._limit + 1):
             session.budget.check()
             attempt = Attempt(self._experiment, self._scratch, self._policy, replace(blank, attempt=number))
-            fix, gave_up = attempt.propose(self._fixer, cause, tried, stable)
+            fix, gave_up = attempt.propose(self._fixer, cause, tried, stable, other_failing)
+            if not fix.reason and (same := next((other for other in accepted if other.tree == fix.tree), None)):
+                fix = replace(fix, reason=f"This patch is already on the branch {same.branch}.")
             if not fix.reason:
                 plan = replace(plan, alpha=attempt_alpha(gate.alpha, number, self._limit), retest=self._harmed(tried))
-                fix = self._evaluate(fix, plan, still_failing)
+                fix = self._evaluate(fix, plan, waiting)
             self._experiment.recorder.add(fix)
             self.made.append(fix)
             tried.append(fix)
@@ -78,14 +85,16 @@ class Attempts:
 
     def _blank_fix(self, cause: list[Trial]) -> Fix:
         assert self._base.commit
+        ids = [trial.case_id for trial in cause]
         return Fix(
             "rejected",
-            [trial.case_id for trial in cause],
+            ids,
             fingerprint(cause),
             self._base.commit,
             fixer=self._fixer.name,
             hidden=[] if self._fixer.name == "mutate" else hide(cause, self._baseline.cases),
             cases_hash=self._session.suite.cases_hash,
+            attempted=ids,
         )
 
     def _stable_cases(self, plan: Plan) -> list[str]:
@@ -95,7 +104,7 @@ class Attempts:
         flaky = {name for name in mixed if is_flaky(results.get((name, self._baseline.cases[name].hash), []))}
         return [name for name in self._baseline.having("pass") if name not in flaky]
 
-    def _evaluate(self, fix: Fix, plan: Plan, still_failing: list[str]) -> Fix:
+    def _evaluate(self, fix: Fix, plan: Plan, waiting: list[str]) -> Fix:
         """Gate the patch, shrink it if it is accepted, and find out which cases it repairs."""
         assert fix.tree
         evaluation = self._gate(fix.tree, plan)
@@ -113,20 +122,27 @@ class Attempts:
         )
         if not is_accepted(fix):
             return fix
-        if result.gained and set(result.gained).isdisjoint(still_failing):
+        if result.gained and set(result.gained).isdisjoint(waiting):
             return replace(fix, verdict="rejected", reason="It repairs only cases that are not being fixed here.")
-        others = [name for name in still_failing if name not in result.gained]
-        for _ in range(_PASSES_TO_COUNT):
-            if others:
-                others = self._passing("confirm", patch.tree, others)
-        repaired = [*result.gained, *others] or fix.cases
+        fix = self._with_remaining_failures(replace(fix, cases=result.gained))
+        if not fix.cases:
+            return fix
         return replace(
             fix,
-            cases=repaired,
-            overfitted=bool(fix.hidden) and set(fix.hidden).isdisjoint(repaired),
-            before=self._example(repaired[0], "base", "fail"),
-            after=self._example(repaired[0], "candidate", "pass"),
+            overfitted=bool(fix.hidden) and set(fix.hidden).isdisjoint(fix.cases),
+            before=self._example(fix.cases[0], "base", "fail"),
+            after=self._example(fix.cases[0], "candidate", "pass"),
         )
+
+    def _with_remaining_failures(self, fix: Fix) -> Fix:
+        """Run the base's other failures with the patch. Unpaired passes may be luck, so they repair nothing."""
+        assert fix.tree
+        repaired = set(fix.cases)
+        passing = remaining = [name for name in self._baseline.having("fail") if name not in repaired]
+        for _ in range(_RERUNS):
+            if passing:
+                passing = self._passing("confirm", fix.tree, passing)
+        return replace(fix, unproven=passing, still_failing=[name for name in remaining if name not in passing])
 
     def _gate(self, tree: str, plan: Plan) -> Evaluation:
         arms = self._scratch.arms_for(tree)

@@ -130,7 +130,7 @@ class _BriefFormatter:
         if fix.overfitted:
             evidence.append("Cases that were not shown did not improve, so the change was too narrow.")
         # An attempt of an earlier run may have seen a case that is hidden now, and its summary may paraphrase it.
-        saw_hidden = any(name in self.hidden and name not in fix.hidden for name in fix.cases)
+        saw_hidden = any(name in self.hidden and name not in fix.hidden for name in fix.attempted or fix.cases)
         summary = "" if saw_hidden else fix.summary
         diff = "" if saw_hidden and not fix.evaluation else fix.diff
         reason = fix.reason

@@ -30,6 +30,8 @@ class Task:
     env: Mapping[str, str]
     """The user's environment, without forge tokens."""
     failing: list[str]
+    other_failing: list[str]
+    """Cases of other groups that fail on the base, and that no accepted patch repairs."""
     passing: list[str]
     """Cases that pass on the base, nearest first."""
     rerun: Rerun

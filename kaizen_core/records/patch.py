@@ -47,6 +47,7 @@ class Fix(Record, frozen=True):
 
     verdict: Decision
     cases: list[str]
+    """If the patch is accepted, the cases that fresh pairs show it to repair: perhaps none. Otherwise `attempted`."""
     fingerprint: str
     """Names the cause: the same group of failures has the same one in every run."""
     base: str
@@ -71,6 +72,12 @@ class Fix(Record, frozen=True):
     next_step: str = ""
     cases_hash: str = ""
     """Of the suite's cases, as they were when it was judged."""
+    attempted: list[str] = []
+    """The group of failures. Empty in records from before this field, whose `cases` may lack paired evidence."""
+    still_failing: list[str] = []
+    """Of an accepted patch: the base's failures, whatever their cause, that did not pass with it either."""
+    unproven: list[str] = []
+    """Of an accepted patch: the base's failures that passed with it, but that no pairs show to be repaired."""
 
 
 class Event(Record, frozen=True):

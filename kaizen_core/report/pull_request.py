@@ -10,6 +10,7 @@ from ..records.report import Block, Code, Heading, Text
 from ..records.text import clipped, count, listed
 from ..records.trial import Usage
 from ..redact import printable, redact, shorten
+from .fix import BETTER_OVERALL, remaining, still_failing_first
 from .markdown import escape, render
 from .verdict import evidence, limits, verdict_summary
 
@@ -22,20 +23,21 @@ _TRIGGERS = re.compile(r"[@#\[]|\bGH(?=-\d)|:(?=//)", re.IGNORECASE)
 
 
 def title(fix: Fix) -> str:
-    first, *others = _repaired(fix)
-    text = f"kaizen: repair {shorten(first, 80)}"
-    if others:
-        text += f" and {count(len(others), 'more case')}"
+    text = f"kaizen: repair {shorten(fix.cases[0], 80)}" if fix.cases else "kaizen: improve the cases as a whole"
+    if len(fix.cases) > 1:
+        text += f" and {count(len(fix.cases) - 1, 'more case')}"
     if fix.verdict == "trade":
         text += ", at a cost"
     elif fix.overfitted:
         text += ", perhaps overfitted"
+    if fix.still_failing:
+        text += f" ({len(fix.still_failing):,} still failing)"
     return _disable_triggers(text)
 
 
 def body(fix: Fix, config: str) -> str:
     """The body as Markdown, verdict first. `config` is the suite file's path from the top of the repository."""
-    opening = f"**{escape(shorten(_headline(fix), 1000))}**\n\n"
+    opening = f"**{escape(shorten(still_failing_first(fix.still_failing, _headline(fix)), 1200))}**\n\n"
     sections = [
         _cause(fix),
         _change(fix),
@@ -57,7 +59,8 @@ def body(fix: Fix, config: str) -> str:
 
 def commit_message(fix: Fix) -> str:
     """The commit message. Its trailers let a later run tell Kaizen's commit from one that a person made or amended."""
-    verdict = f"Repairs {listed(_repaired(fix))}."
+    gain = f"Repairs {listed(fix.cases)}." if fix.cases else f"It is {BETTER_OVERALL}."
+    verdict = still_failing_first(fix.still_failing, gain)
     if fix.evaluation:
         result = fix.evaluation.result
         if result.regressed:
@@ -74,7 +77,7 @@ def _headline(fix: Fix) -> str:
     if not fix.overfitted:
         return verdict_summary(fix.evaluation.result) if fix.evaluation else f"{fix.verdict.capitalize()}: {fix.reason}"
     text = (
-        f"Draft: this patch may be overfitted. It repairs {listed(_repaired(fix), 3)}, but not the failing "
+        f"Draft: this patch may be overfitted. It repairs {listed(fix.cases, 3)}, but not the failing "
         f"cases that were hidden from the fixer ({listed(fix.hidden, 3)}). Check that it is general."
     )
     if fix.evaluation and fix.evaluation.result.regressed:
@@ -82,18 +85,11 @@ def _headline(fix: Fix) -> str:
     return text
 
 
-def _repaired(fix: Fix) -> list[str]:
-    """The cases that the gate named as gained, or otherwise those that the patch was meant to fix."""
-    if fix.evaluation and fix.evaluation.result.gained:
-        return fix.evaluation.result.gained
-    return fix.cases
-
-
 def _cause(fix: Fix) -> list[Block]:
     blocks: list[Block] = [Heading("Cause")]
     if fix.summary.strip():
         blocks.append(Text(f"In the words of the fixer ({fix.fixer}): {shorten(fix.summary, 2000)}"))
-    blocks.append(Text(f"Failing on the base: {listed(fix.cases)}."))
+    blocks.append(Text(f"Failing on the base: {listed(fix.attempted or fix.cases)}."))
     return blocks
 
 
@@ -104,7 +100,7 @@ def _change(fix: Fix) -> list[Block]:
 
 
 def _evidence(fix: Fix) -> list[Block]:
-    return [Heading("Evidence"), *evidence(fix.evaluation.result)] if fix.evaluation else []
+    return [Heading("Evidence"), *evidence(fix.evaluation.result), *remaining(fix)] if fix.evaluation else []
 
 
 def _example(fix: Fix) -> list[Block]:
@@ -151,7 +147,8 @@ def _tokens_and_price(usage: Sequence[Usage]) -> str:
 
 
 def _reproduce(fix: Fix, config: str) -> list[Block]:
-    command = ["kaizen", "evaluate", "--config", config, "--base", fix.base, "--failing", ",".join(fix.cases[:50])]
+    failing = ",".join((fix.cases or fix.attempted)[:50])
+    command = ["kaizen", "evaluate", "--config", config, "--base", fix.base, "--failing", failing]
     lines = [["git", "switch", fix.branch], command] if fix.branch else [command]
     return [Heading("Reproduce"), Code("\n".join(map(shlex.join, lines)), "sh")]
 

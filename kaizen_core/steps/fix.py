@@ -79,9 +79,7 @@ def _fix_each_cause(
 ) -> FixResult:
     session = experiment.session
     fixer = choose(options.fixer, session.suite, session.env)
-    # What was decided for other cases, as with a suite that git does not track, is not decided for these.
-    cases_hash = session.suite.cases_hash
-    earlier = [old if old.cases_hash == cases_hash else replace(old, base="") for old in session.store.fixes()]
+    earlier = [old if _still_holds(old, session) else replace(old, base="") for old in session.store.fixes()]
     limit = options.max_retries or session.suite.fixer.max_retries
     fixes = list(result.fixes)
     with contextlib.closing(Attempts(experiment, base, baseline, fixer, limit, earlier)) as attempts:
@@ -94,8 +92,12 @@ def _fix_each_cause(
             left = [trial for trial in again if trial.status == "fail"]
             while left:
                 cause = group(left)[0]
-                best = _proven_before(earlier, result.base, cause) or attempts.best(cause, [t.case_id for t in left])
-                fixes.append(_make_branch(experiment, best, earlier, options.subject) if is_accepted(best) else best)
+                waiting, accepted = [trial.case_id for trial in left], list(filter(is_accepted, fixes))
+                best = _proven_before(earlier, result.base, cause) or attempts.best(cause, waiting, accepted)
+                if not is_accepted(best):
+                    fixes.append(best)
+                elif all(other.tree != best.tree for other in accepted):
+                    fixes.append(_make_branch(experiment, best, earlier, options.subject))
                 settled = _settled_by(best, cause)
                 left = [trial for trial in left if trial.case_id not in settled]
         except (Outage, OverBudget) as problem:
@@ -124,7 +126,7 @@ def _chosen_failures(baseline: Baseline, options: FixOptions) -> list[str]:
     cases = list(baseline.cases.values())
     ids = split_names(options.ids, baseline.cases)
     tags = split_names(options.tags, {tag for case in cases for tag in case.tags})
-    failing = set(baseline.having("fail")).difference(*(each.cases for each in options.settled))
+    failing = set(baseline.having("fail")).difference(*map(_needs_no_attempt, options.settled))
     return [case.id for case in select(cases, ids, tags) if case.id in failing]
 
 
@@ -135,15 +137,29 @@ def _confirm(experiment: Experiment, base: Variant, failing: list[str]) -> list[
     return [trials[name] for name in failing if name in trials]
 
 
+def _still_holds(old: Fix, session: Session) -> bool:
+    """Whether an earlier run's attempt can be reused.
+
+    It cannot if it was judged on other cases, as with a suite that git does not track. Nor if it is an accepted one
+    with no `attempted`, since such a record may call cases repaired without pairs, and omits what still fails.
+    """
+    return old.cases_hash == session.suite.cases_hash and (bool(old.attempted) or not is_accepted(old))
+
+
 def _proven_before(earlier: list[Fix], base: str, cause: list[Trial]) -> Fix | None:
     ids = {trial.case_id for trial in cause}
     proven = (old for old in earlier if old.base == base and old.verdict == "fix" and old.branch)
-    return next((old for old in proven if ids.intersection(old.cases)), None)
+    return next((old for old in proven if ids.intersection(old.cases or old.attempted)), None)
+
+
+def _needs_no_attempt(fix: Fix) -> set[str]:
+    """The cases that this attempt has dealt with, which need not be repaired. A gain that names no case covers all."""
+    return {*(fix.cases or fix.attempted), *fix.unproven}
 
 
 def _settled_by(best: Fix, cause: list[Trial]) -> set[str]:
     """The cases that need no further attempt. What a patch leaves of its group may have another cause."""
-    settled = set(best.cases)
+    settled = _needs_no_attempt(best)
     if best.overfitted:  # Shown to a fixer that overfits, hidden cases would get a second such patch, and no warning.
         settled.update(best.hidden)
     rest = [trial for trial in cause if trial.case_id not in settled]
@@ -157,7 +173,7 @@ def _make_branch(experiment: Experiment, accepted: Fix, earlier: list[Fix], subj
     assert accepted.tree
     session = experiment.session
     same_cause = [old for old in earlier if old.fingerprint == accepted.fingerprint and old.branch]
-    last_word = accepted.cases[0].split("::")[-1]
+    last_word = accepted.cases[0].split("::")[-1] if accepted.cases else "overall"
     slug = re.sub(r"[^a-z0-9]+", "-", last_word.lower())[:40].strip("-") or "case"
     name = f"{session.suite.gate.branch_prefix.rstrip('/')}/{slug}-{accepted.fingerprint[:6]}"
     if same_cause:

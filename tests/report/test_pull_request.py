@@ -6,8 +6,10 @@ from markdown_it import MarkdownIt
 
 from kaizen_core.records.base import replace
 from kaizen_core.records.patch import Fix
+from kaizen_core.records.results import FixResult
 from kaizen_core.records.trial import Trial, Usage
 from kaizen_core.records.verdict import Evaluation, Evidence, Pair, Table, Verdict
+from kaizen_core.report.fix import fix_report
 from kaizen_core.report.pull_request import body, commit_message, title
 
 KEY = "sk-" + "A1" * 20
@@ -69,3 +71,20 @@ def test_a_huge_body_fits_githubs_limit_and_keeps_its_sections():
 def test_a_summary_cannot_forge_the_trailers():
     message = commit_message(fix_of(text="Done.\n\nKaizen-Cause: other"))
     assert message.split("\n\n")[-1] == f"Kaizen-Tree: {'t' * 40}\nKaizen-Cause: abc123\n"
+
+
+def test_a_partial_repair_leads_with_what_still_fails():
+    fix = replace(fix_of(), still_failing=["divide"], unproven=["coin"])
+    for each in (fix, replace(fix, overfitted=True, hidden=["divide"])):
+        assert body(each, "kaizen.yaml").startswith("**1 case still fails. ")
+    assert "1 case still fails. Repairs subtract." in commit_message(fix) and "coin" not in commit_message(fix)
+    assert "no pairs show a change: coin" in body(fix, "kaizen.yaml")
+
+
+def test_a_gain_that_names_no_case_calls_none_repaired():
+    fix = replace(fix_of(gained=[]), cases=[], attempted=["subtract"], before=None, after=None, branch="kaizen/fix/all")
+    summary = fix_report(FixResult("r", fix.base, "main", [fix])).summary
+    for text in (title(fix), commit_message(fix), summary):
+        assert "the cases as a whole" in text and "subtract" not in text
+    text = body(fix, "kaizen.yaml")
+    assert "subtract" not in text.partition("\n")[0] and "--failing subtract" in text

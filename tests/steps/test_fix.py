@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import subprocess
 
@@ -197,3 +198,57 @@ def test_a_code_edit_can_wait_for_approval(tmp_path, approved):
         store.answer(next(event.approval_id for event in store.events() if event.approval_id), True)
     (fix,) = json.loads(process.communicate()[0])["fixes"]
     assert fix["verdict"] == ("fix" if approved else "rejected")
+
+
+def test_a_case_that_passes_by_luck_is_not_called_repaired(tmp_path):
+    project = calculator(tmp_path)
+    project.edit("calc.py", "    left, sign,", "    if question == 'coin':\n        return flip()\n    left, sign,")
+    flip = "\ndef flip():\n    import random\n    return random.SystemRandom().random() < 0.5\n"
+    coins = "".join(f"  - {{id: coin{n}, tags: [coins], input: coin, expect: {{equals: true}}}}\n" for n in range(80))
+    project.write({"calc.py": project.read("calc.py") + flip, "kaizen.yaml": project.read("kaizen.yaml") + coins})
+    project.use_fixer(HONEST, max_retries=1)
+    result = project.json("fix", code=0)
+    fix = next(each for each in result["fixes"] if each["branch"] and "subtract" in each["cases"])
+    assert fix["cases"] == fix["gained"]
+    message = project.git("log", "-1", "--format=%B", fix["branch"])
+    assert set(re.findall(r"coin\d+", result["summary"] + message + fix["branch"])) <= set(fix["gained"])
+    rows = project.sql(
+        "SELECT case_id FROM trials JOIN runs USING (run_id) WHERE kind = 'baseline' AND trials.status = 'fail'"
+    )
+    accounted = [*fix["cases"], *fix["still_failing"], *fix["unproven"], *result["flaky"]]
+    assert set(accounted) >= {row["case_id"] for row in rows}
+
+
+def partly_repaired(tmp_path):
+    """The fixer repairs `subtract`, and nothing repairs `divide` and `power`."""
+    project = calculator(tmp_path)
+    cases = "  - {id: divide, tags: [sums], input: 8 / 2, expect: {equals: 4}}\n"
+    cases += "  - {id: power, tags: [powers], input: 2 ^ 3, expect: {equals: 8}}\n"
+    project.write({"kaizen.yaml": project.read("kaizen.yaml") + cases})
+    project.use_fixer(HONEST, max_retries=1)
+    return project
+
+
+@pytest.mark.parametrize("only", [(), ("--id", "subtract")])
+def test_a_partial_repair_says_first_how_many_cases_still_fail(tmp_path, only):
+    project = partly_repaired(tmp_path)
+    result = project.json("fix", *only, code=0)
+    fix = result["fixes"][0]
+    assert (fix["cases"], fix["still_failing"], result["still_failing"]) == (["subtract"], *[["divide", "power"]] * 2)
+    assert result["summary"].startswith("2 cases still fail. ") and fix["reason"].startswith("2 cases still fail. ")
+    assert project.git("log", "-1", "--format=%s", fix["branch"]) == "kaizen: repair subtract (2 still failing)"
+    lines = project.kaizen("fix", *only, code=0).stdout.splitlines()
+    assert sum(line.startswith("2 cases still fail. ") for line in lines) == 2
+
+
+def test_a_small_gain_in_many_cases_names_only_what_the_gate_names(tmp_path):
+    code = "import random\n\ndef run(x):\n    return random.SystemRandom().random() < 0.0\n"
+    gate = "gate: {max_trials: 5000}\n"
+    cases = "".join(f"  - {{id: c{n}, input: {n}, expect: {{equals: true}}}}\n" for n in range(100, 200))
+    project = Project(
+        tmp_path, {"agent.py": code, "kaizen.yaml": "agent: {module: agent, method: run}\ncases:\n" + cases + gate}
+    )
+    project.use_fixer("edit('agent.py', '0.0', '0.2')", max_retries=1)
+    (fix,) = (each for each in project.json("fix", code=0)["fixes"] if each["branch"])
+    assert fix["cases"] == fix["gained"] and len(fix["attempted"]) > 50
+    assert ("/overall-" in fix["branch"]) == (not fix["gained"])

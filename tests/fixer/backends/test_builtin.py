@@ -42,6 +42,7 @@ def task(tmp_path):
         settings=policy.suite.fixer,
         env={},
         failing=["one"],
+        other_failing=[],
         passing=[],
         rerun=lambda ids: [Trial(name, "fail", "equals: not yet") for name in ids],
         executed=dict,
