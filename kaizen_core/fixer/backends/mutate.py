@@ -7,15 +7,17 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ...records.patch import Proposal
+from ...records.text import count, listed
 from ..task import Task
+from .coverage import Coverage, Line
 from .mutations import Mutation, PythonSource
 
 _MAX_FAILING = 6
-"""How many failing cases each edit is tried on."""
+"""How many failing cases each edit is tried on first."""
 _MAX_PASSING = 40
 """How many passing cases an edit must keep passing. The gate checks the rest."""
 _PATIENCE = 30
-"""After an edit repairs some of the cases, how many more are tried in search of one that repairs them all."""
+"""After an edit repairs only some of its group, how many more are tried in search of one that repairs them all."""
 
 
 class Mutant(NamedTuple):
@@ -23,12 +25,9 @@ class Mutant(NamedTuple):
     source: PythonSource
     mutation: Mutation
 
-
-class _Effect(NamedTuple):
-    repaired: int
-    """How many of the failing cases now pass."""
-    broken: list[str]
-    """The ids of the passing cases that now fail."""
+    @property
+    def lines(self) -> list[Line]:
+        return [(self.path, number) for number in self.mutation.lines]
 
 
 class MutateFixer:
@@ -44,8 +43,7 @@ class MutateFixer:
         best = search.find_best(mutants)
         tried = f"{search.tried} of {len(mutants)} possible one-token edits, within {budget}"
         if best is None:
-            harmful = f" without breaking a passing one ({search.harmful} did both)" if search.harmful else ""
-            return Proposal(gave_up=f"no new edit repaired a case{harmful}. It tried {tried}")
+            return Proposal(gave_up=f"{search.why_none()}. It tried {tried}")
         (task.top / best.path).write_bytes(best.source.apply(best.mutation) or b"")
         line, change = best.source.describe(best.mutation)
         task.emit("edit_file", f"{best.path}:{line}", change)
@@ -58,47 +56,98 @@ class MutateFixer:
 class _MutantSearch:
     def __init__(self, task: Task) -> None:
         self.task = task
-        self.failing, self.passing = task.failing[:_MAX_FAILING], task.passing[:_MAX_PASSING]
+        self.sample, self.passing = task.failing[:_MAX_FAILING], task.passing[:_MAX_PASSING]
         self.deadline = time.monotonic() + task.settings.timeout
+        self.coverage = Coverage(task, self.sample)
+        self.passing_lines = self.coverage.executed(self.passing)
+        # Edits often make a loop endless, so none may run much longer than the unedited code does.
+        self.timeout = min(1 + 3 * self.coverage.slowest, task.policy.suite.settings.timeout)
         self.tried = self.harmful = 0
-        self.slowest = 0.0
+        self.partial: list[list[str]] = []
+        """For each edit that repaired only part of a cause, the cases that were seen to fail still."""
 
     def ranked_mutants(self) -> list[Mutant]:
         """The edits of lines that failing cases execute, most suspicious first (spectrum-based fault localisation).
 
         A line ranks higher the more failing cases execute it, and lower if passing cases do too.
         """
-        failing_counts = Counter(line for case in self.failing for line in self._executed([case]))
-        passing_lines = self._executed(self.passing) if self.passing else set()
+        failing_counts = Counter(line for case in self.sample for line in self.coverage.executed([case]))
         ranked = []
-        for mutant in self._mutants(sorted({path for path, _ in failing_counts})):
-            lines = [(mutant.path, number) for number in mutant.mutation.lines]
-            line = max(lines, key=lambda line: failing_counts[line])
-            if failing_counts[line]:
-                penalty = 2.5 if line in passing_lines else 0
-                rank = mutant.mutation.rank + penalty - 2 * failing_counts[line] / len(self.failing)
-                ranked.append((rank, mutant))
+        for path, source in self.coverage.sources.items():
+            for mutation in source.mutations():
+                mutant = Mutant(path, source, mutation)
+                line = max(mutant.lines, key=lambda line: failing_counts[line])
+                if failing_counts[line]:
+                    penalty = 2.5 if line in self.passing_lines else 0
+                    rank = mutation.rank + penalty - 2 * failing_counts[line] / len(self.sample)
+                    ranked.append((rank, mutant))
         return [mutant for _, mutant in sorted(ranked, key=lambda pair: pair[0])]
 
     def find_best(self, mutants: list[Mutant]) -> Mutant | None:
-        """Try the mutants in order, and return the one that repairs the most cases and breaks none."""
+        """Try the mutants in order. Of those that repair a whole cause and break nothing, the best repairs most."""
         best, best_repaired, limit = None, 0, self.task.settings.max_mutants
         for mutant in mutants:
-            if self.tried >= limit or best_repaired == len(self.failing) or time.monotonic() > self.deadline:
+            if self.tried >= limit or time.monotonic() > self.deadline:
                 break
             data = mutant.source.apply(mutant.mutation)
             if data is None or data == mutant.source.data:
                 continue
             self.tried += 1
-            with self._applied(mutant, data):
-                repaired, broken = self._measure_edit(more_than=best_repaired)
-            # Edits run without secrets, so check that a broken case passes on the unedited code.
-            if broken and self._passing_ids(broken):
+            repaired = self._whole_repair(mutant, data)
+            if len(repaired) <= best_repaired:
+                continue
+            if self._breaks_a_case(mutant, data):
                 self.harmful += 1
-            elif repaired > best_repaired:
-                best, best_repaired = mutant, repaired
-                limit = min(limit, self.tried + _PATIENCE)
+                continue
+            if repaired.issuperset(self.task.failing):
+                return mutant
+            best, best_repaired = mutant, len(repaired)
+            limit = min(limit, self.tried + _PATIENCE)
         return best
+
+    def why_none(self) -> str:
+        """Why the search found nothing."""
+        reasons = []
+        if self.partial:
+            left = listed(min(self.partial, key=len), 3)
+            reasons.append(f"{count(len(self.partial), 'edit')} passed some cases but not others, such as {left}")
+        if self.harmful:
+            reasons.append(f"{count(self.harmful, 'edit')} broke a passing case")
+        if not reasons:
+            return "no new edit repaired a case"
+        return f"no new edit repaired the whole cause without harm ({'; '.join(reasons)})"
+
+    def _whole_repair(self, mutant: Mutant, data: bytes) -> set[str]:
+        """The failing cases that pass with the edit. Empty if it was already evaluated, or leaves part of its cause.
+
+        Among hundreds of wrong edits, some pass a few cases by accident.
+        """
+        with self._applied(mutant, data):
+            passed = self._passing_ids(self.sample, self.timeout)
+            if not passed or self.task.decided():
+                return set()
+            # Cases may be flaky, so a repair must be seen twice.
+            repaired = set(passed) - set(self._failing_twice(passed, self.timeout))
+        if not repaired or self._is_partial(mutant, repaired, [case for case in self.sample if case not in repaired]):
+            return set()
+        # These were not timed, so they get the suite's own timeout.
+        rest = [*self.task.failing[_MAX_FAILING:], *self.task.other_failing]
+        with self._applied(mutant, data):
+            left = self._failing_twice(rest, None)
+        repaired.update(case for case in rest if case not in left)
+        return set() if self._is_partial(mutant, repaired, left) else repaired
+
+    def _is_partial(self, mutant: Mutant, repaired: set[str], left: list[str]) -> bool:
+        if left and self.coverage.shares_cause(set(mutant.lines), repaired, left):
+            self.partial.append(left)
+            return True
+        return False
+
+    def _breaks_a_case(self, mutant: Mutant, data: bytes) -> bool:
+        with self._applied(mutant, data):
+            broken = self._failing_twice(self.passing, self.timeout)
+        # Edits run without secrets, so check that a broken case passes on the unedited code.
+        return bool(self._passing_ids(broken, self.timeout))
 
     @contextlib.contextmanager
     def _applied(self, mutant: Mutant, data: bytes) -> Iterator[None]:
@@ -109,46 +158,12 @@ class _MutantSearch:
         finally:
             file.write_bytes(mutant.source.data)
 
-    def _measure_edit(self, more_than: int) -> _Effect:
-        """Run cases on the edited tree.
-
-        An edit is given no effect if it was already evaluated, or repairs at most `more_than` cases.
-        """
-        repaired = self._passing_ids(self.failing)
-        if len(repaired) <= more_than or self.task.decided():
-            return _Effect(repaired=0, broken=[])
-        # Cases may be flaky, so a repair must be seen twice, and only repeated failures count.
-        failed = [*repaired, *self.passing]
+    def _failing_twice(self, ids: list[str], timeout: float | None) -> list[str]:
         for _ in range(2):
-            passed = self._passing_ids(failed) if failed else []
-            failed = [case for case in failed if case not in passed]
-        return _Effect(
-            repaired=sum(case not in failed for case in repaired),
-            broken=[case for case in failed if case not in repaired],
-        )
+            passed = self._passing_ids(ids, timeout)
+            ids = [case for case in ids if case not in passed]
+        return ids
 
-    def _passing_ids(self, ids: Sequence[str]) -> list[str]:
-        # Edits often make a loop endless, so none may run much longer than the unedited code does.
-        timeout = min(1 + 3 * self.slowest, self.task.policy.suite.settings.timeout)
-        return [trial.case_id for trial in self.task.rerun(ids, timeout) if trial.status == "pass"]
-
-    def _executed(self, ids: Sequence[str]) -> set[tuple[str, int]]:
-        """The (path, line number) pairs that these cases execute. Also updates `slowest`."""
-        started = time.monotonic()
-        lines = self.task.executed(ids)
-        seconds = time.monotonic() - started
-        # A case that times out does not show how long the correct code takes.
-        if seconds < self.task.policy.suite.settings.timeout:
-            self.slowest = max(self.slowest, seconds)
-        return {(path, number) for path, numbers in lines.items() for number in numbers}
-
-    def _mutants(self, paths: list[str]) -> Iterator[Mutant]:
-        for path in paths:
-            file = self.task.top / path
-            if self.task.policy.refusal(path) or file.is_symlink():
-                continue
-            try:
-                source = PythonSource(file.read_bytes())
-            except (OSError, SyntaxError, ValueError):
-                continue
-            yield from (Mutant(path, source, mutation) for mutation in source.mutations())
+    def _passing_ids(self, ids: Sequence[str], timeout: float | None) -> list[str]:
+        trials = self.task.rerun(ids, timeout) if ids else []
+        return [trial.case_id for trial in trials if trial.status == "pass" and trial.case_id in ids]

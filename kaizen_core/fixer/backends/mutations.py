@@ -77,10 +77,10 @@ class PythonSource:
         # Columns in a syntax tree count bytes of UTF-8, whatever the file's encoding.
         self._utf8 = data.decode(self._encoding).encode()
         self._line_starts = [0, *itertools.accumulate(map(len, self._utf8.splitlines(keepends=True)))]
-        self._tree = _parse(data)
+        self.tree = _parse(data)
 
     def mutations(self) -> Iterator[Mutation]:
-        for statement, variables in _statements(self._tree, []):
+        for statement, variables in _statements(self.tree, []):
             nodes = list(_own_nodes(statement))
             last = max((node.end_lineno or 0 for node in nodes[1:] if isinstance(node, ast.expr)), default=0)
             lines = range(statement.lineno, max(statement.lineno, last) + 1)

@@ -1,3 +1,7 @@
+import json
+import sys
+
+import pytest
 from support.project import Project, calculator
 
 SUITE = """
@@ -71,3 +75,63 @@ def test_blind_edits_get_no_secret_and_a_case_that_needs_one_does_not_veto_them(
     assert "+    return a - b" in outcome["diff"]
     assert {line for line in seen.read_text().splitlines() if "not-for-mutants" in line} == {"13 not-for-mutants"}
     assert "5 None" in seen.read_text()
+
+
+def mutated(tmp_path, code, cases, exit_code):
+    """The result of `mutate` on `run` in this code. Each case is an input, its answer, and any tags."""
+    rows = [{"id": f"of-{x}", "input": x, "expect": {"equals": answer}, "tags": tags} for x, answer, *tags in cases]
+    suite = json.dumps({"agent": {"module": "agent", "method": "run"}, "cases": rows})
+    project = Project(tmp_path, {"kaizen.yaml": suite, "agent.py": code})
+    return project.json("fix", "--fixer", "mutate", code=exit_code)
+
+
+@pytest.mark.parametrize(
+    "cases",
+    [
+        [(1, 3), (2, 6), (3, 11)],
+        [(1, 3, "small"), (2, 6, "even"), (3, 11, "odd")],
+        [*((x, x + 2) for x in range(1, 8)), (8, 66)],
+    ],
+    ids=["one group", "several groups", "beyond the cases that are tried first"],
+)
+def test_an_edit_that_passes_only_some_of_the_cases_that_run_it_gets_no_branch(tmp_path, cases):
+    result = mutated(tmp_path, "def run(x):\n    return x + 1\n", cases, 1)
+    assert not any(fix["branch"] for fix in result["fixes"]) and len(result["still_failing"]) == len(cases)
+    assert any("passed some cases but not others" in fix["reason"] for fix in result["fixes"])
+
+
+def test_a_bug_that_also_raises_is_one_cause(tmp_path):
+    code = "def run(x):\n    return [0, 1, 4, 9][x] + 1\n"
+    result = mutated(tmp_path, code, [(1, 3), (2, 6), (4, 18)], 1)
+    assert [(fix["cases"], fix["branch"]) for fix in result["fixes"]] == [(["of-1", "of-2"], None), (["of-4"], None)]
+
+
+def test_an_edit_that_masks_the_bug_in_one_branch_gets_no_branch(tmp_path):
+    code = "def run(x):\n    size = x\n    if x % 2:\n        return size + 1\n    return size\n"
+    result = mutated(tmp_path, code, [(1, 3), (4, 32)], 1)  # The size should be 2 * x * x.
+    assert [fix["branch"] for fix in result["fixes"]] == [None]
+
+
+def test_separate_bugs_each_get_a_branch(tmp_path):
+    code = """
+        LIMIT = 51
+
+        def run(x):
+            if x < 0:
+                return x + 100
+            return x >= LIMIT
+    """
+    result = mutated(tmp_path, code, [(50, True, "limit"), (49, False, "limit"), (-3, -103, "debt")], 0)
+    first, second = result["fixes"]
+    assert "+LIMIT = 50" in first["diff"] and "+        return x - 100" in second["diff"]
+    assert (first["still_failing"], second["still_failing"], result["still_failing"]) == (["of--3"], ["of-50"], [])
+
+
+def test_bugs_in_two_functions_with_one_test_file_each_get_a_branch(tmp_path):
+    tests = "from sums import *\n\ndef test_less(): assert less(9, 4) == 5\ndef test_most(): assert most(2, 7) == 7\n"
+    case = {"id": "tests", "command": [sys.executable, "-m", "pytest"], "adapter": {"name": "pytest"}}
+    code = "def less(a, b):\n    return a + b\n\ndef most(a, b):\n    return min(a, b)\n"
+    project = Project(tmp_path, {"kaizen.yaml": json.dumps({"cases": [case]}), "sums.py": code, "test_sums.py": tests})
+    project.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    diffs = "".join(fix["diff"] for fix in project.json("fix", "--fixer", "mutate", code=0)["fixes"])
+    assert "+    return a - b" in diffs and "+    return max(a, b)" in diffs
