@@ -204,14 +204,17 @@ def test_a_case_that_passes_by_luck_is_not_called_repaired(tmp_path):
     project = calculator(tmp_path)
     project.edit("calc.py", "    left, sign,", "    if question == 'coin':\n        return flip()\n    left, sign,")
     flip = "\ndef flip():\n    import random\n    return random.SystemRandom().random() < 0.5\n"
-    coins = "".join(f"  - {{id: coin{n}, tags: [coins], input: coin, expect: {{equals: true}}}}\n" for n in range(80))
+    coins = "".join(f"  - {{id: coin{n}, tags: [sums], input: coin, expect: {{equals: true}}}}\n" for n in range(80))
     project.write({"calc.py": project.read("calc.py") + flip, "kaizen.yaml": project.read("kaizen.yaml") + coins})
     project.use_fixer(HONEST, max_retries=1)
     result = project.json("fix", code=0)
     fix = next(each for each in result["fixes"] if each["branch"] and "subtract" in each["cases"])
     assert fix["cases"] == fix["gained"]
     message = project.git("log", "-1", "--format=%B", fix["branch"])
-    assert set(re.findall(r"coin\d+", result["summary"] + message + fix["branch"])) <= set(fix["gained"])
+    assert set(re.findall(r"coin\d+", result["summary"] + message + fix["branch"])) <= {
+        *fix["gained"],
+        *fix["regressed"],
+    }
     rows = project.sql(
         "SELECT case_id FROM trials JOIN runs USING (run_id) WHERE kind = 'baseline' AND trials.status = 'fail'"
     )
