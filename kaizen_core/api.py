@@ -126,7 +126,14 @@ def check(config: Config = CONFIG) -> "Suite":
     """Load and validate the suite, without running or importing the agent."""
     from .suite import load
 
-    return load(Path(config))
+    suite = load(Path(config))
+    if suite.variants:
+        from .experiment.variants import check_variant
+
+        session = open_session(config)
+        for name in suite.variants:
+            check_variant(session, name)
+    return suite
 
 
 def init(folder: Config = ".", adapter: str | None = None) -> Path:
@@ -152,15 +159,18 @@ def run(
     repeats: int | None = None,
     resume: bool = False,
     retry_errors: bool = False,
+    variant: str | None = None,
     max_cost: float | None = None,
     watcher: Watcher | None = None,
     at: "Tip | None" = None,
 ) -> "RunResult":
-    """Run the suite on the working tree, or `at` a commit, and store every trial."""
+    """Run the suite on the working tree, on one of its variants or `at` a commit, and store every trial."""
+    from .records.trial import DEFAULT_VARIANT
     from .steps import run as step
 
     _positive(repeats=repeats)
-    options = step.RunOptions(_names(ids), _names(tags), repeats, resume, retry_errors, at)
+    name = DEFAULT_VARIANT if variant is None else variant
+    options = step.RunOptions(_names(ids), _names(tags), repeats, resume, retry_errors, at, name)
     return step.run(_session(config, watcher, max_cost), options)
 
 
@@ -247,11 +257,12 @@ def show(
     run: str | None = None,
     repeat: int | None = None,
     arm: Arm | None = None,
+    variant: str | None = None,
 ) -> "StoredTrial":
     """One trial in full: by default the case's latest, or with no case the latest run's first failure."""
     from .steps.show import find_trial
 
-    return find_trial(store(config), case, run, repeat, arm)
+    return find_trial(store(config), case, run, repeat, arm, variant)
 
 
 def runs(config: Config = CONFIG, limit: int | None = None) -> "list[Run]":

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import os
+import shlex
 import signal
 import sys
 from collections.abc import Callable
@@ -77,15 +78,16 @@ def to_job_summary(report: Report) -> Report:
 
 @contextlib.contextmanager
 def handling_errors(as_json: bool = False) -> Any:
-    for name in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(name) is signal.SIG_DFL:
-            signal.signal(name, signal.default_int_handler)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
     context = click.get_current_context()
     try:
         yield
     except KeyboardInterrupt:
         resumes = context.command.name in ("run", "baseline")
-        step = "Use `kaizen run --resume` to continue." if resumes else "Run the command again to continue."
+        variant = f" --variant {shlex.quote(name)}" if (name := context.params.get("variant")) else ""
+        step = f"Use `kaizen run --resume{variant}` to continue." if resumes else "Run the command again to continue."
         _fail(f"Interrupted. Finished trials are stored. {step}", 130, as_json)
     except BrokenPipeError:
         raise

@@ -12,6 +12,7 @@ from .. import api
 from ..records.base import as_text
 from ..records.report import Grid, Report, Text
 from ..records.text import count
+from ..records.trial import DEFAULT_VARIANT
 from .common import config_option, handling_errors, print_report, prints_report, to_job_summary
 from .watching import watching
 
@@ -26,6 +27,7 @@ _TABLE_ROWS = 1000
     "--repeat", type=click.IntRange(0), metavar="N", help="Counted from 0.  [default: the one that did worst]"
 )
 @click.option("--arm", type=click.Choice(["base", "candidate"]), help="One of the gate's trials.")
+@click.option("--variant", metavar="NAME", help="A trial of this variant, from a run or a race.")
 @prints_report
 def show(**options: Any) -> Report:
     """Show one trial in full; by default, the latest failure."""
@@ -64,6 +66,8 @@ def runs(config: str, limit: int) -> Report:
         for row in rows
     ]
     header = ["run", "kind", "commit", "pass", "fail", "error", "gate"]
+    if any(row["variant"] != DEFAULT_VARIANT for row in rows):
+        header, grid = [*header, "variant"], [[*cells, row["variant"]] for cells, row in zip(grid, rows, strict=True)]
     if len({row["config"] for row in rows} - {None}) > 1:
         header, grid = (
             [*header, "suite file"],

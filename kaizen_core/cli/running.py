@@ -41,6 +41,7 @@ def report_run(result: "RunResult", junit: Path | None = None, every_case: bool 
 @config_option
 @filter_options
 @repeats_option
+@click.option("--variant", metavar="NAME", help="Run one of the suite's variants, and keep its history apart.")
 @click.option("--resume", is_flag=True, help="Finish the last interrupted run.")
 @click.option("--retry-errors", is_flag=True, help="Run again only the last run's errors.")
 @cost_option

@@ -53,7 +53,9 @@ def check(config: str) -> Report:
     summary = f"{suite.name} is valid: {count(len(suite.cases), 'case')} in {count(len(suite.files), 'file')}."
     warnings = api.unmatched_paths(suite)
     lines = [f"Tags: {listed(tags, 20)}.", *warnings] if tags else warnings
-    return Report(summary, [Text(line) for line in lines], data | {"warnings": warnings})
+    if variants := list(suite.variants):
+        lines = [f"Variants: {listed(variants, 20)}.", *lines]
+    return Report(summary, [Text(line) for line in lines], data | {"variants": variants, "warnings": warnings})
 
 
 @click.command()

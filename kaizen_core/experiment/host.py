@@ -53,6 +53,8 @@ class Setup(NamedTuple):
     hash_seed: str
     mounts: Mounts | None
     """None if the arm is a private copy."""
+    for_judge: dict[str, str | None]
+    """The variables that the variant sets, as they are without it. None where they are unset."""
 
 
 class Batch(NamedTuple):
@@ -120,8 +122,17 @@ class _Host:
 
     def _open_runner(self, workspace: Workspace, cache: Path | None) -> TrialRunner:
         layer = self._layers.fresh if self._layers else None
+        judge_env = {
+            name: value for name, value in (workspace.env | self._setup.for_judge).items() if value is not None
+        }
         return TrialRunner(
-            self._setup.suite, workspace, self._provenance, cache=cache, layer=layer, build_failure=self._build_failure
+            self._setup.suite,
+            workspace,
+            self._provenance,
+            cache=cache,
+            layer=layer,
+            build_failure=self._build_failure,
+            judge_env=judge_env,
         )
 
 

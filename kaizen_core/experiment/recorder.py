@@ -59,6 +59,7 @@ def new_run(session: Session, kind: RunKind, variant: Variant, **fields: Any) ->
         flow_run_id=session.flow_run_id,
         code_hash=checkout.code_hash() if variant.dirty and not variant.tree else None,
         config=session.store.config,
+        variant=variant.name,
         **fields,
     )
 

@@ -39,7 +39,7 @@ def run_cases(
     session.budget.used |= bool(stored)
 
     with recording(session, run, is_new=not resume) as recorder, ThreadPoolExecutor(1) as background:
-        history = background.submit(session.store.history)  # Read while the trials run.
+        history = background.submit(session.store.history, run.variant)  # Read while the trials run.
         for trial in executor.run(variant, jobs):
             slot = (trial.key, trial.repeat)
             earlier = outcomes.get(slot)
@@ -58,7 +58,7 @@ def run_cases(
 
     stopped = None if recorder.complete else session.budget.message()
     # The first read fails if the store is deleted under it.
-    past = session.store.history() if history.exception() else history.result()
+    past = session.store.history(run.variant) if history.exception() else history.result()
     return summarise(session, recorder.run, outcomes.values(), past, stopped)
 
 

@@ -30,6 +30,7 @@ from ..sandbox.copy import PrivateCopy
 from ..sandbox.credentials import HOME_CREDENTIALS, git_config_without_credentials, without_values
 from ..sandbox.files import Changes
 from ..sandbox.overlay import Mounts
+from ..suite.dotenv import with_variables
 from ..targets.process import Processes
 from .arm_files import PinnedCheckout
 from .host import Batch, Setup
@@ -146,7 +147,11 @@ class Sandboxes:
         suite = replace(suite, cases=first_agent, model=models)
         python = project_python(suite, top, session.env)
         variant = replace(variant, agents={}, graded_by=None)
-        return Setup(suite, top, variant, env, secrets, python, prompts, session.judge_cache, _HASH_SEED, None)
+        # A variant may send its agent to another provider, and must not take the judge along.
+        own_env = without_forge_tokens(session.env)
+        for_judge = {name: own_env.get(name) for name, value in variant.env.items() if value is not None}
+        cache = session.judge_cache
+        return Setup(suite, top, variant, env, secrets, python, prompts, cache, _HASH_SEED, None, for_judge)
 
     def _shared(self, variant: Variant) -> list[Path]:
         session = self._session
@@ -169,6 +174,10 @@ class Sandboxes:
                 if held[name]
             }
         replaced = {file: without_values(file, values) for file in files}
+        for file, held in files.items():
+            # An agent may read such a file itself, and let it override the environment.
+            if overrides := {name: value for name, value in variant.env.items() if name in held and value is not None}:
+                replaced[file] = with_variables(replaced[file] or file.read_bytes(), overrides)
         if (config := self._repo.common_dir / "config").is_file():
             replaced[config] = git_config_without_credentials(config)
         hidden: dict[Path, bytes | None] = {}

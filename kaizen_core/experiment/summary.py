@@ -34,7 +34,7 @@ def summarise(
             mixed[first.case_id, first.case_hash] = len(cases)
         cases.append(case)
     # Only a case with both passes and failures needs its results in order, and most suites have few of those.
-    results = session.store.recent_results([case_id for case_id, _ in mixed], run.run_id)
+    results = session.store.recent_results([case_id for case_id, _ in mixed], run.run_id, run.variant)
     for definition, index in mixed.items():
         cases[index] = replace(cases[index], label=LABELS[standing(results.get(definition, []))])
 

@@ -196,6 +196,17 @@ class FixerSettings(Record, frozen=True):
     """Whether code that a fixer wrote must run in a sandbox, or else be approved first."""
 
 
+class VariantSettings(Record, frozen=True):
+    """Another version of the agent: the working tree, or `ref`, with these overrides."""
+
+    env: dict[str, str] = {}
+    files: dict[str, str] = {}
+    """For each file to replace, the file of the working tree that takes its place."""
+    agent: Agent | None = None
+    """Takes the place of the suite's `agent`. A case that names another keeps it."""
+    ref: str | None = None
+
+
 class SuiteFile(Record, frozen=True):
     """The keys of `kaizen.yaml`."""
 
@@ -213,6 +224,7 @@ class SuiteFile(Record, frozen=True):
     model: Models = Models()
     gate: Gate = Gate()
     fixer: FixerSettings = FixerSettings()
+    variants: dict[str, VariantSettings] = {}
 
 
 class Suite(Record, frozen=True):
@@ -232,6 +244,13 @@ class Suite(Record, frozen=True):
     model: Models = Models()
     gate: Gate = Gate()
     fixer: FixerSettings = FixerSettings()
+    variants: dict[str, VariantSettings] = {}
+    agent: Agent | None = None
+    """That of the cases which name none."""
+
+    @property
+    def cases_of_its_agent(self) -> list[Case]:
+        return [case for case in self.cases if case.agent and case.agent == self.agent]
 
     @property
     def cases_hash(self) -> str:

@@ -197,6 +197,8 @@ class Run(Record, frozen=True):
     """Of a run with uncommitted edits: a hash of the commit and those edits."""
     config: str | None = None
     """The suite file's name. Suites in one folder share a store, and may share a name."""
+    variant: str = DEFAULT_VARIANT
+    """The variant that `run --variant` named. Its runs are kept apart from the suite's own."""
 
 
 class History(Record, frozen=True):

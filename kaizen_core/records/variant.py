@@ -19,7 +19,7 @@ class Blob(NamedTuple):
 
 
 class Variant(Record, frozen=True):
-    """The checkout, a commit or a patch: a git tree, with overrides. Cases are no part of it."""
+    """The checkout, a commit, a patch or a named variant: a git tree, with overrides. Cases are no part of it."""
 
     name: str = DEFAULT_VARIANT
     commit: str | None = None

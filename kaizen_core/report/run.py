@@ -12,7 +12,7 @@ from ..records.base import Record, Status
 from ..records.report import Block, Grid, Report, Text
 from ..records.results import CaseResult, RunResult
 from ..records.text import count
-from ..records.trial import Usage
+from ..records.trial import DEFAULT_VARIANT, Usage
 from ..redact import shorten
 
 _SMALL_SUITE = 30  # Up to this many cases, passing ones are listed too.
@@ -30,7 +30,10 @@ class _PassRates(Record, frozen=True):
 
 def run_report(result: RunResult, *, every_case: bool = False, config: str = "kaizen.yaml") -> Report:
     run, cases = result.run, result.cases
-    config_option = "" if config == "kaizen.yaml" else f" -c {shlex.quote(config)}"
+    options = "" if config == "kaizen.yaml" else f" -c {shlex.quote(config)}"
+    is_own = run.variant == DEFAULT_VARIANT
+    if not is_own:
+        options += f" --variant {shlex.quote(run.variant)}"
     counts = Counter(case.status for case in cases)
     rates = _pass_rates(cases, run.repeats)
     mean_score, show_scores = _mean_score(cases), _scores_say_more(cases)
@@ -48,12 +51,15 @@ def run_report(result: RunResult, *, every_case: bool = False, config: str = "ka
         )
     blocks += usage_table(result.usage)
     if result.stopped:
-        blocks.append(Text(f"{result.stopped} Use `kaizen run --resume{config_option}` to continue."))
+        blocks.append(Text(f"{result.stopped} Use `kaizen run --resume{options}` to continue."))
     where = f" on {run.commit[:10]}{' with uncommitted edits' if run.dirty else ''}" if run.commit else ""
-    blocks.append(Text(f"Stored as {run.run_id}{where}. {_next_step(cases, config_option)}".strip(), quiet=True))
+    blocks.append(
+        Text(f"Stored as {run.run_id}{where}. {_next_step(cases, options, can_fix=is_own)}".strip(), quiet=True)
+    )
     data = {
         "run_id": run.run_id,
         "status": result.status,
+        "variant": run.variant,
         "commit": run.commit,
         "dirty": run.dirty,
         "passed": counts["pass"],
@@ -99,6 +105,8 @@ def _summary(result: RunResult, counts: Counter[Status]) -> str:
     summary = f"{', '.join(parts)}."
     if result.status == "pass" and (counts["fail"] or counts["error"]):
         summary += " That meets min_pass_rate."
+    if result.run.variant != DEFAULT_VARIANT:
+        summary = f"Variant {result.run.variant}: {summary}"
     if result.stopped:
         return f"Stopped early: {summary}"
     return f"Baseline recorded: {summary}" if result.run.kind == "baseline" else summary
@@ -182,7 +190,8 @@ def _tag_table(cases: list[CaseResult]) -> list[Block]:
     return [Grid(["tag", "passed", "failed", "errors"], rows)] if rows else []
 
 
-def _next_step(cases: list[CaseResult], config_option: str) -> str:
+def _next_step(cases: list[CaseResult], options: str, *, can_fix: bool) -> str:
     if failed := next((case for case in cases if case.status == "fail"), None):
-        return f"Next: `kaizen show {shlex.quote(failed.id)}{config_option}` or `kaizen fix{config_option}`."
-    return f"Next: `kaizen run --retry-errors{config_option}`." if any(case.status == "error" for case in cases) else ""
+        show = f"`kaizen show {shlex.quote(failed.id)}{options}`"
+        return f"Next: {show} or `kaizen fix{options}`." if can_fix else f"Next: {show}."
+    return f"Next: `kaizen run --retry-errors{options}`." if any(case.status == "error" for case in cases) else ""

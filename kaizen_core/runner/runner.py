@@ -58,6 +58,7 @@ class TrialRunner:
         cache: Path | None = None,
         layer: Layer | None = None,
         build_failure: Trace | None = None,
+        judge_env: dict[str, str] | None = None,
     ) -> None:
         self.suite = suite
         self.workspace = workspace
@@ -66,7 +67,7 @@ class TrialRunner:
         """Whether, in the last run, an agent's trials saw the files that the others wrote."""
         self._layer, self._build_failure = layer, build_failure
         self._functions = PythonAgent(_functions_agent(suite), workspace)
-        self._grader = Grader(suite.model, workspace.env, workspace.root, self._call, cache)
+        self._grader = Grader(suite.model, judge_env or workspace.env, workspace.root, self._call, cache)
         self._targets: dict[tuple[bytes, bool], Target] = {}
         self._lock = threading.Lock()
         self._closed = False

@@ -11,7 +11,7 @@ from ..experiment.session import Session
 from ..experiment.versions import with_suite_at
 from ..records.results import Regression, RunResult
 from ..records.standing import Result, failure_streak, standing
-from ..records.trial import Run
+from ..records.trial import DEFAULT_VARIANT, Run
 from ..records.variant import Variant
 from ..store.queries.regressions import PastTrial, past_of_failures
 
@@ -25,7 +25,7 @@ def confirm(session: Session, result: RunResult) -> list[Regression]:
     The new trials are stored with the run, apart from its pass rate. They are also how a later run knows to keep quiet.
     """
     run = result.run
-    if not run.commit or run.dirty:
+    if not run.commit or run.dirty or run.variant != DEFAULT_VARIANT:
         return []
     with session.store.lock("regressions"):
         last_passed = _suspects(session, result, run.commit)

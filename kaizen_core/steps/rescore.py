@@ -23,7 +23,7 @@ _GRADED_AT_ONCE = 32
 
 def rescore(session: Session, old: Run) -> RunResult:
     """Store a new run, or nothing if it fails. Cases that are gone, or that now ask something else, are left out."""
-    run = new_run(session, "rescore", Variant(commit=old.commit, dirty=old.dirty), repeats=old.repeats)
+    run = new_run(session, "rescore", Variant(old.variant, old.commit, old.dirty), repeats=old.repeats)
     session.watcher.stage("Rescore")
     left_out: set[str] = set()
     try:
@@ -37,7 +37,7 @@ def rescore(session: Session, old: Run) -> RunResult:
         raise
     if left_out and not stopped:
         session.watcher.note(f"Left out {len(left_out)} of the run's cases, which are gone or now ask something else.")
-    return summarise(session, recorder.run, outcomes, session.store.history(), stopped)
+    return summarise(session, recorder.run, outcomes, session.store.history(old.variant), stopped)
 
 
 def _grade_again(session: Session, recorder: Recorder, old: Run, left_out: set[str]) -> list[Outcome]:

@@ -15,7 +15,7 @@ from ..records.base import Record, digest, replace
 from ..records.errors import KaizenError
 from ..records.results import RunResult
 from ..records.suite import Case
-from ..records.trial import Run
+from ..records.trial import DEFAULT_VARIANT, Run
 from ..records.variant import Tip, Variant
 from ..repo.checkout import Checkout
 from ..suite.select import select
@@ -32,12 +32,14 @@ class RunOptions(Record, frozen=True):
     retry_errors: bool = False
     at: Tip | None = None
     """Test this commit, with its own suite."""
+    variant: str = DEFAULT_VARIANT
 
 
 def run(session: Session, options: RunOptions) -> RunResult:
+    named = _named_variant(session, options)
     earlier = _run_to_resume(session, options) if options.resume or options.retry_errors else None
     # A baseline goes on as it began: without the uncommitted edits.
-    return _run(session, "baseline" if earlier and earlier.kind == "baseline" else "run", options, earlier)
+    return _run(session, "baseline" if earlier and earlier.kind == "baseline" else "run", options, earlier, named)
 
 
 def baseline(session: Session, options: RunOptions) -> RunResult:
@@ -46,8 +48,10 @@ def baseline(session: Session, options: RunOptions) -> RunResult:
     return _run(session, "baseline", options, None)
 
 
-def _run(session: Session, kind: Kind, options: RunOptions, earlier: Run | None) -> RunResult:
-    session, variant = _what_to_run(session, kind, options.at)
+def _run(
+    session: Session, kind: Kind, options: RunOptions, earlier: Run | None, named: Variant | None = None
+) -> RunResult:
+    session, variant = (session, named) if named else _what_to_run(session, kind, options.at)
     retry_errors = options.retry_errors
     if not earlier and (earlier := _run_of_this_flow_run(session, kind, variant)):
         retry_errors = True
@@ -60,6 +64,8 @@ def _run(session: Session, kind: Kind, options: RunOptions, earlier: Run | None)
         stored = new_run(session, kind, variant, repeats=repeats, only_ids=ids, only_tags=tags)
     cases = select(session.suite.cases, stored.only_ids, stored.only_tags)
     key = _resume_key(session.checkout, cases)
+    if named:
+        key = digest([key, session.suite.variants[named.name], named.tree, named.files])
     if stored.resume_key and stored.resume_key != key:
         raise KaizenError(f"The code or the cases have changed since run {stored.run_id}. Start a new run instead.")
 
@@ -72,6 +78,16 @@ def _run(session: Session, kind: Kind, options: RunOptions, earlier: Run | None)
     with session.open_executor() as executor:
         stored = replace(stored, resume_key=key, settings_hash=settings)
         return run_cases(session, executor, variant, stored, cases, resume=bool(earlier), retry_errors=retry_errors)
+
+
+def _named_variant(session: Session, options: RunOptions) -> Variant | None:
+    if options.variant == DEFAULT_VARIANT:
+        return None
+    if options.at:
+        raise KaizenError("A variant is made from the working tree, or from its own `ref`. Leave out `at`.")
+    from ..experiment.variants import named_variant  # Here, since a plain run does not need its libraries.
+
+    return named_variant(session, options.variant)
 
 
 def _what_to_run(session: Session, kind: Kind, at: Tip | None) -> tuple[Session, Variant]:
@@ -94,20 +110,28 @@ def _run_to_resume(session: Session, options: RunOptions) -> Run:
     if options.ids or options.tags or options.repeats:
         raise KaizenError("A run goes on with the filters and repeats that it began with. Leave those options out.")
     live = session.store.live_runs()
-    for each in _own_runs(session):
-        if each.run_id not in live and not (options.resume and each.finished_at):
-            return each
-    raise KaizenError(
-        f"There is no {'interrupted ' if options.resume else ''}run to go on with. Use plain `kaizen run`."
-    )
+    runs = [
+        each for each in _own_runs(session) if each.run_id not in live and not (options.resume and each.finished_at)
+    ]
+    if found := next((each for each in runs if each.variant == options.variant), None):
+        return found
+    which = "interrupted run" if options.resume else "run"
+    if runs:
+        raise KaizenError(
+            f"There is no {which} of the variant {options.variant!r} to go on with. "
+            f"There is one for `--variant {runs[0].variant}`."
+        )
+    raise KaizenError(f"There is no {which} to go on with. Use plain `kaizen run`.")
 
 
 def _run_of_this_flow_run(session: Session, kind: Kind, variant: Variant) -> Run | None:
     """A flow run that is retried goes on with its stored run, and pays only for missing trials and errors."""
     if not session.flow_run_id:
         return None
-    same = (session.flow_run_id, variant.commit, kind)
-    return next((each for each in _own_runs(session) if (each.flow_run_id, each.commit, each.kind) == same), None)
+    same = (session.flow_run_id, variant.commit, kind, variant.name)
+    return next(
+        (run for run in _own_runs(session) if (run.flow_run_id, run.commit, run.kind, run.variant) == same), None
+    )
 
 
 def _own_runs(session: Session) -> list[Run]:

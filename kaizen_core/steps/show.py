@@ -39,20 +39,35 @@ def named_run(store: Store, name: str, suite: str | None = None) -> Run:
     return run
 
 
-def find_trial(store: Store, case: str | None, run: str | None, repeat: int | None, arm: Arm | None) -> StoredTrial:
+def find_trial(
+    store: Store, case: str | None, run: str | None, repeat: int | None, arm: Arm | None, variant: str | None = None
+) -> StoredTrial:
     """Of several repeats, the first that did worst, since that is the one that people look for."""
+    if variant and not (run or case):
+        run = _latest_run_of(store, variant)
     run_id = named_run(store, run or "latest").run_id if run or not case else None
     if not case:
         if not (outcomes := store.outcomes(run_id or "")):
             raise KaizenError(f"Run {run_id} has only the gate's trials, or none. Name a case.")
         status = worst(outcome.status for outcome in outcomes)
         case = next(outcome.case_id for outcome in outcomes if outcome.status == status)
-    if not (last := store.last_trial(case, run_id=run_id, arm=arm)):
+    if not (last := store.last_trial(case, run_id=run_id, arm=arm, variant=variant)):
         known = store.case_ids()
-        hint = "Leave out the run or the arm." if case in known else suggest(case, known)
+        hint = (
+            "Leave out the run or the arm, or name another run or variant." if case in known else suggest(case, known)
+        )
         raise KaizenError(f"No such trial of {case!r} is stored. {hint}")
-    trials = [t for t in store.trials(last.run_id, case) if t.arm == last.trial.arm and repeat in (None, t.repeat)]
+    version = (last.trial.arm, last.trial.variant, last.trial.commit)
+    trials = [t for t in store.trials(last.run_id, case) if (t.arm, t.variant, t.commit) == version]
+    trials = [trial for trial in trials if repeat in (None, trial.repeat)]
     if not trials:
         raise KaizenError(f"Run {last.run_id} has no repeat {repeat} of {case!r}. Repeats are counted from 0.")
     status = worst(trial.status for trial in trials)
     return StoredTrial(last.run_id, next(trial for trial in trials if trial.status == status))
+
+
+def _latest_run_of(store: Store, variant: str) -> str:
+    runs = [run for run in store.runs(this_suite=True) if run.variant == variant and run.kind in ("run", "baseline")]
+    if not runs:
+        raise KaizenError(f"There is no run of the variant {variant!r}. Name a case, or make one with `kaizen run`.")
+    return runs[0].run_id

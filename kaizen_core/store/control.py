@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from ..records.suite import Case, Gate
+from .lookup import IS_OWN_TRIAL
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -13,9 +14,9 @@ if TYPE_CHECKING:
 NO_ROTATION = "SELECT '' AS case_id, 0 AS turn, 0 AS waited WHERE false"
 NO_DURATIONS = "SELECT '' AS case_id, 0.0 AS seconds WHERE false"
 ROTATION = "SELECT case_id, tick AS turn, waited FROM rotation"
-DURATIONS = """
+DURATIONS = f"""
     SELECT case_id, arg_max(seconds, seq) AS seconds FROM records
-    WHERE status IN ('pass', 'fail') AND arm IS DISTINCT FROM 'candidate' GROUP BY case_id"""
+    WHERE status IN ('pass', 'fail') AND {IS_OWN_TRIAL} GROUP BY case_id"""
 
 # The 1e-9 keeps 0.2 * 15, which is a little over 3 in binary, from rounding up to 4.
 _DRAW = """

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 
 from ..records.standing import RECENT, Result
-from ..records.trial import History, Outcome, Run, StoredTrial, Trial, Usage
+from ..records.trial import DEFAULT_VARIANT, History, Outcome, Run, StoredTrial, Trial, Usage
 
 if TYPE_CHECKING:
     from .reader import Params, Reader
@@ -22,8 +22,15 @@ _BATCH_BYTES = 16 << 20
 _OUTCOME = ", ".join(Outcome.__struct_fields__)
 _TRIAL = ", ".join(Trial.__struct_fields__)
 
+_ON_RECORD = "arm IS DISTINCT FROM 'candidate' AND purpose NOT IN ('race', 'bisect')"
+"""A candidate is on trial, a race runs the working tree, and a bisection runs old commits out of order."""
+_IS_HISTORY = f"status IN ('pass', 'fail') AND purpose <> 'rescore' AND variant = $variant AND {_ON_RECORD}"
 
-_IS_HISTORY = "status IN ('pass', 'fail') AND arm IS DISTINCT FROM 'candidate' AND purpose <> 'rescore'"
+IS_OWN_TRIAL = f"variant = '{DEFAULT_VARIANT}' AND {_ON_RECORD}"
+"""Of a trial: it says how the suite's own agent was doing at the time."""
+HAS_RESULTS = "kind NOT IN ('evaluate', 'fix', 'race', 'bisect')"
+"""Of a run: it ran the cases that it was asked to on one variant, and so can be shown or compared as a whole."""
+IS_OWN_RUN = f"{HAS_RESULTS} AND variant = '{DEFAULT_VARIANT}'"
 
 
 def decoded(reader: "Reader", kind: type[T], sql: str, params: "Params" = ()) -> list[T]:
@@ -59,19 +66,19 @@ def measured(reader: "Reader", commit: str) -> list[Outcome]:
     return list(itertools.starmap(Outcome, reader.rows(sql, [commit])))
 
 
-def history(reader: "Reader") -> dict[tuple[str, str], History]:
+def history(reader: "Reader", variant: str) -> dict[tuple[str, str], History]:
     sql = f"""
         SELECT case_id, case_hash, list_sum(recent), len(recent) FROM (
             SELECT case_id, case_hash, arg_max((status = 'pass')::INTEGER, seq, {RECENT}) AS recent FROM records
-            WHERE {_IS_HISTORY} AND NOT dirty AND tick >= ?
+            WHERE {_IS_HISTORY} AND NOT dirty AND tick >= $since
             GROUP BY ALL
         )"""
-    rows = reader.rows(sql, [reader.newest_tick - HISTORY_TICKS])
+    rows = reader.rows(sql, {"variant": variant, "since": reader.newest_tick - HISTORY_TICKS})
     return {(case_id, case_hash): History(passes, trials) for case_id, case_hash, passes, trials in rows}
 
 
 def recent_results(
-    reader: "Reader", case_ids: Collection[str], run_id: str | None
+    reader: "Reader", case_ids: Collection[str], run_id: str | None, variant: str
 ) -> dict[tuple[str, str], list[Result]]:
     sql = f"""
         SELECT case_id, case_hash, status = 'pass',
@@ -81,8 +88,9 @@ def recent_results(
         QUALIFY row_number() OVER (PARTITION BY case_id, case_hash ORDER BY seq DESC) <= {RECENT} OR run_id = $run_id
         ORDER BY seq"""
     since, encoded = reader.newest_tick - HISTORY_TICKS, msgspec.json.encode(list(case_ids)).decode()
+    params = {"run_id": run_id, "since": since, "case_ids": encoded, "variant": variant}
     results = defaultdict(list)
-    for case_id, case_hash, passed, code in reader.rows(sql, {"run_id": run_id, "since": since, "case_ids": encoded}):
+    for case_id, case_hash, passed, code in reader.rows(sql, params):
         results[case_id, case_hash].append(Result(passed, code))
     return results
 
@@ -92,19 +100,19 @@ def runs(reader: "Reader", limit: int | None = None) -> list[Run]:
 
 
 def runs_with_results(reader: "Reader") -> list[Run]:
-    sql = """
+    sql = f"""
         SELECT data FROM run_records
-        WHERE kind NOT IN ('evaluate', 'fix') AND (kind <> 'rescore' OR finished_at IS NOT NULL)
+        WHERE {IS_OWN_RUN} AND (kind <> 'rescore' OR finished_at IS NOT NULL)
             AND run_id IN (SELECT run_id FROM records WHERE record = 'trial')
         ORDER BY position DESC"""
     return decoded(reader, Run, sql)
 
 
 def code_that_called_a_model(reader: "Reader", case_ids: Collection[str]) -> dict[str, list[str]]:
-    sql = """
+    sql = f"""
         SELECT case_id, list(DISTINCT if(trials.dirty, data ->> 'code_hash', trials.commit))
-        FROM trials JOIN run_records USING (run_id)
-        WHERE arm IS DISTINCT FROM 'candidate' AND list_contains([u.role FOR u IN usage], 'agent')
+        FROM trials JOIN run_records USING (run_id, variant)
+        WHERE {IS_OWN_TRIAL} AND list_contains([u.role FOR u IN usage], 'agent')
             AND case_id IN (SELECT unnest(from_json(?, '["VARCHAR"]')))
         GROUP BY case_id"""
     return dict(reader.rows(sql, [msgspec.json.encode(list(case_ids)).decode()]))
@@ -112,7 +120,9 @@ def code_that_called_a_model(reader: "Reader", case_ids: Collection[str]) -> dic
 
 def tests_seen(reader: "Reader") -> list[Outcome]:
     columns = ", ".join(f"arg_max({name}, seq)" for name in Outcome.__struct_fields__)
-    sql = f"SELECT {columns} FROM records WHERE test IS NOT NULL GROUP BY case_id ORDER BY min(seq)"
+    sql = f"""
+        SELECT {columns} FROM records WHERE test IS NOT NULL AND purpose <> 'bisect'
+        GROUP BY case_id ORDER BY min(seq)"""
     return list(itertools.starmap(Outcome, reader.rows(sql)))
 
 

@@ -13,7 +13,7 @@ from ..records.errors import KaizenError
 from ..records.patch import Event, Fix
 from ..records.standing import Result
 from ..records.suite import Case, Gate
-from ..records.trial import History, Outcome, Run, StoredTrial, Trial, Usage
+from ..records.trial import DEFAULT_VARIANT, History, Outcome, Run, StoredTrial, Trial, Usage
 from ..records.verdict import Evaluation
 from . import control, lookup
 from .journal import Coverage, Journal, Split, live_runs
@@ -121,7 +121,7 @@ class Store:
             return lookup.runs(reader, limit)
 
     def runs_with_results(self) -> list[Run]:
-        """This suite's runs that can be shown or compared as a whole, newest first."""
+        """The runs of this suite's own agent that can be shown or compared as a whole, newest first."""
         with self.reader(this_suite=True) as reader:
             return lookup.runs_with_results(reader)
 
@@ -144,12 +144,18 @@ class Store:
                 yield found.trial
 
     def last_trial(
-        self, case_id: str, *, run_id: str | None = None, status: Status | None = None, arm: Arm | None = None
+        self,
+        case_id: str,
+        *,
+        run_id: str | None = None,
+        status: Status | None = None,
+        arm: Arm | None = None,
+        variant: str | None = None,
     ) -> StoredTrial | None:
-        """A candidate's trials are found only by asking for that `arm`, or for their run."""
-        where, params = lookup.matching(case_id=case_id, run_id=run_id, status=status, arm=arm)
-        if not arm and not run_id:
-            where += " AND arm IS DISTINCT FROM 'candidate'"
+        """Any but the suite's own agent's trials are found only by asking for their `arm`, `variant` or run."""
+        where, params = lookup.matching(case_id=case_id, run_id=run_id, status=status, arm=arm, variant=variant)
+        if not (run_id or variant):
+            where += " AND purpose NOT IN ('race', 'bisect')" if arm else f" AND {lookup.IS_OWN_TRIAL}"
         with self.reader(this_suite=not run_id) as reader:
             return next(lookup.trials(reader, where, params, newest_first=True, limit=1), None)
 
@@ -161,19 +167,19 @@ class Store:
         with self.reader(this_suite=True) as reader:
             return lookup.measured(reader, commit)
 
-    def history(self) -> dict[tuple[str, str], History]:
-        """By case id and hash, over recent passes and failures of committed code that is not a candidate."""
+    def history(self, variant: str = DEFAULT_VARIANT) -> dict[tuple[str, str], History]:
+        """By case id and hash, over a variant's recent passes and failures on committed code, not as a candidate."""
         with self.reader(this_suite=True) as reader:
-            return lookup.history(reader)
+            return lookup.history(reader, variant)
 
     def recent_results(
-        self, case_ids: Collection[str], run_id: str | None = None
+        self, case_ids: Collection[str], run_id: str | None = None, variant: str = DEFAULT_VARIANT
     ) -> dict[tuple[str, str], list[Result]]:
         """The trials that `history` counts, and all of one run's, oldest first."""
         if not case_ids:
             return {}
         with self.reader(this_suite=True) as reader:
-            return lookup.recent_results(reader, case_ids, run_id)
+            return lookup.recent_results(reader, case_ids, run_id, variant)
 
     def case_ids(self) -> list[str]:
         with self.reader(this_suite=True) as reader:

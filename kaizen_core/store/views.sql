@@ -51,7 +51,8 @@ FROM (
 -- Runs are ordered by `seq`, and not by any clock: `placed_at` never falls from one run to the next. It is there to
 -- place imported runs, which are older than their `seq`.
 CREATE OR REPLACE VIEW run_records AS
-SELECT * EXCLUDE (first_seq, placed_at), row_number() OVER (ORDER BY placed_at, first_seq) AS position
+SELECT * EXCLUDE (first_seq, placed_at), row_number() OVER (ORDER BY placed_at, first_seq) AS position,
+    coalesce(data ->> 'variant', 'default') AS variant
 FROM (
     SELECT *,
         least(started_at, min(started_at) FILTER (kind <> 'import') OVER (ORDER BY first_seq DESC)) AS placed_at
@@ -70,10 +71,10 @@ FROM (
 
 CREATE OR REPLACE VIEW runs AS
 SELECT
-    run_records.* EXCLUDE (data, seq, config, position),
+    run_records.* EXCLUDE (data, seq, config, position, variant),
     coalesce(passed, 0) AS passed, coalesce(failed, 0) AS failed, coalesce(errors, 0) AS errors,
     coalesce(skipped, 0) AS skipped, coalesce(gate_trials, 0) AS gate_trials,
-    passed / nullif(passed + failed, 0) AS pass_rate, seq, config, position
+    passed / nullif(passed + failed, 0) AS pass_rate, seq, config, position, variant
 FROM run_records
 LEFT JOIN (
     SELECT

@@ -50,7 +50,7 @@ def _build_case(raw: Any, source: Source, file: SuiteFile) -> Case:
         case = replace(case, adapter=case.adapter or file.adapter)
     elif not case.agent:
         case = replace(case, agent=file.agent)
-    if problem := _find_problem(case):
+    if problem := find_problem(case):
         raise source.error(f"the case {case.id!r} {problem}")
     return case
 
@@ -73,7 +73,7 @@ def _input_keys(case: Case) -> list[str]:
     return keys
 
 
-def _find_problem(case: Case) -> str | None:
+def find_problem(case: Case) -> str | None:
     """Why the case could not run or could not fail, or None."""
     keys = _input_keys(case)
     if len(keys) > 1:

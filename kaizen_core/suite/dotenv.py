@@ -3,6 +3,7 @@
 import functools
 import io
 import logging
+import os
 from pathlib import Path
 
 import dotenv.parser
@@ -12,6 +13,12 @@ from .source import Source, read_text
 
 def read_dotenv(path: Path) -> dict[str, str]:
     return _parse(path, read_text(path))
+
+
+def with_variables(content: bytes, variables: dict[str, str]) -> bytes:
+    """A file's content with lines added that set these variables. The last line to set one wins."""
+    escaped = {name: value.replace("\\", "\\\\").replace("'", "\\'") for name, value in variables.items()}
+    return content + os.fsencode("".join(f"\n{name}='{value}'" for name, value in escaped.items()) + "\n")
 
 
 @functools.lru_cache(maxsize=64)  # The gate reads the file in every round, and each warning should appear once.

@@ -15,6 +15,7 @@ from .convert import convert
 from .dialects import kaizen_agent, kaizen_ai
 from .source import Source
 from .tables import read_csv, read_jsonl
+from .variants import check_variants, convert_variants
 from .yamlfile import read_yaml
 
 Relocate = Callable[[Path], Path]
@@ -31,6 +32,8 @@ def load(path: Path, relocate: Relocate = Path) -> Suite:
     if not source.path.is_file():
         raise missing_suite_error(path)
     raw, root, key = _translate(read_yaml(source.path), source, path)
+    if "variants" in raw:
+        raw["variants"] = convert_variants(raw["variants"], source.at("variants"))
     file = convert(raw, SuiteFile, source)
     convert(file.expect, Expect, source.at("expect"))
     files = [path]
@@ -51,7 +54,9 @@ def load(path: Path, relocate: Relocate = Path) -> Suite:
     shared = {
         name: getattr(file, name) for name in ("prompts", "env_files", "hooks", "settings", "model", "gate", "fixer")
     }
-    return Suite(file.name or root.name, path, root, built, files, **shared)
+    suite = Suite(file.name or root.name, path, root, built, files, variants=file.variants, agent=file.agent, **shared)
+    check_variants(suite, source.at("variants"))
+    return suite
 
 
 def unmatched_paths(suite: Suite) -> list[str]:

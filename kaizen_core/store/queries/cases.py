@@ -1,4 +1,4 @@
-"""What broke, and when. The gate's trials are left out unless a run is named."""
+"""What broke, and when. The gate's trials and other variants' are left out unless a run is named."""
 
 import itertools
 from collections import Counter
@@ -78,16 +78,16 @@ def trial_to_show(reader: Reader, case_id: str, run_id: str | None) -> StoredTri
     """The case's trial in that run, or else in its latest outside the gate. Among repeats, one that did not pass."""
     where, params = lookup.matching(case_id=case_id, run_id=run_id)
     sql = f"""
-        SELECT seq FROM trials WHERE {where} {"" if run_id else "AND arm IS NULL"}
+        SELECT seq FROM trials WHERE {where} {"" if run_id else f"AND arm IS NULL AND {lookup.IS_OWN_TRIAL}"}
         ORDER BY max(seq) OVER (PARTITION BY run_id) DESC, status = 'pass', seq DESC LIMIT 1"""
     return _trial(reader, sql, params)
 
 
 def last_pass(reader: Reader, case_id: str, run_id: str) -> StoredTrial | None:
     """The case's latest pass in that run or an earlier one."""
-    sql = """
+    sql = f"""
         SELECT seq FROM trials WHERE case_id = $case_id AND status = 'pass'
-            AND (arm IS DISTINCT FROM 'candidate' OR run_id = $run_id)
+            AND ({lookup.IS_OWN_TRIAL} OR run_id = $run_id)
             AND seq <= (SELECT max(seq) FROM trials WHERE case_id = $case_id AND run_id = $run_id)
         ORDER BY seq DESC LIMIT 1"""
     return _trial(reader, sql, {"case_id": case_id, "run_id": run_id})

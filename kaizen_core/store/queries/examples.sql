@@ -1,31 +1,33 @@
 -- Pass rate of the latest runs
 SELECT run_id, kind, commit[:7] AS commit, passed, failed, errors, round(pass_rate, 3) AS pass_rate
-FROM runs WHERE pass_rate IS NOT NULL
+FROM runs WHERE pass_rate IS NOT NULL AND variant = 'default'
 ORDER BY position DESC LIMIT 20;
 
 -- What failed in the latest run, and why
 SELECT case_id, reason, output FROM trials
-WHERE status = 'fail' AND run_id = (SELECT arg_max(run_id, position) FROM runs WHERE kind IN ('run', 'baseline'));
+WHERE status = 'fail' AND run_id = (
+    SELECT arg_max(run_id, position) FROM runs WHERE kind IN ('run', 'baseline') AND variant = 'default'
+);
 
 -- Cases that both pass and fail on one commit
 SELECT case_id, commit[:7] AS commit, count_if(status = 'pass') AS passes, count_if(status = 'fail') AS failures
-FROM trials WHERE arm IS DISTINCT FROM 'candidate' AND NOT dirty
+FROM trials WHERE variant = 'default' AND NOT dirty
 GROUP BY ALL HAVING passes > 0 AND failures > 0 ORDER BY failures DESC;
 
 -- The last commit at which each failing case passed
 SELECT case_id, arg_max(commit[:7], seq) FILTER (status = 'pass') AS last_good
-FROM trials WHERE arm IS NULL
+FROM trials WHERE arm IS NULL AND variant = 'default'
 GROUP BY case_id HAVING arg_max(status, seq) = 'fail';
 
 -- Pass rate by tag
 SELECT tag, round(avg((status = 'pass')::INTEGER), 3) AS pass_rate, count(*) AS trials
-FROM (SELECT unnest(tags) AS tag, status FROM trials WHERE arm IS NULL AND status IN ('pass', 'fail'))
-GROUP BY tag ORDER BY pass_rate;
+FROM (SELECT unnest(tags) AS tag, status FROM trials WHERE arm IS NULL AND variant = 'default')
+WHERE status IN ('pass', 'fail') GROUP BY tag ORDER BY pass_rate;
 
 -- Pass rate of each version of the prompts
-SELECT prompt_hash, min(started_at) AS since, round(avg((status = 'pass')::INTEGER), 3) AS pass_rate
+SELECT variant, prompt_hash, min(started_at) AS since, round(avg((status = 'pass')::INTEGER), 3) AS pass_rate
 FROM trials WHERE arm IS NULL AND status IN ('pass', 'fail')
-GROUP BY prompt_hash ORDER BY since;
+GROUP BY variant, prompt_hash ORDER BY since;
 
 -- The checks that fail most
 SELECT name, count(*) AS failures, any_value(reason) AS example

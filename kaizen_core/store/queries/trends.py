@@ -1,6 +1,7 @@
 """Whether the agent is getting better, run by run.
 
-The gate's trials are left out: their cases are picked for failing, and half of them ran a candidate.
+The gate's trials are left out: their cases are picked for failing, and half of them ran a candidate. So are
+other variants than the suite's own agent.
 """
 
 import itertools
@@ -8,11 +9,12 @@ import itertools
 import msgspec
 
 from ...records.trends import Cell, Point
+from ..lookup import HAS_RESULTS, IS_OWN_RUN
 from ..reader import Reader
 
-_LATEST = """
+_LATEST = f"""
     SELECT run_id, started_at, commit, dirty, position FROM run_records
-    WHERE kind NOT IN ('evaluate', 'fix') AND suite = $suite AND {} ORDER BY position DESC LIMIT $runs"""
+    WHERE {IS_OWN_RUN} AND suite = $suite AND {{}} ORDER BY position DESC LIMIT $runs"""
 RECENT_RUNS = _LATEST.format("true")
 # A run of some of the cases, or a copy of an old one, would look like a change in the agent.
 _WHOLE_RUNS = _LATEST.format("finished_at IS NOT NULL AND only_ids = [] AND only_tags = [] AND kind <> 'rescore'")
@@ -41,9 +43,10 @@ def suites(reader: Reader) -> list[str]:
 
 def run_labels(reader: Reader) -> dict[str, str]:
     """The runs that can be compared, newest first, each with a line that tells it from the others."""
-    sql = """
-        SELECT run_id, concat_ws(' · ', run_id, kind, commit[:7] || if(dirty, ' with edits', '')) FROM run_records
-        WHERE kind NOT IN ('evaluate', 'fix') ORDER BY position DESC"""
+    sql = f"""
+        SELECT run_id,
+            concat_ws(' · ', run_id, kind, nullif(variant, 'default'), commit[:7] || if(dirty, ' with edits', ''))
+        FROM run_records WHERE {HAS_RESULTS} ORDER BY position DESC"""
     return dict(reader.rows(sql))
 
 
