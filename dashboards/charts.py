@@ -69,7 +69,7 @@ def latency(points: Sequence[Point]) -> None:
 
 
 def evidence(test: Evidence, name: str) -> None:
-    outcomes = {(False, True): "candidate alone passed", (True, False): "base alone passed"}
+    outcomes = {(False, True): "candidate did better", (True, False): "base did better"}
     steps = [{"pair": 0, "evidence": 1.0}] + [
         {"pair": n, "evidence": p.evidence, "case": p.case_id, "outcome": outcomes.get((p.base, p.candidate), "same")}
         for n, p in enumerate(test.pairs, 1)

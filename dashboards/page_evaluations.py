@@ -64,13 +64,12 @@ def _verdicts(reader: queries.Reader) -> None:
         return
     evaluation, fix = queries.evaluation(reader, choose("Evaluation", "id", options) or "")
     result = evaluation.result
-    low, high = result.net_interval
     put(
         notice(reports.verdict_summary(result), result.verdict),
         figures(
+            ("Overall", *reports.overall_figure(result)),
             ("Gained", f"{len(result.gained):,}", f"of {count(len(result.failing), 'failing case')}"),
             ("Regressed", f"{len(result.regressed):,}", f"{len(result.suspects):,} more unresolved"),
-            ("Net change", f"{result.net_change:+.1f}", f"in the named cases only; {low:+.1f} to {high:+.1f}"),
             ("Trials", f"{result.trials:,}", count(result.errors, "error")),
             ("Not run", f"{result.not_run:,}", "cases, of which nothing is claimed"),
         ),
@@ -90,7 +89,7 @@ def _test(name: str, test: Evidence) -> None:
         return
     decider = "a case marked deterministic" if test.deterministic else f"sequential p {p_value(test.sequential_p)}"
     about = f"{count(len(test.pairs), 'fresh pair')}; {decider} decides. Classic McNemar p {p_value(test.classic_p)}."
-    put(heading(state, about), square(reports.two_by_two(test.table)))
+    put(heading(state, about), "" if test.pairs[0].scores else square(reports.two_by_two(test.table)))
     charts.evidence(test, name)
 
 

@@ -66,19 +66,27 @@ def make_plan(experiment: Experiment, baseline: Baseline, failing: list[str], **
 
 
 def run_gate(
-    experiment: Experiment, plan: Plan, arms: Arms, base_label: str, notes: Sequence[str] = (), clues: Clues = NO_CLUES
+    experiment: Experiment,
+    plan: Plan,
+    arms: Arms,
+    baseline: Baseline,
+    base_label: str,
+    notes: Sequence[str] = (),
+    clues: Clues = NO_CLUES,
 ) -> Evaluation:
     """The evaluation's id is the experiment's if it has one, so that its earlier trials belong to it too."""
-    session, base, tree = experiment.session, arms.base.commit, arms.candidate.tree
-    assert base and tree
+    session, base = experiment.session, arms.base.commit
+    assert base
+    before, tree = session.repo.tree_of(arms.original or arms.base), session.repo.tree_of(arms.candidate)
     evaluation_id = experiment.evaluation_id or new_id()
     session.watcher.stage("Gate")
     experiment = dataclasses.replace(experiment, evaluation_id=evaluation_id)
     policy = Policy(session.suite, session.checkout.top)
-    changed = [change.path for change in session.repo.differences(base, tree)]
+    changed = [change.path for change in session.repo.differences(before, tree)]
     prompts_only = all(policy.tier(path) == "tier_1_safe" for path in changed)
     if not prompts_only:
         _require_build_hook(session, policy)
+    prompts_only &= (arms.base.env, arms.base.agents) == (arms.candidate.env, arms.candidate.agents)
 
     pairs = Pairs(experiment, arms, plan)
     verdict = decide(replace(plan, seed=evaluation_id), pairs)
@@ -86,7 +94,8 @@ def run_gate(
     verdict = replace(
         verdict,
         trials=len(outcomes),
-        seconds=per_arm(pairs.outcomes, clues.baseline, lambda outcome: outcome.seconds),
+        cost=per_arm(pairs.outcomes, baseline.outcomes, lambda outcome: outcome.cost),
+        seconds=per_arm(pairs.outcomes, baseline.outcomes, lambda outcome: outcome.seconds),
     )
     if doubt := find_doubt(experiment, arms, plan, pairs, verdict, clues._replace(prompts_only=prompts_only)):
         verdict = _in_doubt(verdict, doubt)
@@ -101,7 +110,7 @@ def run_gate(
         notes.append(f"The first error, in {error.case_id}: {shorten(error.reason, 300)}")
     run_id, diff = (
         experiment.recorder.run.run_id,
-        _clipped(session.repo.diff(base, tree, filter(policy.is_secret, changed))),
+        _clipped(session.repo.diff(before, tree, filter(policy.is_secret, changed))),
     )
     evaluation = Evaluation(evaluation_id, run_id, datetime.now(UTC), base, base_label, tree, diff, verdict, notes)
     experiment.recorder.add(evaluation)

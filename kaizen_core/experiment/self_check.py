@@ -1,6 +1,7 @@
 """The gate's check of itself: whether its arms behaved as the checkout does."""
 
 import contextlib
+import math
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -22,8 +23,7 @@ if TYPE_CHECKING:
 
 _RETRIES = 5
 _STEADY_PASSES = 3
-_SHARE_BEYOND_NOISE = 0.3
-"""Of the cases that passed a baseline, about a tenth go on to fail on both arms if the agent is very noisy."""
+_BEYOND_NOISE_Z = 2.5
 
 _NOT_READ_BY_AGENTS = re.compile(r"(^|/)(\.kaizen|__pycache__|\.\w+_cache|\.idea|\.DS_Store|\.coverage)(/|$)")
 _CANNOT_LOAD = re.compile(r"cannot load |The build hook |No module named ")
@@ -42,9 +42,8 @@ class Clues(NamedTuple):
     """Files of the patch that the base was given as tests, and that may be the agent's."""
     without_graders: Mapping[str, Status] = {}
     """The baseline before the base was given them."""
-    baseline: Sequence[Outcome] = ()
     stored_failures: Sequence[str] = ()
-    """Those of its failures that an earlier command stored."""
+    """Those of the baseline's failures that an earlier command stored."""
     edited: Sequence[str] = ()
     """The files of the working tree that the patch changes."""
 
@@ -181,11 +180,18 @@ def _failing_on_both_arms(experiment: Experiment, arms: Arms, plan: Plan, pairs:
         for name in passed
         if name in on_base and all(outcome.status == "fail" for outcome in on_base[name] + on_candidate[name])
     ]
-    if _is_noisy(pairs) and len(suspects) <= _SHARE_BEYOND_NOISE * len(passed):
+    if _is_noisy(pairs) and not _fell_since_the_baseline(plan, on_candidate):
         # One pass may then have been luck, so only a steady record counts.
         histories = {name: plan.history.get(name, History()) for name in suspects}
         suspects = [name for name, past in histories.items() if past.passes == past.trials >= _STEADY_PASSES]
     return _always(experiment, arms.base, suspects, "fail")
+
+
+def _fell_since_the_baseline(plan: Plan, on_candidate: Mapping[str, list[Outcome]]) -> bool:
+    """Whether more cases fell in their screens than noise explains. By chance, as many rise as fall."""
+    screens = {name: own[0].value(plan.metric) for name, own in on_candidate.items() if name in plan.baseline_means}
+    falls = [plan.baseline_means[name] - value for name, value in screens.items() if value is not None]
+    return sum(falls) > _BEYOND_NOISE_Z * math.sqrt(sum(fall * fall for fall in falls))
 
 
 def _replayed(experiment: Experiment, arms: Arms, pairs: Pairs, changed: list[str], clues: Clues) -> str | None:
@@ -196,7 +202,7 @@ def _replayed(experiment: Experiment, arms: Arms, pairs: Pairs, changed: list[st
     earlier = experiment.session.store.code_that_called_a_model({*silent["base"], *silent["candidate"]})
     checkout = experiment.session.checkout
     for arm, code in (
-        ("base", arms.base.commit),
+        ("base", None if (arms.original or arms.base).dirty else arms.base.commit),
         ("candidate", checkout.code_hash() if clues.is_working_tree else None),
     ):
         for name in silent[arm]:

@@ -135,10 +135,12 @@ class Attempts:
         )
 
     def _with_remaining_failures(self, fix: Fix) -> Fix:
-        """Run the base's other failures with the patch. Unpaired passes may be luck, so they repair nothing."""
-        assert fix.tree
+        """Which of the base's other failures still fail. Unpaired passes may be luck, so they repair nothing."""
+        assert fix.tree and fix.evaluation
         repaired = set(fix.cases)
-        passing = remaining = [name for name in self._baseline.having("fail") if name not in repaired]
+        remaining = [name for name in self._baseline.having("fail") if name not in repaired]
+        seen_to_fail = set(fix.evaluation.result.still_failing)
+        passing = [name for name in remaining if name not in seen_to_fail]
         for _ in range(_RERUNS):
             if passing:
                 passing = self._passing("confirm", fix.tree, passing)
@@ -146,7 +148,7 @@ class Attempts:
 
     def _gate(self, tree: str, plan: Plan) -> Evaluation:
         arms = self._scratch.arms_for(tree)
-        return run_gate(self._experiment, plan, arms, "the base branch", self._notes)
+        return run_gate(self._experiment, plan, arms, self._baseline, "the base branch", self._notes)
 
     def _passing(self, purpose: Purpose, tree: str, ids: Sequence[str]) -> list[str]:
         statuses = self._experiment.statuses(purpose, Request(self._scratch.arms_for(tree).candidate, ids))

@@ -7,7 +7,7 @@ They affect cost and power only: the bound on false positives holds for any sens
 # large or steady change sooner, and a small, noisy one later.
 
 CASE_BETS = ((0.3, 0.15), (0.6, 0.35), (0.94, 0.5))
-MEAN_BETS = ((0.12, 0.05), (0.3, 0.3), (0.45, 0.55), (0.85, 0.1))
+MEAN_BETS = ((0.12, 0.04), (0.33, 0.43), (0.48, 0.45), (0.85, 0.08))
 RESERVE = 0.05
 """The share of the wealth that no round stakes. Higher keeps more for a case that turns up late."""
 
@@ -26,7 +26,11 @@ BASELINE_ALPHA_SHARE = 0.1
 STALE_Z = 2.5
 """Older results are set aside when they differ from newer ones by this z-score."""
 CONFIRMING_Z = 2.4
-"""What pairs that ran side by side must show, to rule out a drift. Higher is safer, and takes more pairs."""
+CONFIRMING_BET, CONFIRMING_LOG_ODDS = 0.25, 3.3
+"""To rule out a drift, pairs that ran side by side must reach that z-score at once, or these log odds in the end.
+
+Higher is safer, and takes more pairs.
+"""
 CONFIRMING_PAIRS = 16
 """How many of those are tried at first."""
 
@@ -40,7 +44,7 @@ MIN_SHIFT_CASES = 2
 """Its size in cases. For less, the cases that changed say all that there is to say."""
 MIN_BROAD_GAIN_CASES = 5
 """From this many, a gain is measured overall even if single cases prove it."""
-CLEAR_SHIFT_Z = 2.1
+CLEAR_SHIFT_Z = 2.0
 """From this z-score it is measured at once. Under it, only after a search of single cases has found a change."""
 SMALL_SUITE = 50
 """Up to this many cases, a batch costs so little that it is not worth saving."""
@@ -48,7 +52,7 @@ MAX_PASSES = 15
 """The most pairs for each case, unless --no-worse needs more."""
 SEARCH_BUDGET_SHARE = 0.15
 """The share of `max_trials` that the overall test leaves for single cases."""
-ROUND_SHARE = 0.4
+ROUND_SHARE = 0.3
 """How much of the pairs that still seem to be needed a round runs. Higher takes fewer rounds, and more trials."""
 ALARM_Z = 2.0
 """A control that is this much worse is looked into before the sweep, and so many more errors stop the gate."""
@@ -104,7 +108,7 @@ BROAD_GAIN_Z_SEVERAL_FAILING = 0.3
 BROAD_GAIN_Z = 0.6
 BROAD_GAIN_Z_TAG = 1.3
 """Those two are for a patch with no aim: over the whole suite, and in one tag."""
-BROAD_LOSS_Z = 0.8
+BROAD_LOSS_Z = 0.7
 
 # The sequential search (search.py)
 
@@ -118,9 +122,9 @@ CLEARING_TRIALS = 7
 """It is run so until it has this many trials. Higher saves trials on noise, and spends more on real changes."""
 TOP_PRIORITY_SHARE = 0.4
 """Where a loss is likely, a round leaves out cases under this share of the top priority. Higher takes more rounds."""
-NAMING_RATIO = 5
+NAMING_RATIO = 10
 """A case is named at this likelihood ratio times the number of cases, over the number with as high a ratio."""
-MIN_NAMING_RATIO = 300
+MIN_NAMING_RATIO = 1000
 """And never at a lower ratio than this. Lower takes fewer pairs, and names more noise."""
 FOLLOW_UP_RATIO = 20
 """After a proof, other cases are paired at this likelihood ratio. Lower names more changes, with more pairs."""

@@ -14,6 +14,7 @@ from .constants import (
     BROAD_GAIN_Z_TAG,
     BROAD_LOSS_Z,
     CLEAR_SHIFT_Z,
+    CONFIRMING_LOG_ODDS,
     CONFIRMING_PAIRS,
     FIRST_BATCH,
     LATER_BATCH,
@@ -109,8 +110,13 @@ def _first_batch(progress: Progress, batch: Wanted) -> Round:
 
 
 def _to_confirm(progress: Progress, side: int) -> Wanted:
-    search, cases = progress.search(side), progress.sampler.screened.values()
-    return search.wants_of_best(CONFIRMING_PAIRS // 2) or search.wants_broadly(cases, math.inf)
+    """Pairs that run side by side, until they bear out the overall change or tell against it."""
+    search = progress.search(side)
+    if search.tested.total() < 2 * CONFIRMING_PAIRS and (best := search.wants_of_best(CONFIRMING_PAIRS // 2)):
+        return best
+    if search.has_stalled or progress.side_by_side_log_odds(side) <= -CONFIRMING_LOG_ODDS:
+        return NOTHING
+    return search.wants_of_many(progress.sampler.screened.values())
 
 
 def _for_overall(progress: Progress) -> Wanted:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from .constants import CONFIRMING_Z, MIN_SHIFT, MIN_SHIFT_CASES, SHIFT_Z
+from .constants import CONFIRMING_BET, CONFIRMING_LOG_ODDS, CONFIRMING_Z, MIN_SHIFT, MIN_SHIFT_CASES, SHIFT_Z
 from .hypotheses import gain_hypothesis, loss_hypothesis
 from .overall import DOWN, UP, OverallTest
 from .plan import Plan, RunTrials, treatment
@@ -69,11 +69,18 @@ class Progress:
 
         The overall test also reads trials that ran rounds apart, and alone could mistake a drift for a change.
         """
-        search, differences = self.search(side), self.overall.side_by_side
+        search = self.search(side)
         # A z-score is only read in the first few rounds, since each look gives luck another chance.
-        if search.proven or search.early_z >= CONFIRMING_Z:
-            return True
-        return side * sum(differences) > CONFIRMING_Z * math.sqrt(sum(d * d for d in differences))
+        return (
+            search.proven or search.early_z >= CONFIRMING_Z or self.side_by_side_log_odds(side) >= CONFIRMING_LOG_ODDS
+        )
+
+    def side_by_side_log_odds(self, side: int) -> float:
+        """Of a small change on this side against none, from all the pairs that ran side by side."""
+        search, differences = self.search(side), self.overall.side_by_side
+        wins = search.wins + sum(side * d > 0 for d in differences)
+        losses = search.losses + sum(side * d < 0 for d in differences)
+        return wins * math.log1p(CONFIRMING_BET) + losses * math.log1p(-CONFIRMING_BET)
 
     @property
     def shift(self) -> Shift:

@@ -54,7 +54,7 @@ class Search:
         self._asked: Wanted = {}
         self._max_e_value = 1.0
         self._pairs: list[Pair] = []
-        self._wins = self._losses = self._pairs_since_win = 0
+        self.wins = self.losses = self._pairs_since_win = 0
         self._deterministic_win = False
         self.early_z = 0.0
         """The highest lead of wins over losses after one of the first rounds, in standard deviations."""
@@ -64,6 +64,10 @@ class Search:
     @property
     def proven(self) -> bool:
         return self._max_e_value >= 1 / self._hypothesis.alpha or self._deterministic_win
+
+    @property
+    def has_stalled(self) -> bool:
+        return self._pairs_since_win >= MAX_PAIRS_WITHOUT_WIN
 
     def wants(self, least_share: float = 0) -> Wanted:
         """The next trials of the unresolved cases, or of those with at least this share of the top priority."""
@@ -83,10 +87,14 @@ class Search:
 
     def wants_broadly(self, cases: Iterable[Tally], excess_z: float) -> Wanted:
         """Pairs for a small change in many of these cases, while one is worth looking for."""
-        if self.proven or self._pairs_since_win >= MAX_PAIRS_WITHOUT_WIN:
+        if self.proven or self.has_stalled:
             return {}
-        if broad_change_log_odds(excess_z, self._wins, self._losses) <= 0:
+        if broad_change_log_odds(excess_z, self.wins, self.losses) <= 0:
             return {}
+        return self.wants_of_many(cases)
+
+    def wants_of_many(self, cases: Iterable[Tally]) -> Wanted:
+        """A round of pairs that grows with the test, spread over the most promising of these cases."""
         size = max(2 * MIN_ROUND_PAIRS, len(self._pairs) // ROUND_GROWTH_DIVISOR)
         chosen = self._top(size // 2, [tally for tally in cases if tally.runnable and not tally.deterministic])
         depth = size // (len(chosen) or 1)
@@ -108,7 +116,7 @@ class Search:
         # The e-value is read only between rounds, so that a proof includes every pair that was run.
         self._max_e_value = max(self._max_e_value, self._martingale.value)
         if len(self._pairs) <= 2 * CONFIRMING_PAIRS:
-            self.early_z = max(self.early_z, (self._wins - self._losses) / math.sqrt(self._wins + self._losses or 1))
+            self.early_z = max(self.early_z, (self.wins - self.losses) / math.sqrt(self.wins + self.losses or 1))
         self._asked = {}
 
     def unresolved(self) -> list[Tally]:
@@ -205,8 +213,8 @@ class Search:
         difference = candidate - base if self._hypothesis.gain else base - candidate
         self.tested[tally.id] += 1
         self._martingale.update(tally.id, difference)
-        self._wins += difference > 0
-        self._losses += difference < 0
+        self.wins += difference > 0
+        self.losses += difference < 0
         self._pairs_since_win = 0 if difference > 0 else self._pairs_since_win + 1
         self._deterministic_win |= difference > 0 and tally.deterministic
         if tally.scored:

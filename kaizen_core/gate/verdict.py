@@ -58,6 +58,7 @@ def decide(plan: Plan, run: RunTrials) -> Verdict:
         regressed=in_suite_order(regressed),
         likely_gained=in_suite_order({*gain.unresolved()} - {*gained} if overall.finding == "better" else ()),
         suspects=in_suite_order({tally for tally in loss.unresolved() if tally.candidate.failures} - {*regressed}),
+        still_failing=in_suite_order({*filter(_fails_on_both, sampler.screened.values())} - {*gained}),
         untested=in_suite_order(_untested(sampler.screened.values())),
         tables={name: tabulate(own) for name, own in pairs.items()},
         failing=plan.failing,
@@ -145,6 +146,10 @@ def _candidate_errors_more(progress: Progress) -> bool:
     rate = sum(errors.values()) / sum(ran.values())
     noise = math.sqrt(rate * (1 - rate) * (1 / ran["candidate"] + 1 / ran["base"]))
     return excess > max(progress.plan.margin / 2, ALARM_Z * noise)
+
+
+def _fails_on_both(tally: Tally) -> bool:
+    return not tally.scored and tally.stored.failures > 0 and tally.candidate.failures > 0
 
 
 def _untested(tallies: Iterable[Tally]) -> list[Tally]:

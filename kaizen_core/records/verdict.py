@@ -111,6 +111,8 @@ class Verdict(Record, frozen=True):
     """The question was whether the patch does no harm, and not whether it is a fix."""
     likely_gained: list[str] = []
     """Cases that did better on the candidate, and were not run often enough to be named."""
+    still_failing: list[str] = []
+    """Cases that failed in the baseline, and at least once on the candidate, and are not among the gained."""
     cost: PerArm = PerArm()
     """The agent's own model use, in US dollars."""
     seconds: PerArm = PerArm()

@@ -35,18 +35,18 @@ def verdict_summary(result: Verdict) -> str:
 
 def _findings(result: Verdict) -> str:
     finding = result.overall.finding if result.overall else "unclear"
-    repairs = listed(result.gained, 3) or "some failing cases"
-    breaks = listed(result.regressed, 3) or "some cases"
-    harm = f"breaks {breaks}" if result.loss.proven else ""
+    repairs = f"repairs {listed(result.gained, 3)}" if result.gained else "raises several cases a little"
+    breaks = f"breaks {listed(result.regressed, 3)}" if result.regressed else "harms several cases a little"
+    harm = breaks if result.loss.proven else ""
     not_run = f", but {count(result.not_run, 'case')} did not run" if result.not_run else ""
     if result.base_failure and result.verdict == "fix":
         return f"the agent did not load on the base ({result.base_failure}), and now it does. That is the gain."
     if finding == "worse":
-        named = f" It breaks {breaks}." if result.regressed else ""
-        gains = f" It repairs {repairs}." if result.gained else ""
+        named = f" It {breaks}." if result.regressed else ""
+        gains = f" It {repairs}." if result.gained else ""
         return f"this patch is worse overall, by {overall_change(result)}.{named}{gains}"
     if finding == "better" and (result.no_worse or len(result.gained) != 1):
-        named = f" It repairs {repairs}." if result.gained else ""
+        named = f" It {repairs}." if result.gained else ""
         harm = f" But it {harm}." if harm else ""
         return f"this patch is better overall, by {overall_change(result)}{not_run}.{named}{harm}"
     match result.verdict:
@@ -56,11 +56,11 @@ def _findings(result: Verdict) -> str:
         case "worse":
             return f"this patch {harm}."
         case "trade":
-            return f"this patch repairs {repairs} but {harm}."
+            return f"this patch {repairs} but {harm}."
         case "fix" if not_run:
-            return f"this patch repairs {repairs}{not_run}. No harm was proven in the others."
+            return f"this patch {repairs}{not_run}. No harm was proven in the others."
         case "fix":
-            return f"this patch repairs {repairs}, and no harm was proven in the cases that ran."
+            return f"this patch {repairs}, and no harm was proven in the cases that ran."
         case _:
             return f"this patch did not do better than luck would{harm and f', and it {harm}'}."
 
@@ -71,7 +71,10 @@ def _advice(result: Verdict) -> str:
     if result.verdict == "rejected":
         return "Do not merge it as a fix."
     is_plain_fix = result.verdict == "fix" and not (result.not_run or result.untested or result.base_failure)
-    return "Review and merge it." if is_plain_fix else ""
+    if not is_plain_fix:
+        return ""
+    is_partial = not set(result.still_failing).isdisjoint(result.failing)
+    return "Review it, and what still fails." if is_partial else "Review and merge it."
 
 
 def _why_inconclusive(result: Verdict) -> str:
@@ -129,6 +132,8 @@ def limits(evaluation: Evaluation) -> list[Block]:
         lines = ["The claim is about the suite's cases only. Every case ran on the candidate."]
     if result.gained and result.failing and set(result.gained).isdisjoint(result.failing):
         lines.append(f"The gain is elsewhere: {listed(result.failing)} did not improve.")
+    if result.still_failing and result.verdict in ("fix", "trade"):
+        lines.append(f"Still failing, at least sometimes: {listed(result.still_failing)}.")
     if result.likely_gained:
         lines.append("The likely gains are not proven one by one. `kaizen evaluate --full` names every changed case.")
     if result.suspects:

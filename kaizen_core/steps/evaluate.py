@@ -3,24 +3,23 @@
 import dataclasses
 from collections.abc import Sequence
 
-from ..experiment.baseline import Baseline, ensure_baseline
+from ..experiment.baseline import Baseline, baseline_of, ensure_baseline
+from ..experiment.executor import Executor
 from ..experiment.experiment import Experiment
 from ..experiment.gating import cases_for_gate, make_plan, run_gate
-from ..experiment.graders import Remeasured, calls_functions, changed_graders, remeasure
+from ..experiment.graders import Remeasured, calls_functions, remeasure
 from ..experiment.pairs import Arms
 from ..experiment.recorder import new_id, new_run, recording
 from ..experiment.self_check import Clues
 from ..experiment.session import Session
-from ..experiment.versions import commit_variant, suite_at_if_valid, suite_differences
-from ..policy.policy import Policy
-from ..records.base import Metric, Record, replace
+from ..gate import Plan
+from ..records.base import Metric, Record
 from ..records.errors import KaizenError, suggest
 from ..records.suite import Case
-from ..records.text import listed
-from ..records.variant import Tip, Variant
+from ..records.variant import Tip
 from ..records.verdict import Evaluation
 from ..suite.select import named_test, split_names
-from .choose_base import choose_base
+from .choose_arms import Change, patch_against_base, variant_against_working_tree
 
 
 class EvaluateOptions(Record, frozen=True):
@@ -38,71 +37,89 @@ class EvaluateOptions(Record, frozen=True):
 
 
 def evaluate(session: Session, options: EvaluateOptions) -> Evaluation:
-    if options.quick and options.full:
-        raise KaizenError("--quick leaves cases out and --full runs them all. Give only one.")
-    repo, cases = session.repo, cases_for_gate(session.suite)
+    _check_options(options)
+    cases = cases_for_gate(session.suite)
     _check_names(options.failing, cases)
     tip = options.at.commit if options.at else None
-    tree = repo.tree(tip) if tip else repo.snapshot()
-    commit, base_label = choose_base(session, tip or repo.resolve("HEAD"), tree, options.base)
-    session.watcher.note(f"Comparing with {commit[:10]} ({base_label}).")
-
-    changes = repo.differences(commit, tree)
-    suite_on_base = suite_at_if_valid(session, commit)
-    notes = suite_differences(suite_on_base, session.suite) if suite_on_base else []
-    original = commit_variant(session, commit, suite_on_base)
-    policy = Policy(session.suite, session.checkout.top)
-    graders = changed_graders(policy, changes)
-    unsure = list(filter(policy.may_be_the_agents, graders))
-    if graders:
-        notes.append(f"Both arms were graded by the candidate's version of {listed(list(graders))}.")
-    base = replace(original, files=graders, dirty=bool(graders))
-    own = commit_variant(session, tip, suite_at_if_valid(session, tip)) if tip else Variant()
-    candidate = replace(base.patched(tree), agents=own.agents, runner_model=own.runner_model)
+    if options.variant is None:
+        change = patch_against_base(session, tip, options.base)
+    else:
+        change = variant_against_working_tree(session, options.variant)
 
     with session.open_executor() as executor:
-        # Under a changed check function, the commit's own result is of use only to the self-check.
-        storable = [case for case in cases if unsure or not (graders and calls_functions(case))]
-        baseline = ensure_baseline(session, executor, original, storable, runners_only=options.no_worse)
+        baseline = _baseline(session, executor, change, cases, options)
         without_graders = dict(baseline.status)
-        with recording(session, new_run(session, "evaluate", original)) as recorder:
+        with recording(session, new_run(session, "evaluate", change.original)) as recorder:
             experiment = Experiment(session, executor, recorder, {case.id: case for case in cases}, new_id())
+            has_other_tests = change.base.files or (options.variant and any(case.adapter for case in cases))
             baseline, dropped, uncollected = (
-                remeasure(experiment, base, baseline) if graders else Remeasured(baseline, [])
+                remeasure(experiment, change.base, baseline) if has_other_tests else Remeasured(baseline, [])
             )
             experiment = dataclasses.replace(experiment, cases=baseline.cases)
-            failing = _failing(baseline, options.failing, session.suite.gate.metric)
-            if not failing and not options.no_worse:
+            plan = _plan(experiment, baseline, change, dropped, options)
+            notes = list(change.notes)
+            if not plan.failing and not plan.paired:
                 notes.append("No case fails on the base, so there was nothing to gain: only harm was looked for.")
-
-            # A deleted test file shows only when its tests are asked for.
-            deletes_files = any(not change.new for change in changes)
-            deletes_tests = deletes_files and any(case.adapter for case in cases)
-            plan = make_plan(
-                experiment,
-                baseline,
-                failing,
-                aimed=bool(options.failing),
-                retest=dropped,
-                sweep=deletes_tests or not options.quick,
-                screen_all=deletes_tests or options.full,
-                paired=options.no_worse or options.full,
-                name_all=options.full,
-                no_worse=options.no_worse,
-                always_run_control=True,
-            )
             if uncollected:
                 notes.append(f"The base cannot run some of the edited tests ({uncollected}), so it ran them unedited.")
+            is_working_tree = not (tip or options.variant)
             clues = Clues(
-                is_working_tree=not tip,
+                is_working_tree=is_working_tree,
                 uncollected=uncollected,
-                unsure_graders=unsure,
+                unsure_graders=change.unsure_graders,
                 without_graders=without_graders,
-                baseline=baseline.outcomes,
                 stored_failures=list({each.case_id: None for each in baseline.reused if each.status == "fail"}),
-                edited=[] if tip else [change.path for change in changes],
+                edited=[file.path for file in change.files] if is_working_tree else [],
             )
-            return run_gate(experiment, plan, Arms(base, candidate, original, dropped), base_label, notes, clues)
+            arms = Arms(change.base, change.candidate, change.original, dropped)
+            return run_gate(experiment, plan, arms, baseline, change.base_label, notes, clues)
+
+
+def _check_options(options: EvaluateOptions) -> None:
+    if options.quick and options.full:
+        raise KaizenError("--quick leaves cases out and --full runs them all. Give only one.")
+    if options.no_worse and options.failing:
+        raise KaizenError("--failing names cases to repair, and --no-worse asks only about harm. Give only one.")
+    if options.variant is not None and (options.base or options.at):
+        raise KaizenError("A variant's base is the working tree. To compare with a commit, give a variant its `ref`.")
+    if options.variant is not None and options.quick and not (options.failing or options.no_worse):
+        raise KaizenError("A variant's gain may be in any case, so --quick needs --failing or --no-worse.")
+
+
+def _baseline(
+    session: Session, executor: Executor, change: Change, cases: list[Case], options: EvaluateOptions
+) -> Baseline:
+    """Where the gate runs the base beside the candidate, a new baseline would only repeat those trials."""
+    if options.variant:
+        return baseline_of(cases, [])
+    # Under a changed check function, the commit's own result is of use only to the self-check.
+    is_regraded = bool(change.base.files) and not change.unsure_graders
+    storable = [case for case in cases if not (is_regraded and calls_functions(case))]
+    runners_only = options.no_worse and not change.unsure_graders
+    return ensure_baseline(session, executor, change.original, storable, runners_only=runners_only)
+
+
+def _plan(
+    experiment: Experiment, baseline: Baseline, change: Change, dropped: list[str], options: EvaluateOptions
+) -> Plan:
+    # A deleted test file shows only when its tests are asked for.
+    deletes_files = any(not file.new for file in change.files)
+    deletes_tests = deletes_files and any(case.adapter for case in experiment.session.suite.cases)
+    # With no baseline to point at failures, a variant's gain could be anywhere.
+    is_blind = bool(options.variant) and not (options.failing or options.no_worse)
+    return make_plan(
+        experiment,
+        baseline,
+        _failing(baseline, options.failing, experiment.session.suite.gate.metric),
+        aimed=bool(options.failing),
+        retest=dropped,
+        sweep=deletes_tests or not options.quick,
+        screen_all=deletes_tests or options.full or is_blind,
+        paired=options.no_worse or options.full or bool(options.variant),
+        name_all=options.full,
+        no_worse=options.no_worse,
+        always_run_control=True,
+    )
 
 
 def _check_names(values: Sequence[str], cases: list[Case]) -> None:

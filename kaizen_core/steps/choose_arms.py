@@ -1,0 +1,60 @@
+"""What `evaluate` compares: a patch with its base, or a variant with the working tree."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..experiment.graders import changed_graders
+from ..experiment.session import Session
+from ..experiment.variants import named_variant, working_tree_variant
+from ..experiment.versions import commit_variant, suite_at_if_valid, suite_differences
+from ..policy.policy import Policy
+from ..records.base import replace
+from ..records.errors import KaizenError
+from ..records.text import listed
+from ..records.trial import DEFAULT_VARIANT
+from ..records.variant import Variant
+from ..repo.repository import Difference
+from .choose_base import choose_base
+
+
+class Change(NamedTuple):
+    original: Variant
+    base: Variant
+    """The original, with any tests and check functions that the candidate has changed."""
+    candidate: Variant
+    base_label: str
+    notes: list[str]
+    files: Sequence[Difference] = ()
+    unsure_graders: Sequence[str] = ()
+    """Those of the changed tests that may as well be part of the agent."""
+
+
+def patch_against_base(session: Session, tip: str | None, base_ref: str | None) -> Change:
+    """The commit `tip`, or else the working tree."""
+    repo = session.repo
+    tree = repo.tree(tip) if tip else repo.snapshot()
+    commit, base_label = choose_base(session, tip or repo.resolve("HEAD"), tree, base_ref)
+    session.watcher.note(f"Comparing with {commit[:10]} ({base_label}).")
+
+    files = repo.differences(commit, tree)
+    suite_on_base = suite_at_if_valid(session, commit)
+    notes = suite_differences(suite_on_base, session.suite) if suite_on_base else []
+    original = commit_variant(session, commit, suite_on_base)
+    policy = Policy(session.suite, session.checkout.top)
+    graders = changed_graders(policy, files)
+    if graders:
+        notes.append(f"Both arms were graded by the candidate's version of {listed(list(graders))}.")
+    base = replace(original, files=graders, dirty=bool(graders))
+    own = commit_variant(session, tip, suite_at_if_valid(session, tip)) if tip else Variant()
+    candidate = replace(base.patched(tree), agents=own.agents, runner_model=own.runner_model)
+    return Change(original, base, candidate, base_label, notes, files, list(filter(policy.may_be_the_agents, graders)))
+
+
+def variant_against_working_tree(session: Session, name: str) -> Change:
+    if name == DEFAULT_VARIANT:
+        raise KaizenError(f"`{name}` is the working tree, which is the base here. Name one of the suite's `variants`.")
+    candidate, base = named_variant(session, name), working_tree_variant(session)
+    session.watcher.note(f"Comparing the variant {name} with the working tree.")
+    notes = [f"The candidate is the variant {name}, and the base is the working tree."]
+    files = session.repo.differences(session.repo.tree_of(base), session.repo.tree_of(candidate))
+    return Change(base, base, candidate, "the working tree", notes, files)
