@@ -31,8 +31,10 @@ if TYPE_CHECKING:
     from .experiment.session import Session
     from .experiment.worker import run_shard
     from .gate.stats import wilson
+    from .records.bisect import BisectResult
     from .records.comparison import Comparison
     from .records.patch import Fix
+    from .records.race import RaceResult
     from .records.report import Report
     from .records.results import FixResult, Regression, RunResult
     from .records.suite import Suite
@@ -73,6 +75,8 @@ __all__ = [
     "Watcher",
     "arrow",
     "baseline",
+    "bisect",
+    "cause_of",
     "check",
     "check_fixer",
     "compare",
@@ -91,6 +95,7 @@ __all__ = [
     "prune",
     "publish",
     "queries",
+    "race",
     "redacted",
     "regressions",
     "reports",
@@ -243,6 +248,38 @@ def fix(
     return publish(session, result, repo=repo) if open_pr else result
 
 
+def race(
+    config: "Config | Session" = CONFIG,
+    *,
+    variants: Names = (),
+    max_trials: int | None = None,
+    max_cost: float | None = None,
+    watcher: Watcher | None = None,
+) -> "RaceResult":
+    """Run variants, by default all, against the suite's own agent. The best and the cheapest are in `.ranking`."""
+    from .steps import race as step
+
+    _positive(max_trials=max_trials)
+    return step.race(_session(config, watcher, max_cost), _names(variants), max_trials)
+
+
+def bisect(
+    case: str,
+    config: "Config | Session" = CONFIG,
+    *,
+    good: str,
+    bad: str = "HEAD",
+    max_trials: int | None = None,
+    max_cost: float | None = None,
+    watcher: Watcher | None = None,
+) -> "BisectResult":
+    """Find the commit after `good` on which a case began to do worse. If `.commit` is None, `.finding` says why."""
+    from .steps import bisect as step
+
+    _positive(max_trials=max_trials)
+    return step.bisect(_session(config, watcher, max_cost), step.BisectOptions(case, good, bad, max_trials))
+
+
 def compare(a: str, b: str, config: Config = CONFIG, *, watcher: Watcher | None = None) -> "Comparison":
     """Compare two runs, each named by its id, `latest`, `previous`, `baseline` or a git ref."""
     from .steps import compare as step
@@ -353,6 +390,13 @@ def regressions(session: "Session", result: "RunResult") -> "list[Regression]":
     from .steps.regressions import confirm
 
     return confirm(session, result)
+
+
+def cause_of(session: "Session", run: "Run", regression: "Regression") -> "Regression":
+    """The regression with the commit that caused it, or with why that cannot be told."""
+    from .steps.regressions import find_cause
+
+    return find_cause(session, run, regression)
 
 
 def publish(

@@ -67,7 +67,8 @@ def runs(config: str, limit: int) -> Report:
     ]
     header = ["run", "kind", "commit", "pass", "fail", "error", "gate"]
     if any(row["variant"] != DEFAULT_VARIANT for row in rows):
-        header, grid = [*header, "variant"], [[*cells, row["variant"]] for cells, row in zip(grid, rows, strict=True)]
+        names = ["" if row["kind"] == "race" else row["variant"] for row in rows]
+        header, grid = [*header, "variant"], [[*cells, name] for cells, name in zip(grid, names, strict=True)]
     if len({row["config"] for row in rows} - {None}) > 1:
         header, grid = (
             [*header, "suite file"],

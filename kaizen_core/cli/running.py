@@ -113,3 +113,39 @@ def fix(yes: bool, **options: Any) -> Report:
     with watching(yes=yes) as watcher:
         result = api.fix(watcher=watcher, **options)
     return to_job_summary(api.reports.fix_report(result))
+
+
+@click.command()
+@click.argument("variants", nargs=-1, metavar="[NAMES]...")
+@config_option
+@click.option(
+    "--max-trials",
+    type=click.IntRange(1),
+    metavar="N",
+    help="For each variant.  [default: 100 and five for each case, or 400 if that is more]",
+)
+@cost_option
+@prints_report
+def race(**options: Any) -> Report:
+    """Find the best variant, and the cheapest that is no worse.
+
+    NAMES are the suite's variants, by default all. Its own agent always takes part, as `default`.
+    """
+    with watching() as watcher:
+        result = api.race(watcher=watcher, **options)
+    return to_job_summary(api.reports.race_report(result))
+
+
+@click.command()
+@click.argument("case")
+@config_option
+@click.option("--good", required=True, metavar="REF", help="A commit on which the case did well.")
+@click.option("--bad", default="HEAD", show_default=True, metavar="REF", help="A later one on which it does worse.")
+@click.option("--max-trials", type=click.IntRange(1), metavar="N", help="[default: 400]")
+@cost_option
+@prints_report
+def bisect(**options: Any) -> Report:
+    """Find the commit that broke a case, even a noisy one."""
+    with watching() as watcher:
+        result = api.bisect(watcher=watcher, **options)
+    return to_job_summary(api.reports.bisect_report(result))

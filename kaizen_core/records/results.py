@@ -59,6 +59,10 @@ class Regression(Record, frozen=True):
     last_passed: str
     """A commit. It is the run's own if the cause lies outside the repository."""
     reason: str
+    commit: str | None = None
+    """The commit that caused it, if a search has found one."""
+    cause: str = "Its cause was not searched for."
+    """A sentence that names that commit, or says why there is none."""
 
 
 def worst(statuses: Iterable[Status]) -> Status:

@@ -2,11 +2,13 @@
 
 from ..records.report import Report
 from ..records.results import RunResult
+from .bisect import bisect_report, bisect_summary
 from .comparison import comparison_report
 from .fix import fix_report
 from .json_output import as_json
 from .markdown import escape as escape_markdown
 from .markdown import markdown as as_markdown
+from .race import race_report
 from .run import run_report
 from .trial import trial_report
 from .verdict import evaluation_report, limits, two_by_two, verdict_summary
@@ -15,12 +17,15 @@ __all__ = [
     "as_json",
     "as_junit",
     "as_markdown",
+    "bisect_report",
+    "bisect_summary",
     "comparison_report",
     "escape_markdown",
     "evaluation_report",
     "fix_report",
     "limits",
     "print_to_terminal",
+    "race_report",
     "run_report",
     "trial_report",
     "two_by_two",

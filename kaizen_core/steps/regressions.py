@@ -9,11 +9,15 @@ from ..experiment.experiment import Experiment, Request
 from ..experiment.recorder import recording
 from ..experiment.session import Session
 from ..experiment.versions import with_suite_at
+from ..records.base import replace
+from ..records.errors import KaizenError
 from ..records.results import Regression, RunResult
 from ..records.standing import Result, failure_streak, standing
 from ..records.trial import DEFAULT_VARIANT, Run
 from ..records.variant import Variant
+from ..report.bisect import bisect_summary
 from ..store.queries.regressions import PastTrial, past_of_failures
+from .bisect import BisectOptions, bisect
 
 RERUNS = 3
 """A case that passes half the time fails a run and all of these once in 16."""
@@ -40,6 +44,25 @@ def confirm(session: Session, result: RunResult) -> list[Regression]:
     reasons = {case.id: case.reason for case in result.cases}
     found = [Regression(name, last_passed[name], reasons[name]) for name in confirmed]
     return sorted(found, key=lambda each: -commits_since(each.last_passed))
+
+
+def find_cause(session: Session, run: Run, regression: Regression) -> Regression:
+    """Bisect from its last pass, with the run's own cases and checks. A search that fails only says why."""
+    assert run.commit
+    if regression.last_passed == run.commit:
+        return replace(regression, cause="It has passed on this very commit, so look outside the repository.")
+    options = BisectOptions(
+        regression.case_id,
+        regression.last_passed,
+        run.commit,
+        metric="pass",
+        graded_by=Variant(commit=run.commit, tree=run.commit),
+    )
+    try:
+        result = bisect(with_suite_at(session, run.commit), options)
+    except KaizenError as problem:
+        return replace(regression, cause=f"The search for its cause failed: {problem}")
+    return replace(regression, commit=result.commit, cause=bisect_summary(result))
 
 
 def _keep_failing(session: Session, run: Run, suspects: list[str]) -> list[str]:

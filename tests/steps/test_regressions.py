@@ -1,7 +1,7 @@
 """What is announced, and what stays quiet."""
 
 import pytest
-from support.project import Project
+from support.project import BUG, REPAIR, Project, calculator
 
 from kaizen_core import api
 from kaizen_core.api import open_session
@@ -87,3 +87,48 @@ def test_one_test_of_a_runner_is_announced_by_name(tmp_path):
     session = open_session(project.path / "kaizen.yaml")
     found = api.regressions(session, api.run(session))
     assert [each.case_id for each in found] == ["unit::test_it.py::test_b"]
+
+
+def regression_in(project, **options):
+    session = open_session(project.path / "kaizen.yaml", **options)
+    result = api.run(session)
+    (regression,) = api.regressions(session, result)
+    return session, result.run, regression
+
+
+@pytest.fixture
+def broken(tmp_path):
+    """A project whose last commit but one broke `subtract`, and that commit."""
+    project = calculator(tmp_path)
+    project.edit("calc.py", BUG, REPAIR)
+    project.commit()
+    api.run(project.path / "kaizen.yaml")
+    project.edit("calc.py", REPAIR, BUG)
+    cause = project.commit("Simplify")
+    project.write({"notes.txt": "Harmless."})
+    project.commit()
+    return project, cause
+
+
+def test_the_commit_that_caused_it_is_named_and_the_search_does_not_make_it_news_again(broken):
+    project, cause = broken
+    found = api.cause_of(*regression_in(project))
+    assert (found.commit, found.cause) == (cause, f"subtract got worse at {cause[:10]}: Simplify")
+    session = open_session(project.path / "kaizen.yaml")
+    assert api.regressions(session, api.run(session)) == []
+
+
+def test_the_search_for_a_cause_keeps_to_the_spending_cap(broken):
+    session, run, regression = regression_in(broken[0], max_cost=1)
+    session.budget.spent = 1
+    found = api.cause_of(session, run, regression)
+    assert found.commit is None and "Stopped at the spending cap" in found.cause
+
+
+def test_no_commit_is_blamed_for_a_change_outside_the_repository(story):
+    story.run("p")
+    story.project.write({"notes.txt": "Harmless."})
+    story.project.commit()
+    story.script.write_text("f")
+    found = api.cause_of(*regression_in(story.project))
+    assert found.commit is None and "outside the repository" in found.cause

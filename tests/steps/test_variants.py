@@ -160,7 +160,7 @@ def test_retrying_errors_stays_with_its_variant(tmp_path):
 def test_a_variant_that_moves_the_agent_to_another_provider_leaves_the_judge_where_it_is(tmp_path):
     suite = """
         agent: {module: agent, method: reply}
-        model: {judge_model: "openai:judge"}
+        model: {judge_model: "anthropic:judge"}
         cases: [{id: a, input: hi, expect: {judge: Is long.}}]
     """
     with ModelServer(verdicts) as judge, ModelServer() as other:
