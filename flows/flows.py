@@ -21,7 +21,10 @@ Branch = Annotated[str | None, Field(description="By default gate.base_branch, e
 MaxCost = Annotated[float | None, Field(gt=0, description="US dollars for this flow run, with its retries.")]
 Timeout = Annotated[float, Field(gt=0, le=30 * 86400, description="Seconds for this flow run, with its retries.")]
 TaskTimeouts = Annotated[
-    dict[Literal["fetch", "baseline", "run", "confirm", "evaluate", "fix", "publish"], Annotated[float, Field(gt=0)]]
+    dict[
+        Literal["fetch", "baseline", "run", "confirm", "bisect", "evaluate", "fix", "publish"],
+        Annotated[float, Field(gt=0)],
+    ]
     | None,
     Field(description="Seconds for one try of a task, by the task's name."),
 ]
@@ -42,6 +45,8 @@ OpenPr = Annotated[bool, Field(description="Push each branch and open its pull r
 MaxOpenPrs = Annotated[int, Field(ge=0, description="Open no new pull request while this many of Kaizen's are open.")]
 
 _CONFIG = "kaizen.yaml"
+_MAX_BISECTED = 5
+"""One commit may break a hundred cases, and a search for each would say little more."""
 
 
 @flow(name="kaizen-baseline", persist_result=False)
@@ -178,11 +183,16 @@ def _has_failures(result: RunResult) -> bool:
 
 
 def _report_run(flow_run: FlowRun, context: Context, result: RunResult) -> None:
-    """Report a run, then confirm and announce its regressions."""
+    """Report a run, then confirm its regressions, find their causes, and announce them."""
     report = api.reports.run_report(result)
     flow_run.report(replace(report, exit_code=UNFINISHED) if result.stopped else report)
     if _has_failures(result) and (regressions := flow_run.task(tasks.confirm)(context, result)):
-        flow_run.report(announce(result.run, regressions))
+        try:
+            for index, regression in enumerate(regressions[:_MAX_BISECTED]):
+                regressions[index] = replace(regression, cause="The search for its cause did not finish.")
+                regressions[index] = flow_run.task(tasks.bisect)(context, result.run, regression)
+        finally:  # Even after a timeout, since later runs take these regressions to have been reported.
+            flow_run.report(announce(result.run, regressions))
 
 
 def _report_fix(flow_run: FlowRun, context: Context, result: FixResult, open_pr: bool, max_open: int) -> None:

@@ -16,6 +16,7 @@ from kaizen_core.records.errors import KaizenError, Outage
 from kaizen_core.records.patch import Fix
 from kaizen_core.records.results import FixResult, Regression, RunResult
 from kaizen_core.records.text import count, listed
+from kaizen_core.records.trial import Run
 from kaizen_core.records.variant import Tip
 from kaizen_core.records.verdict import Evaluation
 
@@ -90,6 +91,13 @@ def confirm(context: Context, result: RunResult) -> list[Regression]:
     """Run new failures again, to tell regressions from noise."""
     with _redacting_errors():
         return api.regressions(context.session, result)
+
+
+@task(name="bisect", timeout_seconds=TRIALS_TIMEOUT, **_POLICY)
+def bisect(context: Context, run: Run, regression: Regression) -> Regression:
+    """Find the commit that caused a regression. An outage ends the search, since the news must not wait for a retry."""
+    with _redacting_errors():
+        return api.redacted(api.cause_of(context.session, run, regression))
 
 
 @task(name="evaluate", retries=3, timeout_seconds=TRIALS_TIMEOUT, **_POLICY)

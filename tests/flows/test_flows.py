@@ -158,6 +158,8 @@ def test_origins_newest_commit_is_tested_and_a_regression_is_announced_once(call
     before = project.fingerprint()
     assert call("baseline", project).message == "Baseline recorded: 3 of 3 cases passed."
     origin.edit("calc.py", REPAIR, BUG)
+    cause = origin.commit()
+    origin.write({"notes.txt": "Harmless."})
     bad = origin.commit()
     first, second = call("run", project), call("run", project)
     assert "subtract stopped passing" in first.message and second.message == "2 of 3 cases passed, 1 failed."
@@ -165,13 +167,33 @@ def test_origins_newest_commit_is_tested_and_a_regression_is_announced_once(call
     (event,) = server.events("kaizen.regression")
     assert event["payload"]["commits"] == f"{good[:10]}..{bad[:10]}"
     assert [(case["id"], case["last_passed"]) for case in event["payload"]["cases"]] == [("subtract", good)]
-    assert sql(project, "SELECT commit, branch FROM runs ORDER BY seq") == [(c, "main") for c in (good, bad, bad)]
+    assert event["payload"]["caused_by"] == [cause] and cause[:10] in event["payload"]["summary"]
+    assert sql(project, "SELECT commit, branch FROM runs WHERE kind <> 'bisect' ORDER BY seq") == [
+        (c, "main") for c in (good, bad, bad)
+    ]
     assert project.fingerprint() == before
 
     origin.path.rename(tmp_path / "away")
     state = call("run", project)
     assert state.is_failed() and "git ls-remote" in state.message
     poll(lambda: [task["run_count"] for task in server.tasks(flow_run(state))] == [3])
+
+
+def test_a_regression_is_announced_although_the_search_for_its_cause_times_out(call, server, tmp_path):
+    project = calculator(tmp_path, name="hurried")
+    project.edit("calc.py", BUG, REPAIR)
+    project.commit()
+    call("baseline", project)
+    project.edit("calc.py", REPAIR, BUG)
+    project.commit()
+    state = call("run", project, task_timeouts={"bisect": 0.2})
+    assert state.name == "TimedOut" and "no one commit can be named" in state.message
+
+    def events():
+        return [each for each in server.events("kaizen.regression") if each["payload"]["suite"] == "hurried"]
+
+    poll(events)
+    assert [each["payload"]["caused_by"] for each in events()] == [[]]
 
 
 def test_a_token_from_a_secret_block_opens_a_pull_request_and_is_never_shown(call, server, tmp_path, monkeypatch):
