@@ -76,7 +76,8 @@ def _outcome(fix: Fix) -> Html:
     summary = facts(
         verdict=badge(fix.verdict),
         reason=fix.reason,
-        cases=case_links(fix.cases),
+        cases=case_links(fix.cases or fix.attempted),
+        still_failing=fix.still_failing and case_links(fix.still_failing),
         account=fix.summary,
         fixer=fix.fixer,
         spent=tokens and count(tokens, "token") + (f", ${sum(costs):.4f}" if len(costs) == len(fix.usage) else ""),

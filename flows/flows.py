@@ -103,7 +103,7 @@ def evaluate(
     branch: Annotated[str | None, Field(description="The branch to judge. By default the working tree.")] = None,
     base: Annotated[str | None, Field(description="By default the merge-base with the base branch.")] = None,
     failing: Annotated[list[str] | None, Field(description="The cases to repair. By default all that fail.")] = None,
-    full: Annotated[bool, Field(description="Run every case, even if the change shows no gain.")] = False,
+    full: Annotated[bool, Field(description="Run every case on both arms.")] = False,
     max_cost: MaxCost = MAX_COST,
     timeout: Timeout = TRIALS_TIMEOUT,
     retry_delays: RetryDelays = RETRY_DELAYS,
@@ -111,6 +111,7 @@ def evaluate(
     dask: Dask = None,
     task_timeouts: TaskTimeouts = None,
     quick: Annotated[bool, Field(description="Look for harm only in the control sample.")] = False,
+    no_worse: Annotated[bool, Field(description="Ask only whether the change does harm.")] = False,
 ) -> State[Any]:
     """Judge a change against its base, with fresh pairs of trials."""
 
@@ -119,7 +120,7 @@ def evaluate(
     def body(context: Context) -> None:
         tip = flow_run.task(tasks.fetch)(context, branch) if branch else None
         chosen_base = base or _merge_base(flow_run, context, tip)
-        evaluation = flow_run.task(tasks.evaluate)(context, tip, chosen_base, failing or (), full, quick)
+        evaluation = flow_run.task(tasks.evaluate)(context, tip, chosen_base, failing or (), full, quick, no_worse)
         flow_run.report(api.reports.evaluation_report(evaluation))
 
     return flow_run.execute(body)

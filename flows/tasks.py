@@ -102,11 +102,13 @@ def bisect(context: Context, run: Run, regression: Regression) -> Regression:
 
 @task(name="evaluate", retries=3, timeout_seconds=TRIALS_TIMEOUT, **_POLICY)
 def evaluate(
-    context: Context, tip: Tip | None, base: str | None, failing: Sequence[str], full: bool, quick: bool
+    context: Context, tip: Tip | None, base: str | None, failing: Sequence[str], full: bool, quick: bool, no_worse: bool
 ) -> Evaluation:
     """Gate a change. A retry takes fresh pairs."""
     with _redacting_errors():
-        evaluation = api.evaluate(context.session, failing=failing, base=base, full=full, quick=quick, at=tip)
+        evaluation = api.evaluate(
+            context.session, failing=failing, base=base, full=full, quick=quick, no_worse=no_worse, at=tip
+        )
     if why := _gate_errors(evaluation):
         raise Incomplete(why, evaluation)
     return evaluation

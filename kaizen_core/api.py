@@ -215,12 +215,20 @@ def evaluate(
     max_cost: float | None = None,
     watcher: Watcher | None = None,
     at: "Tip | None" = None,
+    no_worse: bool = False,
+    variant: str | None = None,
+    comment: bool = False,
 ) -> "Evaluation":
-    """Gate the working tree with its uncommitted edits, or the commit `at`. The verdict is in `.result`."""
+    """Gate the working tree with its uncommitted edits, the commit `at`, or a variant. The verdict is in `.result`."""
     from .steps import evaluate as step
 
-    options = step.EvaluateOptions(_names(failing), base, full, at, quick)
-    return step.evaluate(_session(config, watcher, max_cost), options)
+    options = step.EvaluateOptions(_names(failing), base, full, at, quick, no_worse, variant)
+    session = _session(config, watcher, max_cost)
+    if not comment:
+        return step.evaluate(session, options)
+    from .steps.comment import with_comment
+
+    return with_comment(session, lambda: step.evaluate(session, options))
 
 
 def fix(

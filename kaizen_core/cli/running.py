@@ -86,12 +86,15 @@ def rescore(junit: Path | None, every_case: bool, **options: Any) -> Report:
     "--failing", multiple=True, metavar="IDS", help="The cases to repair.  [default: the baseline's failures]"
 )
 @click.option("--base", metavar="REF", help="[default: the merge-base with main, else HEAD, else the last baseline]")
-@click.option("--full", is_flag=True, help="Run every case on the candidate, even if it shows no gain.")
+@click.option("--variant", metavar="NAME", help="Judge this variant, with the working tree as the base.")
+@click.option("--no-worse", is_flag=True, help="Ask only whether the change does harm.")
+@click.option("--comment", is_flag=True, help="Keep the report in one comment on the pull request.")
+@click.option("--full", is_flag=True, help="Run every case on both arms, and name every one that changed.")
 @click.option("--quick", is_flag=True, help="Look for harm only in the control sample.")
 @cost_option
 @prints_report
 def evaluate(**options: Any) -> Report:
-    """Judge the working tree against a base: a fix, or luck?"""
+    """Judge the working tree against a base: better, worse, or luck?"""
     with watching() as watcher:
         evaluation = api.evaluate(watcher=watcher, **options)
     return to_job_summary(api.reports.evaluation_report(evaluation))

@@ -94,7 +94,7 @@ def run_gate(
     verdict = replace(
         verdict,
         trials=len(outcomes),
-        cost=per_arm(pairs.outcomes, baseline.outcomes, lambda outcome: outcome.cost),
+        cost=per_arm(pairs.outcomes, baseline.outcomes, lambda outcome: outcome.agent_cost),
         seconds=per_arm(pairs.outcomes, baseline.outcomes, lambda outcome: outcome.seconds),
     )
     if doubt := find_doubt(experiment, arms, plan, pairs, verdict, clues._replace(prompts_only=prompts_only)):

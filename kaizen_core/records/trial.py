@@ -127,6 +127,12 @@ class Trial(Record, frozen=True, omit_defaults=True):
         )
 
     @property
+    def agent_cost(self) -> float | None:
+        """US dollars for the agent's own model use, or None if a price is unknown."""
+        costs = [usage.cost for usage in self.usage if usage.role == "agent"]
+        return None if None in costs else sum(filter(None, costs))
+
+    @property
     def outcome(self) -> "Outcome":
         return Outcome(
             self.case_id,
@@ -139,6 +145,7 @@ class Trial(Record, frozen=True, omit_defaults=True):
             self.test,
             self.baseline_key,
             self.score,
+            self.agent_cost,
         )
 
 
@@ -160,6 +167,7 @@ class Outcome(Record, frozen=True):
     test: str | None = None
     baseline_key: str | None = None
     score: float | None = None
+    agent_cost: float | None = 0
 
     @property
     def key(self) -> CaseKey:

@@ -132,3 +132,6 @@ class Evaluation(Record, frozen=True):
     diff: str
     result: Verdict
     notes: list[str] = []
+    comment_url: str | None = None
+    comment_error: str | None = None
+    """With `--comment`: where the verdict was posted, or why it could not be. Neither is stored."""

@@ -8,6 +8,7 @@ from .fix import fix_report
 from .json_output import as_json
 from .markdown import escape as escape_markdown
 from .markdown import markdown as as_markdown
+from .overall import overall_figure
 from .race import race_report
 from .run import run_report
 from .trial import trial_report
@@ -24,6 +25,7 @@ __all__ = [
     "evaluation_report",
     "fix_report",
     "limits",
+    "overall_figure",
     "print_to_terminal",
     "race_report",
     "run_report",

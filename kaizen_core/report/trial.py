@@ -4,7 +4,8 @@ import msgspec
 
 from ..records.base import as_text
 from ..records.report import Block, Code, Grid, Heading, Report, Text
-from ..records.trial import Score, Trace, Trial
+from ..records.trial import DEFAULT_VARIANT, Score, Trace, Trial
+from ..records.variant import PATCH_VARIANT
 from .run import usage_table
 
 
@@ -14,6 +15,7 @@ def trial_report(run_id: str, trial: Trial) -> Report:
         "run": run_id,
         "repeat": trial.repeat or None,
         "arm": trial.arm,
+        "variant": None if trial.variant in (DEFAULT_VARIANT, PATCH_VARIANT) else trial.variant,
         "commit": trial.commit and trial.commit[:10] + (" with edits" if trial.dirty else ""),
         "tags": " ".join(trial.tags) or None,
         "score": None if trial.score is None else _number(trial.score),

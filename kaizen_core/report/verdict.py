@@ -17,9 +17,15 @@ def evaluation_report(evaluation: Evaluation) -> Report:
     result = evaluation.result
     base = Text(f"Base: {evaluation.base[:10]} ({evaluation.base_label}). Run {evaluation.run_id}.", quiet=True)
     data = asdict(result)
-    data |= {name: getattr(evaluation, name) for name in ("evaluation_id", "run_id", "base", "base_label", "notes")}
+    names = ("evaluation_id", "run_id", "base", "base_label", "notes", "comment_url", "comment_error")
+    data |= {name: getattr(evaluation, name) for name in names}
     blocks = [base, *evidence(result), Heading("What was not checked"), *limits(evaluation)]
-    return Report(verdict_summary(result), blocks, data, _EXIT_CODES[result.verdict])
+    summary, exit_code = verdict_summary(result), _EXIT_CODES[result.verdict]
+    if evaluation.comment_error:
+        summary, exit_code = f"{summary} The comment was not posted: {evaluation.comment_error}", exit_code or 3
+    elif evaluation.comment_url:
+        blocks.append(Text(f"Posted at {evaluation.comment_url}", quiet=True))
+    return Report(summary, blocks, data, exit_code)
 
 
 def verdict_summary(result: Verdict) -> str:

@@ -1,28 +1,43 @@
 """`evaluate --comment`: keeps the verdict in one comment on the pull request under test."""
 
+import contextlib
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from .. import forge
 from ..experiment.session import Session
+from ..records.base import replace
+from ..records.errors import KaizenError
+from ..records.report import Report
 from ..records.verdict import Evaluation
+from ..redact import shorten
 from ..report import evaluation_report
 from ..report.comment import comment_body
 
 
-def find_pull_request(session: Session, repo: str | None = None) -> forge.PullRequestUnderTest:
-    """Raises KaizenError if there is no pull request or no token, so call it before any trial is paid for."""
-    return forge.find_pull_request(session.checkout, session.env, repo, session.suite.gate.base_branch)
+def with_comment(session: Session, judge: Callable[[], Evaluation]) -> Evaluation:
+    """Judge the change, and post the verdict. A missing token or pull request is an error before any trial is run."""
+    pull = forge.find_pull_request(session.checkout, session.env, None, session.suite.gate.base_branch)
+    try:
+        evaluation = judge()
+    except KaizenError as problem:
+        with contextlib.suppress(KaizenError):  # Or an earlier commit's verdict would stand.
+            _post(session, pull, Report(f"Not judged: {shorten(str(problem), 500)}"))
+        raise
+    try:
+        return replace(evaluation, comment_url=_post(session, pull, evaluation_report(evaluation)))
+    except KaizenError as problem:
+        return replace(evaluation, comment_error=str(problem))
 
 
-def comment(session: Session, evaluation: Evaluation, pull: forge.PullRequestUnderTest | None = None) -> str:
-    """Add or update this suite's comment, and return its URL. `pull` saves looking for the pull request again."""
-    pull = pull or find_pull_request(session)
+def _post(session: Session, pull: forge.PullRequestUnderTest, report: Report) -> str:
+    """Add or update this suite's comment, and return its URL."""
     top = session.checkout.top
     suite = Path(os.path.relpath(session.suite.path, top)).as_posix()
     edits = " with uncommitted edits" if session.checkout.edited else ""
     footer = f"Kaizen's verdict on {pull.commit[:10]}{edits}, by {suite}."
-    body = comment_body(evaluation_report(evaluation), session.suite.cases, footer)
+    body = comment_body(report, session.suite.cases, footer)
     url, kept = forge.upsert_comment(top, session.env, pull, suite, body)
     if kept:
         session.watcher.note(

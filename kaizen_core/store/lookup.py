@@ -20,6 +20,9 @@ HISTORY_TICKS = 200
 """History reaches back this many journals, about one a run, so that it costs the same in a store of any size."""
 _BATCH_BYTES = 16 << 20
 _OUTCOME = ", ".join(Outcome.__struct_fields__)
+_AGENT_COST = """
+    CASE WHEN len(usage) = 0 THEN 0 WHEN len([u FOR u IN usage IF u.role = 'agent' AND u.cost IS NULL]) = 0
+    THEN coalesce(list_sum([u.cost FOR u IN usage IF u.role = 'agent']), 0) END AS agent_cost"""
 _TRIAL = ", ".join(Trial.__struct_fields__)
 
 _ON_RECORD = "arm IS DISTINCT FROM 'candidate' AND purpose NOT IN ('race', 'bisect')"
@@ -44,14 +47,14 @@ def matching(**wanted: Any) -> tuple[str, dict[str, Any]]:
 
 
 def outcomes(reader: "Reader", run_id: str) -> list[Outcome]:
-    sql = f"SELECT {_OUTCOME} FROM trials WHERE run_id = ? AND arm IS NULL ORDER BY seq"
+    sql = f"SELECT {_OUTCOME} FROM (SELECT *, {_AGENT_COST} FROM trials) WHERE run_id = ? AND arm IS NULL ORDER BY seq"
     return list(itertools.starmap(Outcome, reader.rows(sql, [run_id])))
 
 
 def measured(reader: "Reader", commit: str) -> list[Outcome]:
     sql = f"""
         WITH seen AS (
-            SELECT {_OUTCOME}, run_id, seq FROM trials
+            SELECT {_OUTCOME}, run_id, seq FROM (SELECT *, {_AGENT_COST} FROM trials)
             WHERE commit = ? AND NOT dirty AND baseline_key IS NOT NULL
                 -- A run may find only at its end that the checkout was edited under it.
                 AND run_id NOT IN (SELECT run_id FROM records WHERE record = 'run' AND (data ->> 'dirty') = 'true')
@@ -121,7 +124,7 @@ def code_that_called_a_model(reader: "Reader", case_ids: Collection[str]) -> dic
 def tests_seen(reader: "Reader") -> list[Outcome]:
     columns = ", ".join(f"arg_max({name}, seq)" for name in Outcome.__struct_fields__)
     sql = f"""
-        SELECT {columns} FROM records WHERE test IS NOT NULL AND purpose <> 'bisect'
+        SELECT {columns} FROM (SELECT *, {_AGENT_COST} FROM records) WHERE test IS NOT NULL AND purpose <> 'bisect'
         GROUP BY case_id ORDER BY min(seq)"""
     return list(itertools.starmap(Outcome, reader.rows(sql)))
 

@@ -92,7 +92,8 @@ CREATE OR REPLACE VIEW fixes AS
 SELECT run_id, unnest(from_json(data, '{
     "fingerprint": "VARCHAR", "attempt": "INTEGER", "verdict": "VARCHAR", "reason": "VARCHAR", "summary": "VARCHAR",
     "cases": ["VARCHAR"], "base": "VARCHAR", "fixer": "VARCHAR", "tier": "VARCHAR", "files": ["VARCHAR"],
-    "diff": "VARCHAR", "branch": "VARCHAR", "pr_url": "VARCHAR"
+    "diff": "VARCHAR", "branch": "VARCHAR", "pr_url": "VARCHAR",
+    "attempted": ["VARCHAR"], "still_failing": ["VARCHAR"]
 }')), data ->> '$.evaluation.evaluation_id' AS evaluation_id, data, seq
 FROM (
     SELECT run_id, arg_max(data, seq) AS data, max(seq) AS seq FROM records WHERE record = 'fix'
@@ -108,6 +109,10 @@ SELECT
         "suspects": ["VARCHAR"], "failing": ["VARCHAR"], "treatment": ["VARCHAR"], "control": ["VARCHAR"],
         "not_run": "INTEGER", "errors": "INTEGER", "alpha": "DOUBLE", "net_change": "DOUBLE"
     }')),
+    data ->> '$.result.overall.finding' AS finding,
+    (data ->> '$.result.overall.estimate')::DOUBLE AS estimate,
+    (data ->> '$.result.overall.low')::DOUBLE AS low,
+    (data ->> '$.result.overall.high')::DOUBLE AS high,
     (data ->> '$.result.gain.sequential_p')::DOUBLE AS gain_p,
     (data ->> '$.result.loss.sequential_p')::DOUBLE AS loss_p,
     unnest(from_json(data, '{"base": "VARCHAR", "base_label": "VARCHAR", "tree": "VARCHAR", "diff": "VARCHAR"}')),

@@ -15,8 +15,13 @@ With `--json`, a command prints one JSON document on standard output and nothing
 | Command | JSON has at least | Exit 0 | Exit 1 |
 |---|---|---|---|
 | `run`, `baseline`, `rescore` | `run_id`, `cases: [{id, status}]` | All pass; `baseline`: recorded | A case fails |
-| `evaluate` | `verdict`, `trials`, `gained`, `regressed`, `control` | `fix` | `trade`, `rejected` |
-| `fix` | `fixes: [{verdict, branch, tier, files, cases, pr_url}]` | Nothing to fix, or a branch | No patch accepted |
+| `evaluate` | `verdict`, `trials`, `gained`, `regressed`, `control`, \
+`overall: {finding, estimate, low, high}`, `cost`, `seconds` | `fix`, `no-worse` | `trade`, `rejected`, `worse` |
+| `race` | `variants: [{name, pass_rate, low, high, cost, trials}]`, `best`, \
+`cheapest_no_worse` | It finished | |
+| `bisect` | `commit`, `trials` | A commit is found | There is no drop to find |
+| `fix` | `fixes: [{verdict, branch, tier, files, cases, still_failing, pr_url}]` | \
+Nothing to fix, or a branch | No patch accepted |
 | `compare` | `gained`, `regressed`, `p_value` | No significant loss | A significant loss |
 | `sql` | A list of row objects | | |
 
