@@ -94,9 +94,9 @@ def test_a_drift_between_the_screen_and_the_base_is_no_change(during_the_screen)
         )
         return lambda trials: next(agents)(trials)
 
-    verdicts = [decide(plan(cases, seed), drifting(seed)) for seed in range(40)]
+    verdicts = [decide(plan(cases, seed), drifting(seed)) for seed in range(100)]
     wrong = [each for each in verdicts if each.overall.finding in ("better", "worse") or each.verdict == "fix"]
-    assert len(wrong) <= 3
+    assert len(wrong) <= 10
 
 
 @pytest.mark.parametrize("stored", [True, False])

@@ -46,7 +46,8 @@ def test_an_agent_that_logs_is_imported_once_for_each_arm_and_its_pairs_run_at_o
         (tmp_path / "marks" / name).unlink()
     result = project.json("evaluate", code=0)
     assert len(marks(project, "imports")) == len(marks(project, "builds")) == 2
-    assert result["trials"] == 6 + 2 * len(result["gain"]["pairs"])  # No round was run again, a pair at a time.
+    # No round was run again, a pair at a time. Each case had a screen, and one more trial on the candidate alone.
+    assert result["trials"] == 12 + 2 * len(result["gain"]["pairs"])
 
 
 @pytest.mark.parametrize("place", ["pathlib.Path()", "pathlib.Path.home()", "pathlib.Path(tempfile.gettempdir())"])

@@ -9,13 +9,12 @@ from support.github_server import REPO, GitHubServer
 from support.project import BUG, REPAIR, calculator
 
 from kaizen_core import api
-from kaizen_core.steps.comment import comment, find_pull_request
 
 WORKFLOW = yaml.safe_load((Path(__file__).parents[2] / "examples/github-workflow.yml").read_text())
 [JOB] = WORKFLOW["jobs"].values()
 
 
-def test_a_verdict_is_posted_from_a_checkout_like_the_example_workflows(tmp_path, monkeypatch):
+def test_a_verdict_is_posted_from_a_checkout_like_the_example_workflows(tmp_path):
     project = calculator(tmp_path)
     project.git("switch", "-q", "-c", "repair")
     project.edit("calc.py", BUG, REPAIR)
@@ -35,17 +34,52 @@ def test_a_verdict_is_posted_from_a_checkout_like_the_example_workflows(tmp_path
 
     with GitHubServer(tmp_path) as github:
         github.add_pull("repair")["head"]["sha"] = head
-        for name, value in (github.env | {"GITHUB_EVENT_PATH": str(event), "GITHUB_REPOSITORY": REPO}).items():
-            monkeypatch.setenv(name, value)
-        session = api.open_session(clone / "kaizen.yaml")
-        pull = find_pull_request(session)
-        evaluation = api.evaluate(session, base=words[words.index("--base") + 1])
-        urls = [comment(session, evaluation, pull), comment(session, evaluation)]
+        env = github.env | {"GITHUB_EVENT_PATH": str(event), "GITHUB_REPOSITORY": REPO}
+        results = [project.json(*words[1:], cwd=clone, env=env, code=0) for _ in range(2)]
 
     [posted] = github.comments
-    assert evaluation.base == base and urls == [posted["html_url"]] * 2
-    assert api.reports.as_markdown(api.reports.evaluation_report(evaluation)) in posted["body"]
+    assert [(each["verdict"], each["base"], each["comment_url"]) for each in results] == [
+        ("no-worse", base, posted["html_url"])
+    ] * 2
+    assert api.reports.escape_markdown(results[1]["summary"]) in posted["body"]
     assert f"verdict on {head[:10]}, by kaizen.yaml" in posted["body"] and "9 - 4" not in posted["body"]
+
+
+@pytest.fixture
+def pull_request(tmp_path):
+    """A project with a repair on a branch, as the check of its pull request sees it."""
+    project = calculator(tmp_path)
+    project.git("switch", "-q", "-c", "repair")
+    project.edit("calc.py", BUG, REPAIR)
+    head, event = project.commit(), tmp_path / "event.json"
+    event.write_text(json.dumps({"pull_request": {"number": 1, "head": {"sha": head, "repo": {"full_name": REPO}}}}))
+    with GitHubServer(tmp_path) as github:
+        github.add_pull("repair")["head"]["sha"] = head
+        project.env |= github.env | {"GITHUB_EVENT_PATH": str(event), "GITHUB_REPOSITORY": REPO}
+        yield project, github
+
+
+def test_a_run_that_cannot_judge_replaces_the_earlier_verdict(pull_request):
+    project, github = pull_request
+    project.kaizen("evaluate", "--no-worse", "--comment", code=0)
+    project.kaizen("evaluate", "--no-worse", "--comment", "--base", "nowhere", code=2)
+    [posted] = github.comments
+    assert "Not judged" in posted["body"] and "No worse" not in posted["body"]
+
+
+def test_a_comment_that_cannot_be_posted_keeps_the_verdict_and_does_not_exit_0(pull_request):
+    project, github = pull_request
+    github.may_comment = False
+    result = project.json("evaluate", "--no-worse", "--comment", code=3)
+    assert (result["verdict"], github.comments) == ("no-worse", [])
+    assert "The comment was not posted" in result["summary"]
+
+
+def test_with_no_pull_request_nothing_is_run(tmp_path):
+    project = calculator(tmp_path)
+    project.edit("calc.py", BUG, REPAIR)
+    project.kaizen("evaluate", "--comment", code=2)
+    assert project.json("runs")["runs"] == []
 
 
 @pytest.mark.parametrize(("head_repo", "code"), [(REPO, 0), ("stranger/agent", 1), ("", 1)])

@@ -50,7 +50,6 @@ def test_every_trial_says_why_it_ran(tmp_path):
     evaluation = project.json("evaluate", code=0)["evaluation_id"]
     rows = project.sql("SELECT DISTINCT purpose, variant, evaluation_id FROM trials ORDER BY ALL")
     assert [tuple(row.values()) for row in rows] == [
-        ("confirm", "default", evaluation),
         ("pair", "default", evaluation),
         ("pair", "patch", evaluation),
         ("run", "default", None),
