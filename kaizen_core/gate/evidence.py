@@ -1,20 +1,21 @@
-"""The tests that every guarantee of the gate rests on. Both are bets, whose wealth is the evidence (an e-value).
+"""The tests that every guarantee of the gate and of races rests on.
 
-A pair's difference d is from -1 to 1. A bet of λ on it multiplies the wealth by 1 + λd. If no case has improved, no
-such bet gains in expectation, so by Ville's inequality the wealth ever reaches 1/alpha with a chance of at most alpha,
-however the next case is chosen and whenever the test stops. On passes and failures, with θ = (1 + λ)/2, this is the
-likelihood ratio of a sequential McNemar test.
+Each is a bet, whose wealth is the evidence (an e-value). A pair's difference d is from -1 to 1, and a bet of λ on it
+multiplies the wealth by 1 + λd. If no case has improved, no such bet gains in expectation. So by Ville's inequality the
+wealth ever reaches 1/alpha with a chance of at most alpha, however the next case is chosen and whenever the test stops.
+On passes and failures, with θ = (1 + λ)/2, this is the likelihood ratio of a sequential McNemar test.
 """
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from .constants import CASE_BETS, MEAN_BETS, RESERVE
 
 _MAX_LOG = 600  # Keeps an e-value a finite float. A cap can only lower it, so the test stays valid.
 _LEAST_FACTOR = 0.05
+_BISECTIONS = 16
 
 
 class Bets:
@@ -83,13 +84,14 @@ class MeanTest:
     differ. Good guesses only make it less noisy.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, bets: Sequence[tuple[float, float]] = MEAN_BETS) -> None:
+        self._bets = bets
         self._batches: list[_Batch] = []
 
-    def add(self, differences: Mapping[str, float], guesses: Mapping[str, float], population: int) -> None:
-        """Add one batch. A case that is not in `guesses` has a guess of 0."""
+    def add(self, differences: Mapping[str, float], guesses: Mapping[str, float] = {}, population: int = 1) -> None:
+        """Add one batch, drawn from `population` cases. A case that is not in `guesses` has a guess of 0."""
         log_products, mean_guesses = [], []
-        for bet, _ in MEAN_BETS:
+        for bet, _ in self._bets:
             most = (1 - _LEAST_FACTOR) / bet - 1  # A higher guess could lose the whole wealth on one pair.
             safe = {case_id: min(guess, most) for case_id, guess in guesses.items()}
             log_products.append(sum(math.log1p(bet * (d - safe.get(name, 0))) for name, d in differences.items()))
@@ -98,15 +100,41 @@ class MeanTest:
 
     def log_evidence(self, mean: float) -> Sequence[float]:
         """The log of the e-value against a true mean of at most `mean`: at the start, and after each batch."""
-        if mean < -1:
-            return [math.inf]
-        logs, path = [math.log(weight) for _, weight in MEAN_BETS], [0.0]
-        for batch in self._batches:
-            for index, (bet, _) in enumerate(MEAN_BETS):
-                bound = math.log1p(bet * (mean - batch.mean_guesses[index]))
-                logs[index] += batch.log_products[index] - batch.size * bound
-            path.append(log_sum_exp(logs))
-        return path
+        return [math.inf] if mean < -1 else list(map(log_sum_exp, self._log_wealths(mean)))
+
+    def shows_over(self, mean: float, alpha: float) -> bool:
+        return max(self.log_evidence(mean)) >= -math.log(alpha)
+
+    def expected_log_evidence(self, mean: float, pairs: int, gap: float, variance: float) -> float:
+        """About what it would be after more pairs, if the true mean were `gap` over `mean`. This proves nothing."""
+        *_, logs = self._log_wealths(mean)
+        growths = (log_growth(bet, gap, variance) for bet, _ in self._bets)
+        return log_sum_exp(log + max(0, pairs * growth) for log, growth in zip(logs, growths, strict=True))
+
+    def _log_wealths(self, mean: float) -> Iterator[list[float]]:
+        """Of each bet: at the start, and after each batch."""
+        logs = [math.log(weight) for _, weight in self._bets]
+        yield logs
+        for size, log_products, mean_guesses in self._batches:
+            logs = [
+                log + product - size * math.log1p(bet * (mean - guess))
+                for log, product, guess, (bet, _) in zip(logs, log_products, mean_guesses, self._bets, strict=True)
+            ]
+            yield logs
+
+
+def lower_bound(is_excluded: Callable[[float], bool]) -> float:
+    """The highest value from -1 to 1 that is excluded, given that every lower one is too. It errs low."""
+    excluded, possible = -1.0, 1.0
+    for _ in range(_BISECTIONS):
+        middle = (excluded + possible) / 2
+        excluded, possible = (middle, possible) if is_excluded(middle) else (excluded, middle)
+    return excluded
+
+
+def log_growth(bet: float, gap: float, variance: float) -> float:
+    """About how much one pair adds to a bet's log wealth, where the truth is `gap` beyond the value bet against."""
+    return bet * gap - bet * bet * variance / 2
 
 
 def log_sum_exp(logs: Iterable[float]) -> float:

@@ -29,6 +29,7 @@ from .constants import (
     SMALL_SUITE,
     TOP_PRIORITY_SHARE,
 )
+from .evidence import log_growth
 from .overall import DOWN, UP
 from .progress import Progress, Round
 from .sampler import NOTHING, Trials, Wanted, merged
@@ -159,7 +160,7 @@ def _towards(progress: Progress, side: int, change: float) -> Wanted:
     gap = max(side * (shift.mean - change), MIN_SHIFT)
     if progress.plan.no_worse:  # The early reading is noisy, and most patches change little.
         gap = (gap + progress.plan.margin) / 2
-    growth = max(bet * gap - bet * bet * shift.variance / 2 for bet, _ in MEAN_BETS)
+    growth = max(log_growth(bet, gap, shift.variance) for bet, _ in MEAN_BETS)
     needed = overall.log_shortfall(side, change) / max(growth, 1e-3)
     most = min(max(overall.pairs, FIRST_BATCH) / 3, _spare_pairs(progress))
     return overall.wants(min(max(ROUND_SHARE * needed, LATER_BATCH), most))

@@ -14,13 +14,12 @@ from statistics import fmean
 from ..records.base import replace
 from ..records.verdict import Finding, Overall
 from .constants import BASELINE_ALPHA_SHARE, FIRST_BATCH, LATER_BATCH, TILT, WHOLE_FIRST_BATCH
-from .evidence import MeanTest
+from .evidence import MeanTest, lower_bound
 from .plan import Plan
 from .sampler import Sampler, Trials, Wanted
 from .tally import Tally
 
 UP, DOWN = 1, -1
-_BISECTIONS = 16
 
 
 class OverallTest:
@@ -119,7 +118,7 @@ class OverallTest:
             differences = {tally.id: self._against_baseline(tally) for tally in self._population}
             tests = {UP: MeanTest(), DOWN: MeanTest()}
             for side, test in tests.items():
-                test.add({name: side * d for name, d in differences.items()}, {}, len(differences) or 1)
+                test.add({name: side * d for name, d in differences.items()})
             low, high = self._interval(tests, alpha * BASELINE_ALPHA_SHARE)
             # The base may have drifted since, so its baseline never shows that a patch is better or worse.
             low, high, estimate = min(low, 0), max(high, 0), (sum(differences.values()) + self._known) / live
@@ -178,14 +177,9 @@ class OverallTest:
             return self._known / self._live, self._known / self._live
 
         def bound(side: int) -> float:
-            excluded, open_ = -float(side), float(side)
-            for _ in range(_BISECTIONS):
-                middle = (excluded + open_) / 2
-                if min(self._shortfalls(tests[side], side, middle, alpha)) <= 0:
-                    excluded = middle
-                else:
-                    open_ = middle
-            return excluded
+            return side * lower_bound(
+                lambda change: min(self._shortfalls(tests[side], side, side * change, alpha)) <= 0
+            )
 
         low, high = sorted((bound(UP), bound(DOWN)))
         return low, high

@@ -1,26 +1,24 @@
 """Finds the best of several variants, and the cheapest that is no worse, without running the losers for long.
 
 Each round runs every remaining variant on the same cases: a fresh random sample, or whole passes over the suite. Every
-claim is a bet on values x, here paired differences, against their mean being at most m: wealth is multiplied by
-1 + λ(x - m) for each. With λ fixed, a round multiplies it by at most 1 in expectation, even though its cases are drawn
-without replacement (Maclaurin's inequality). So by Ville's inequality the wealth, averaged over several λ, ever reaches
-1/alpha with a chance of at most alpha, whichever variants are dropped and whenever the race stops.
+claim comes from a `MeanTest`, and so holds whichever variants are dropped and whenever the race stops.
 """
 
 import itertools
 import math
 import random
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
 from ..records.errors import OverBudget
 from ..records.race import Place, Ranking, VariantResult
+from .evidence import MeanTest, lower_bound
 
 # These affect cost and power only. They were tuned on `benchmarks/race.py`.
-_BETS = (0.09, 0.16, 0.27, 0.5, 0.9)
-"""Shares of the largest stake that cannot go bankrupt. Small ones suit noisy cases, and large ones steady cases."""
+_BETS = ((0.09, 0.2), (0.16, 0.2), (0.27, 0.2), (0.5, 0.2), (0.9, 0.2))
+"""(λ, weight). Small ones suit noisy cases, and large ones steady cases."""
 _FIRST_ROUND = 100
 """Cases. Larger takes fewer rounds, and runs clear losers for longer."""
 _FIRST_ROUND_PASSES = 4
@@ -40,6 +38,14 @@ class Result(NamedTuple):
     """From 0 to 1, or None if the trial has no result."""
     cost: float | None = 0
     """The agent's, in US dollars. None if a price is unknown."""
+
+    @property
+    def at_worst(self) -> float:
+        return self.value or 0
+
+    @property
+    def at_best(self) -> float:
+        return 1 if self.value is None else self.value
 
 
 RunCases = Callable[[Mapping[str, Sequence[str]]], Mapping[tuple[str, str], Result]]
@@ -72,43 +78,30 @@ def race(rules: Rules, run: RunCases, rng: random.Random) -> Ranking:
     return state.ranking(None)
 
 
-class _Sample:
-    """Values from `floor` to 1."""
+class _Lead:
+    """One variant's value less another's, wherever both ran a case."""
 
-    def __init__(self, floor: float) -> None:
-        self._floor = floor
-        self._counts: Counter[float] = Counter()
+    def __init__(self) -> None:
+        self._test = MeanTest(_BETS)
+        self._count = self._total = self._squares = 0.0
 
-    def add(self, value: float) -> None:
-        self._counts[round(value, 4)] += 1
-
-    def log_wealths(self, mean: float) -> list[float]:
-        """Of each bet that the values' mean is over `mean`."""
-        moves = [((value - mean) / (mean - self._floor), times) for value, times in self._counts.items()]
-        return [sum(times * math.log1p(bet * move) for move, times in moves) for bet in _BETS]
+    def add(self, differences: Mapping[str, float]) -> None:
+        self._test.add(differences)
+        self._count += len(differences)
+        self._total += sum(differences.values())
+        self._squares += sum(d * d for d in differences.values())
 
     def proves_over(self, mean: float, alpha: float) -> bool:
-        return _log_mean(self.log_wealths(mean)) >= -math.log(alpha)
-
-    def lower_bound(self, alpha: float) -> float:
-        low, high = self._floor, 1.0
-        for _ in range(14):
-            middle = (low + high) / 2
-            low, high = (middle, high) if self.proves_over(middle, alpha) else (low, middle)
-        return low
+        return self._test.shows_over(mean, alpha)
 
     def might_prove_over(self, mean: float, alpha: float, more: int, luck: float) -> bool:
-        """Whether `more` values could prove it, if the truth were `luck` standard errors better than it looks."""
-        size = self._counts.total()
-        if not size:
+        """Whether `more` cases could prove it, if the truth were `luck` standard errors better than it looks."""
+        if not self._count:
             return True
-        centre = sum(value * times for value, times in self._counts.items()) / size
-        variance = (1 + sum((value - centre) ** 2 * times for value, times in self._counts.items())) / size
-        gap = centre + luck * math.sqrt(variance / size) - mean
-        stakes = [bet / (mean - self._floor) for bet in _BETS]
-        growth = [more * (stake * gap - stake**2 * variance / 2) for stake in stakes]
-        hoped = [now + max(later, 0) for now, later in zip(self.log_wealths(mean), growth, strict=True)]
-        return _log_mean(hoped) >= -math.log(alpha)
+        centre = self._total / self._count
+        variance = (1 + self._squares) / self._count - centre**2
+        gap = centre + luck * math.sqrt(variance / self._count) - mean
+        return self._test.expected_log_evidence(mean, more, gap, variance) >= -math.log(alpha)
 
 
 class _Tally:
@@ -116,18 +109,25 @@ class _Tally:
 
     def __init__(self) -> None:
         self.trials = self.errors = 0
-        self.hits, self.misses = _Sample(0), _Sample(0)
+        self._hits, self._misses = MeanTest(_BETS), MeanTest(_BETS)
         self.values: dict[str, list[float]] = defaultdict(list)
         self.costs: dict[str, list[float]] = defaultdict(list)
         self.has_unknown_price = False
 
-    def add(self, case: str, result: Result) -> None:
-        self.hits.add(result.value or 0)
-        self.misses.add(0 if result.value is None else 1 - result.value)
-        self.values[case].append(result.value or 0)
-        if result.value is not None:
-            self.costs[case].append(result.cost or 0)
-            self.has_unknown_price |= result.cost is None
+    def add(self, results: Mapping[str, Result]) -> None:
+        """One pass, by case. The tests take values from -1 to 1."""
+        self._hits.add({case: 2 * result.at_worst - 1 for case, result in results.items()})
+        self._misses.add({case: 1 - 2 * result.at_best for case, result in results.items()})
+        for case, result in results.items():
+            self.values[case].append(result.at_worst)
+            if result.value is not None:
+                self.costs[case].append(result.cost or 0)
+                self.has_unknown_price |= result.cost is None
+
+    def interval(self, alpha: float) -> tuple[float, float]:
+        low = lower_bound(lambda mean: self._hits.shows_over(mean, alpha / 2))
+        high = -lower_bound(lambda mean: self._misses.shows_over(mean, alpha / 2))
+        return (low + 1) / 2, (high + 1) / 2
 
     @property
     def rate(self) -> float:
@@ -156,8 +156,7 @@ class _Race:
     def __init__(self, rules: Rules, run: RunCases) -> None:
         self._rules, self._run = rules, run
         self._tallies = {name: _Tally() for name in rules.variants}
-        self._leads = {pair: _Sample(-1) for pair in itertools.permutations(rules.variants, 2)}
-        """The first variant's value less the second's, wherever both ran a case."""
+        self._leads = {pair: _Lead() for pair in itertools.permutations(rules.variants, 2)}
         # A false claim about the best needs one of as many wrong proofs as there are variants. One about the cheapest
         # could be about any pair.
         self._best_alpha = rules.alpha / len(rules.variants)
@@ -199,14 +198,14 @@ class _Race:
 
     def play(self, running: Sequence[str], passes: list[list[str]]) -> None:
         """Run a round. If it is cut short, none of it counts."""
-        rows = [row for cases in passes for row in self._run_pass(running, cases)]
-        for case, results in rows:
-            self._count(case, results)
-        self._done += len(rows)
-        self._remaining -= len(rows)
+        for rows in [self._run_pass(running, cases) for cases in passes]:
+            self._count(running, rows)
+        size = sum(map(len, passes))
+        self._done += size
+        self._remaining -= size
         self._rounds += 1
         self._ranked = self._rank()
-        is_whole = len(rows) == len(self._rules.cases) and len(running) == len(self._rules.variants)
+        is_whole = size == len(self._rules.cases) and len(running) == len(self._rules.variants)
         is_clean = not any(self._tallies[name].errors for name in self._ranked)
         self._is_exact = self._rules.deterministic and is_whole and is_clean
 
@@ -223,7 +222,7 @@ class _Race:
     def _tolerance(self) -> float:
         return _TOLERANCE * self._rules.margin
 
-    def _run_pass(self, running: Sequence[str], cases: list[str]) -> list[tuple[str, dict[str, Result]]]:
+    def _run_pass(self, running: Sequence[str], cases: list[str]) -> dict[str, dict[str, Result]]:
         """Errors are run again. A variant that has had nothing but errors is given only one more try."""
         results = dict(self._run(dict.fromkeys(running, cases)))
         for attempt in range(2, _TRIES + 1):
@@ -231,19 +230,18 @@ class _Race:
             again = {name: ids for name, ids in missing.items() if ids and (attempt == 2 or len(ids) < len(cases))}
             if again:
                 results |= self._run(again)
-        return [(case, {name: results[name, case] for name in running}) for case in cases]
+        return {case: {name: results[name, case] for name in running} for case in cases}
 
-    def _count(self, case: str, results: dict[str, Result]) -> None:
-        for name, result in results.items():
-            self._tallies[name].trials += 1
-            self._tallies[name].errors += result.value is None
-        if all(result.value is None for result in results.values()):  # Then the fault is no variant's.
-            return
-        for name, result in results.items():
-            self._tallies[name].add(case, result)
-        for first, second in itertools.permutations(results, 2):
-            theirs = results[second].value
-            self._leads[first, second].add((results[first].value or 0) - (1 if theirs is None else theirs))
+    def _count(self, running: Sequence[str], rows: Mapping[str, Mapping[str, Result]]) -> None:
+        """One pass, by case and variant. Where no variant has a result, the fault is none of theirs."""
+        graded = {case: row for case, row in rows.items() if any(each.value is not None for each in row.values())}
+        for name in running:
+            tally = self._tallies[name]
+            tally.trials += len(rows)
+            tally.errors += sum(row[name].value is None for row in rows.values())
+            tally.add({case: row[name] for case, row in graded.items()})
+        for one, other in itertools.permutations(running, 2):
+            self._leads[one, other].add({case: row[one].at_worst - row[other].at_best for case, row in graded.items()})
 
     def _rank(self) -> list[str]:
         """The variants that have enough results: the leader, and then the others by their rates.
@@ -306,8 +304,8 @@ class _Race:
         ]
 
     def _result(self, name: str, best: str | None) -> VariantResult:
-        tally, alpha = self._tallies[name], self._rules.alpha / 2
-        low, high = tally.hits.lower_bound(alpha), 1 - tally.misses.lower_bound(alpha)
+        tally = self._tallies[name]
+        low, high = tally.interval(self._rules.alpha)
         if self._is_exact and not tally.errors:
             low = high = tally.rate
         return VariantResult(
@@ -327,8 +325,3 @@ def _draw(cases: Sequence[str], size: int, rng: random.Random) -> list[list[str]
     """Whole passes, and a random sample for what is left."""
     passes, rest = divmod(size, len(cases))
     return [list(cases) for _ in range(passes)] + ([rng.sample(cases, rest)] if rest else [])
-
-
-def _log_mean(logs: Sequence[float]) -> float:
-    top = max(logs)
-    return top + math.log(fmean(math.exp(each - top) for each in logs))

@@ -82,8 +82,7 @@ class _Rounds:
         results = {(name, case): Result(None) for name, ids in wanted.items() for case in ids}
         for trial in self._run(wanted):
             if (slot := (trial.variant, trial.case_id)) in results:
-                costs = [usage.cost for usage in trial.usage if usage.role == "agent"]
-                results[slot] = Result(trial.outcome.value(metric), None if None in costs else sum(filter(None, costs)))
+                results[slot] = Result(trial.outcome.value(metric), trial.agent_cost)
                 if results[slot].value is None:
                     self.first_errors.setdefault(trial.variant, f"{trial.case_id}: {shorten(trial.reason, 300)}")
         return results
