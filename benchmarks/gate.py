@@ -1,6 +1,6 @@
 """How often the gate is right on simulated suites, and what it costs, with every setting at its default.
 
-    python benchmarks/gate.py [--repetitions 1000] [--seed 0] [--suite NAME] [--row WORD]
+    python benchmarks/gate.py [--repetitions 1000] [--seed 0] [--suite NAME] [--row TEXT]
 
 The gate is the product's own `decide`, planned as each command plans it. It sees what a store would hold, and never the
 true pass probabilities.

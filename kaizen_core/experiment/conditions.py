@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable
 
-from ..records.base import as_text, digest
+from ..records.base import as_text, digest, replace
 from ..records.suite import Case, RunnerTest
 from ..records.variant import Variant
 from ..runner.workspace import project_python, read_env_files, without_forge_tokens, without_secrets
@@ -25,7 +25,7 @@ def baseline_keys(session: Session, variant: Variant) -> Callable[[Case], str | 
         [
             suite.path.name,
             os.path.relpath(suite.root, top),
-            suite.hooks,
+            replace(suite.hooks, build=variant.build or suite.hooks.build),
             suite.settings.timeout,
             suite.settings.parallel,
         ],

@@ -94,6 +94,7 @@ def run_gate(
     verdict = replace(
         verdict,
         trials=len(outcomes),
+        not_judged=clues.not_judged,
         cost=per_arm(pairs.outcomes, baseline.outcomes, lambda outcome: outcome.agent_cost),
         seconds=per_arm(pairs.outcomes, baseline.outcomes, lambda outcome: outcome.seconds),
     )
@@ -119,7 +120,7 @@ def run_gate(
 
 def _in_doubt(verdict: Verdict, doubt: str) -> Verdict:
     """Arms that are not the user's say nothing of the overall change either."""
-    overall = verdict.overall and replace(verdict.overall, finding="unclear", low=-1, high=1, against=None)
+    overall = verdict.overall and verdict.overall.not_measured()
     cases = overall.cases if overall else 0
     return replace(
         verdict,
@@ -127,6 +128,7 @@ def _in_doubt(verdict: Verdict, doubt: str) -> Verdict:
         stopped_by="self_check",
         doubt=doubt,
         overall=overall,
+        net_change=0,
         net_interval=(-cases, cases),
     )
 

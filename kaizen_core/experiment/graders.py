@@ -1,9 +1,10 @@
 """Keeps both arms under the same tests and checks, when the candidate has changed them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from ..policy.graders import function_files
 from ..policy.policy import Policy
 from ..records.base import Status
 from ..records.suite import Case, Suite
@@ -33,7 +34,7 @@ class Remeasured(NamedTuple):
 
 def changed_graders(policy: Policy, changes: Sequence[Difference]) -> dict[str, Blob | None]:
     """The tests, fixtures and check functions that a patch adds or edits. Those that it deletes stay on the base."""
-    if not _runs_project_files(policy.suite):
+    if not _runs_project_files(policy.suite, functions=True):
         return {}
     suite_files = set(map(policy.from_top, policy.suite.files))
     return {
@@ -47,17 +48,30 @@ def changed_graders(policy: Policy, changes: Sequence[Difference]) -> dict[str, 
     }
 
 
+def needed_in_the_arm(policy: Policy, graders: Mapping[str, Blob | None]) -> dict[str, Blob | None]:
+    """Those graders that another version of the agent must have among its own files.
+
+    Check functions import their code from `Variant.graded_by` instead, since the agent may use the same modules.
+    """
+    suite = policy.suite
+    left_out = {*policy.agent_files, *map(policy.from_top, function_files(suite))}
+    runs_code = _runs_project_files(suite, functions=False)
+    return {
+        path: new for path, new in graders.items() if path not in left_out and (runs_code or not path.endswith(".py"))
+    }
+
+
 def calls_functions(case: Case) -> bool:
     return any(expect.functions for expect in case.expects)
 
 
-def _runs_project_files(suite: Suite) -> bool:
-    """Whether anything but the agent reads the project's files."""
+def _runs_project_files(suite: Suite, *, functions: bool) -> bool:
+    """Whether anything but the agent reads the project's files. Check functions count only if asked for."""
     return suite.hooks.manage_state or any(
         case.command
         or case.hooks
         or (case.agent and case.agent.target)
-        or any(expect.functions or expect.checks for expect in case.expects)
+        or any((functions and expect.functions) or expect.checks for expect in case.expects)
         for case in suite.cases
     )
 

@@ -35,6 +35,8 @@ class Arms(NamedTuple):
     """If the base is given the candidate's tests: the base with its own."""
     dropped_tests: Collection[str] = ()
     """Tests that only the original can run."""
+    with_old_tests: Variant | None = None
+    """If set, the candidate with the base's tests, on which those that it has removed or renamed are run."""
 
 
 class Pairs:
@@ -52,7 +54,7 @@ class Pairs:
         self._passed_on_base = {name for name, status in plan.baseline.items() if status == "pass"}
         self._may_pass = set(plan.failing)
         self._in_order = [name for name, case in experiment.cases.items() if experiment.runs_in_order(case)]
-        self._not_probed = set(self._in_order[1:])
+        self._not_probed = set(self._in_order[1:]).difference(arms.dropped_tests)
         self._order_dependent: set[str] = set()
         self._leaves_files = False
         self._base_goes_first = False
@@ -124,7 +126,13 @@ class Pairs:
         results = self._run(purpose, *requests)
         if arms.original and dropped:
             results |= self._run(purpose, *self._requests(arms.original, dropped))
+        if arms.with_old_tests:
+            gone = [slot for slot, graded in results.items() if graded.status == "skip" and self._is_a_test(slot)]
+            results |= self._run(purpose, *self._requests(arms.with_old_tests, gone))
         return results
+
+    def _is_a_test(self, slot: Slot) -> bool:
+        return slot.case_id in self._ran_in_baseline and bool(self._experiment.cases[slot.case_id].tests)
 
     def _requests(self, variant: Variant, wanted: Iterable[Slot]) -> list[Request]:
         by_repeat: dict[int, list[str]] = defaultdict(list)

@@ -5,12 +5,13 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..gate import Plan
 from ..records.base import Status
 from ..records.text import listed
-from ..records.trial import History, Outcome
+from ..records.trial import DEFAULT_VARIANT, History, Outcome
 from ..records.variant import Variant
 from ..records.verdict import Verdict
 from ..redact import shorten
@@ -23,7 +24,8 @@ if TYPE_CHECKING:
 
 _RETRIES = 5
 _STEADY_PASSES = 3
-_BEYOND_NOISE_Z = 2.5
+_BEYOND_NOISE_Z, _CONTRADICTION_Z = 2.5, 3
+_RECENT_RUNS = 10
 
 _NOT_READ_BY_AGENTS = re.compile(r"(^|/)(\.kaizen|__pycache__|\.\w+_cache|\.idea|\.DS_Store|\.coverage)(/|$)")
 _CANNOT_LOAD = re.compile(r"cannot load |The build hook |No module named ")
@@ -38,8 +40,11 @@ class Clues(NamedTuple):
     """The candidate is the checkout as it is now."""
     uncollected: str | None = None
     """Why the base cannot run some of the candidate's tests."""
+    not_judged: str | None = None
+    graders: Sequence[str] = ()
+    """Files of the patch that grade both arms."""
     unsure_graders: Sequence[str] = ()
-    """Files of the patch that the base was given as tests, and that may be the agent's."""
+    """Those that the base was given, and that may be the agent's."""
     without_graders: Mapping[str, Status] = {}
     """The baseline before the base was given them."""
     stored_failures: Sequence[str] = ()
@@ -55,6 +60,8 @@ def find_doubt(
     experiment: Experiment, arms: Arms, plan: Plan, pairs: Pairs, verdict: Verdict, clues: Clues
 ) -> str | None:
     """Why the verdict cannot be believed, as the rest of a sentence. None if it can."""
+    if verdict.stopped_by == "max_cost":
+        return None
     if pairs.missed:
         missed = listed(sorted(pairs.missed), 3)
         return f"the base skipped {missed}, which ran in the baseline. Check how the command selects tests"
@@ -68,6 +75,8 @@ def find_doubt(
         changed = [*verdict.gained, *verdict.regressed] or list(verdict.tables)
         if doubt := _replayed(experiment, arms, pairs, changed, clues):
             return doubt
+    if clues.is_working_tree and (doubt := _contradicts_a_run(experiment, plan, pairs)):
+        return doubt
     # What follows can hide harm, and cannot make up a verdict that says not to merge.
     if verdict.verdict not in ("fix", "no-worse"):
         return None
@@ -79,6 +88,8 @@ def find_doubt(
         experiment, arms.candidate, [name for name in broken_by_graders if name not in verdict.gained], "fail"
     ):
         return _unsure(harmed, "fails", clues)
+    if verdict.verdict == "no-worse" and (doubt := _hidden_harm(experiment, arms, plan, pairs, clues)):
+        return doubt
     if blind := _failing_on_both_arms(experiment, arms, plan, pairs):
         reason = shorten(_by_case(pairs.outcomes["base"])[blind[0]][-1].reason, 200)
         return (
@@ -140,6 +151,52 @@ def _hidden_gain(experiment: Experiment, arms: Arms, plan: Plan, pairs: Pairs, c
             "from the patch, or make it afresh in `hooks.build`. If there is none, run `kaizen baseline`"
         )
     return None
+
+
+def _hidden_harm(experiment: Experiment, arms: Arms, plan: Plan, pairs: Pairs, clues: Clues) -> str | None:
+    """Why both arms may be alike although the patch does harm."""
+    edited = {PurePosixPath(path).stem for path in clues.graders}
+    spoilt = [
+        name
+        for name, status in clues.without_graders.items()
+        if (status, plan.baseline.get(name)) == ("pass", "fail")
+        and experiment.cases[name].tests
+        and edited.isdisjoint(re.split(r"[^\w-]+", name))
+    ]
+    if harmed := _always(experiment, arms.candidate, spoilt, "fail"):
+        return (
+            f"{listed(harmed, 3)} passed, and fails on both arms once they have the patch's "
+            f"{listed(list(clues.graders), 3)}"
+        )
+    base, candidate = ({each.case_id for each in own if each.status == "pass"} for own in pairs.outcomes.values())
+    return _replayed(experiment, arms, pairs, sorted(base & candidate), clues)
+
+
+def _contradicts_a_run(experiment: Experiment, plan: Plan, pairs: Pairs) -> str | None:
+    """`kaizen run` gives one process many cases, and so shows harm that passes from case to case. An arm does not."""
+    session, in_the_arm = experiment.session, _by_case(pairs.outcomes["candidate"])
+    checkout = session.checkout
+    run = next((run for run in session.store.runs(_RECENT_RUNS) if run.kind in ("run", "baseline")), None)
+    if not run or run.variant != DEFAULT_VARIANT or (run.code_hash or run.commit) != checkout.code_hash():
+        return None
+    gaps = []
+    for outcome in session.store.outcomes(run.run_id):
+        first = in_the_arm.get(outcome.case_id, [outcome])[0]
+        values = first.value(plan.metric), outcome.value(plan.metric)
+        if (
+            not outcome.repeat
+            and first.case_hash == outcome.case_hash
+            and values[0] is not None
+            and values[1] is not None
+        ):
+            gaps.append(values[0] - values[1])
+    if abs(sum(gaps)) <= _CONTRADICTION_Z * math.sqrt(sum(gap * gap for gap in gaps)):
+        return None
+    return (
+        f"the same code did far {'worse' if sum(gaps) > 0 else 'better'} in `kaizen run` ({run.run_id}) than here, "
+        "where each trial has a process of its own. The agent may carry state, or a seeded random generator, from case "
+        "to case. If something else has changed since, do `kaizen run` again"
+    )
 
 
 def _moved(clues: Clues, plan: Plan, old: Status, new: Status) -> list[str]:

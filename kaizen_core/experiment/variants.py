@@ -12,7 +12,7 @@ from ..records.trial import DEFAULT_VARIANT
 from ..records.variant import Blob, Variant
 from ..runner.workspace import without_forge_tokens
 from ..targets.endpoint import expand_variables
-from .graders import changed_graders
+from .graders import changed_graders, needed_in_the_arm
 from .session import Session
 from .versions import commit_variant, suite_at_if_valid
 
@@ -63,7 +63,7 @@ def commit_graded_by(session: Session, commit: str, today: Variant) -> Variant:
         if not (change.old and policy.may_be_the_agents(change.path))
     ]
     own = commit_variant(session, commit, suite_at_if_valid(session, commit))
-    return replace(own, files=changed_graders(policy, changes), graded_by=today)
+    return replace(own, files=needed_in_the_arm(policy, changed_graders(policy, changes)), graded_by=today)
 
 
 def check_variant(session: Session, name: str) -> None:

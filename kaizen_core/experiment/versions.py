@@ -5,7 +5,7 @@ import dataclasses
 import tempfile
 from pathlib import Path
 
-from ..records.base import digest
+from ..records.base import digest, replace
 from ..records.errors import KaizenError
 from ..records.suite import Suite
 from ..records.text import listed
@@ -21,7 +21,7 @@ def checkout_variant(session: Session) -> Variant:
 
 
 def commit_variant(session: Session, commit: str, own_suite: Suite | None) -> Variant:
-    """A commit, with the agent that its own suite names, to be given the session's cases.
+    """A commit, with the agent and any build hook that its own suite names, to be given the session's cases.
 
     A case that the commit lacks gets the agent that the commit gave to the same input, or to cases of the same agent.
     """
@@ -50,7 +50,8 @@ def commit_variant(session: Session, commit: str, own_suite: Suite | None) -> Va
             agents[case.id] = agent
     model = own_suite.model.runner_model
     runner_model = model if model != session.suite.model.runner_model else None
-    return Variant(commit=commit, tree=commit, agents=agents, runner_model=runner_model)
+    build = own_suite.hooks.build if own_suite.hooks.build != session.suite.hooks.build else None
+    return Variant(commit=commit, tree=commit, agents=agents, runner_model=runner_model, build=build)
 
 
 def suite_differences(old_suite: Suite, suite: Suite) -> list[str]:
@@ -63,7 +64,7 @@ def suite_differences(old_suite: Suite, suite: Suite) -> list[str]:
         "Removed or skipped since the base, and not judged": sorted(old.keys() - {case.id for case in cases}),
     }
     notes = [f"{what}: {listed(ids)}." for what, ids in changes.items() if ids]
-    if old_suite.hooks != suite.hooks:
+    if replace(old_suite.hooks, build=None) != replace(suite.hooks, build=None):
         notes.append("The hooks have changed since the base, and that change is not judged.")
     return notes
 

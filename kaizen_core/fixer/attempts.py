@@ -75,6 +75,8 @@ class Attempts:
             tried.append(fix)
             candidates.append(fix)
             session.watcher.note(f"Attempt {number} at {blank.cases[0]}: {fix.verdict}. {fix.reason}".strip())
+            if fix.evaluation and fix.evaluation.result.stopped_by == "max_cost":
+                session.budget.check()
             cannot_tell = fix.evaluation and fix.evaluation.result.stopped_by in ("errors", "self_check")
             if gave_up or cannot_tell or (fix.verdict == "fix" and not fix.overfitted):
                 break

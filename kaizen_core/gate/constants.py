@@ -55,7 +55,7 @@ SEARCH_BUDGET_SHARE = 0.15
 ROUND_SHARE = 0.3
 """How much of the pairs that still seem to be needed a round runs. Higher takes fewer rounds, and more trials."""
 ALARM_Z = 2.0
-"""A control that is this much worse is looked into before the sweep, and so many more errors stop the gate."""
+"""A control that is this much worse is looked into before the sweep. Lower takes more rounds."""
 
 # The model that ranks cases (priority.py)
 
@@ -98,6 +98,10 @@ MAX_RECHECKED = 32
 """Cases that fail in the baseline and the screen get a base trial if they are this few, or a fifth of all."""
 RECHECKED_SAMPLE = 5
 """Otherwise this many do, and the rest only if most of those pass."""
+STALE_FAILURES, STALE_FAILURES_Z = 3, 1.5
+"""The baseline is set aside once this many of its failures pass on the base, which is more than noise."""
+SCORE_RESOLUTION = 0.001
+"""A case's score has not changed if it moves by less, which may be rounding."""
 MIN_SCORE_CHANGE = 0.15
 """The smallest change in one case's score that is looked into. Smaller ones still count overall."""
 
@@ -108,7 +112,8 @@ BROAD_GAIN_Z_SEVERAL_FAILING = 0.3
 BROAD_GAIN_Z = 0.6
 BROAD_GAIN_Z_TAG = 1.3
 """Those two are for a patch with no aim: over the whole suite, and in one tag."""
-BROAD_LOSS_Z = 0.7
+BROAD_LOSS_Z = 0.85
+BROAD_LOSS_Z_SMALL_SUITE = 0.5
 
 # The sequential search (search.py)
 
@@ -126,6 +131,8 @@ NAMING_RATIO = 10
 """A case is named at this likelihood ratio times the number of cases, over the number with as high a ratio."""
 MIN_NAMING_RATIO = 1000
 """And never at a lower ratio than this. Lower takes fewer pairs, and names more noise."""
+REFUTING_E_VALUE = 0.01
+"""A case whose own pairs have lost this much is cleared, even if errors have left its priority high."""
 FOLLOW_UP_RATIO = 20
 """After a proof, other cases are paired at this likelihood ratio. Lower names more changes, with more pairs."""
 MAX_PAIRS_WITHOUT_WIN = 48
@@ -135,6 +142,8 @@ MAX_PAIRS_WITHOUT_WIN = 48
 
 MAX_TRIES = 3
 """Errors in a row before a case is given up. Higher survives longer outages, and wastes more on lasting ones."""
+ERRORS_Z = 2.5
+"""A candidate whose errors exceed the base's by this z-score cannot be measured overall."""
 BASE_FAILURE_MARGIN = 3
 """History is ignored once the base fails this many more pairs than it passes.
 

@@ -13,6 +13,7 @@ from .constants import (
     BROAD_GAIN_Z_SEVERAL_FAILING,
     BROAD_GAIN_Z_TAG,
     BROAD_LOSS_Z,
+    BROAD_LOSS_Z_SMALL_SUITE,
     CLEAR_SHIFT_Z,
     CONFIRMING_LOG_ODDS,
     CONFIRMING_PAIRS,
@@ -33,7 +34,7 @@ from .evidence import log_growth
 from .overall import DOWN, UP
 from .progress import Progress, Round
 from .sampler import NOTHING, Trials, Wanted, merged
-from .shift import shift_of
+from .shift import baseline_is_stale, shift_of
 from .tally import NO_RESULTS, ONE_FAILURE, Tally
 
 
@@ -64,13 +65,16 @@ def for_names(progress: Progress) -> Round:
     plan, noisy = progress.plan, progress.sampler.noisy
     if noisy and not plan.name_all and (progress.is_proven(UP) or progress.is_proven(DOWN)):
         return Round()
-    gain = NOTHING if noisy and plan.no_worse and not plan.name_all else progress.gain.wants()
+    skips_gains = progress.errors_hide_the_change or (noisy and plan.no_worse and not plan.name_all)
+    gain = NOTHING if skips_gains else progress.gain.wants()
     return Round(gain, progress.loss.wants() if progress.control_run or progress.loss.proven else NOTHING)
 
 
 def for_gain(progress: Progress) -> Wanted:
     search = progress.gain
-    return NOTHING if search.proven else search.wants() or search.wants_broadly(*_likeliest_broad_gain(progress))
+    if search.proven or progress.errors_hide_the_change:
+        return NOTHING
+    return search.wants() or search.wants_broadly(*_likeliest_broad_gain(progress))
 
 
 def for_loss(progress: Progress) -> Wanted:
@@ -81,9 +85,13 @@ def for_loss(progress: Progress) -> Wanted:
         return search.wants_of_splits()
     if progress.overall.shows(UP):  # A patch that moves many cases has usually broken one, and one is enough.
         return search.wants(TOP_PRIORITY_SHARE)
-    if progress.overall.pairs or not sampler.all_screened:
+    is_small = len(sampler.tallies) <= SMALL_SUITE and not progress.plan.no_worse
+    if (progress.overall.pairs and not is_small) or not sampler.all_screened:
         return search.wants()
-    return merged(search.wants(), search.wants_broadly(sampler.screened.values(), -progress.shift.z - BROAD_LOSS_Z))
+    gained = set(progress.gain.changed())  # They would offset a loss in the others.
+    others = [tally for tally in sampler.screened.values() if tally not in gained]
+    excess_z = -shift_of(others, progress.overall.read).z - (BROAD_LOSS_Z_SMALL_SUITE if is_small else BROAD_LOSS_Z)
+    return merged(search.wants(), search.wants_broadly(others, excess_z))
 
 
 def _likeliest_broad_gain(progress: Progress) -> tuple[list[Tally], float]:
@@ -115,7 +123,11 @@ def _to_confirm(progress: Progress, side: int) -> Wanted:
     search = progress.search(side)
     if search.tested.total() < 2 * CONFIRMING_PAIRS and (best := search.wants_of_best(CONFIRMING_PAIRS // 2)):
         return best
-    if search.has_stalled or progress.side_by_side_log_odds(side) <= -CONFIRMING_LOG_ODDS:
+    if (
+        search.has_stalled
+        or progress.errors_hide_the_change
+        or progress.side_by_side_log_odds(side) <= -CONFIRMING_LOG_ODDS
+    ):
         return NOTHING
     return search.wants_of_many(progress.sampler.screened.values())
 
@@ -123,9 +135,9 @@ def _to_confirm(progress: Progress, side: int) -> Wanted:
 def _for_overall(progress: Progress) -> Wanted:
     """The next batches of the overall test, if the verdict depends on it or there is a broad change to show."""
     plan, overall = progress.plan, progress.overall
-    if overall.is_exact or not progress.sampler.all_screened:
+    if overall.is_exact or not progress.sampler.all_screened or progress.errors_hide_the_change:
         return NOTHING
-    if plan.paired and not overall.pairs:
+    if not overall.pairs and (plan.paired or baseline_is_stale(progress.sampler.screened.values())):
         return overall.wants(0)
     side = progress.suspected_side()
     if plan.no_worse and progress.loss.proven:

@@ -10,6 +10,7 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from statistics import fmean
+from typing import NamedTuple
 
 from ..records.base import replace
 from ..records.verdict import Finding, Overall
@@ -20,6 +21,11 @@ from .sampler import Sampler, Trials, Wanted
 from .tally import Tally
 
 UP, DOWN = 1, -1
+
+
+class _Means(NamedTuple):
+    base: float
+    candidate: float
 
 
 class OverallTest:
@@ -72,7 +78,7 @@ class OverallTest:
 
     def update(self) -> None:
         """Read every batch that is now complete."""
-        if any(tally.varies for tally in self._exact):  # One mark is false, so none is relied on.
+        if not all(tally.deterministic for tally in self._exact):  # One mark may be false, so none is relied on.
             self._start([])
         while any(tally.runnable for tally in self._population) and all(
             self._has_unread_pair(tally) or not tally.runnable for tally in self._batch(0)
@@ -94,36 +100,52 @@ class OverallTest:
 
     def result(self, confirmed: Callable[[int], bool], named: Iterable[Tally]) -> Overall:
         """`confirmed` says whether trials that ran side by side bear out a change on that side."""
-        screens = [
-            tally.candidate_values[0]
-            for tally in self._sampler.screened.values()
-            if _is_live(tally) and tally.candidate_values
-        ]
-        mean = fmean(screens) if screens and self._sampler.all_screened else None
-        level, margin = 1 - self._plan.loss_alpha, self._plan.margin
-        return replace(self._change(confirmed, named), cases=self._live, level=level, margin=margin, candidate=mean)
+        blank = Overall("unclear", 0, -1, 1, None, self._live, 1 - self._plan.loss_alpha, self._plan.margin)
+        if self._live and (self.pairs or (self.is_exact and self._unknown == 0)):
+            has_drifted = any(self.shows(side) and not confirmed(side) for side in (UP, DOWN))
+            return blank if has_drifted else self._from_fresh_trials(blank)
+        if self._live and self._sampler.all_screened and self._fresh_share < 1:
+            return self._from_the_baseline(blank)
+        return replace(blank, estimate=sum(tally.change for tally in named) / (self._live or 1))
 
-    def _change(self, confirmed: Callable[[int], bool], named: Iterable[Tally]) -> Overall:
-        live, margin, alpha = self._live, self._plan.margin, self._plan.loss_alpha
-        if live and (self.pairs or (self.is_exact and self._unknown == 0)):
-            low, high = self._interval(self._tests, alpha * self._fresh_share)
-            better, worse = self.shows(UP), self.shows(DOWN)
-            if (better and not confirmed(UP)) or (worse and not confirmed(DOWN)):
-                return Overall("unclear", 0, -1, 1)
-            low, high = max(low, 0) if better else min(low, 0), min(high, 0) if worse else max(high, 0)
-            no_worse = self.shows(UP, -margin)
-            finding: Finding = "better" if better else "worse" if worse else "no-worse" if no_worse else "unclear"
-            return Overall(finding, min(max(self._estimate(live), low), high), low, high, "fresh")
-        if live and self._sampler.all_screened and self._fresh_share < 1:
-            differences = {tally.id: self._against_baseline(tally) for tally in self._population}
-            tests = {UP: MeanTest(), DOWN: MeanTest()}
-            for side, test in tests.items():
-                test.add({name: side * d for name, d in differences.items()})
-            low, high = self._interval(tests, alpha * BASELINE_ALPHA_SHARE)
-            # The base may have drifted since, so its baseline never shows that a patch is better or worse.
-            low, high, estimate = min(low, 0), max(high, 0), (sum(differences.values()) + self._known) / live
-            return Overall("no-worse" if low > -margin else "unclear", estimate, low, high, "baseline")
-        return Overall("unclear", sum(tally.change for tally in named) / (live or 1), -1, 1)
+    def _from_fresh_trials(self, blank: Overall) -> Overall:
+        low, high = self._interval(self._tests, self._plan.loss_alpha * self._fresh_share)
+        better, worse, no_worse = self.shows(UP), self.shows(DOWN), self.shows(UP, -blank.margin)
+        low, high = max(low, 0) if better else min(low, 0), min(high, 0) if worse else max(high, 0)
+        finding: Finding = "better" if better else "worse" if worse else "no-worse" if no_worse else "unclear"
+        if self._sampler.all_screened and not self._sampler.noisy:
+            means = [_means(tally) for tally in self._population if _is_live(tally)]
+        else:  # Trials that were not read were chosen for what earlier ones showed.
+            means = [_means(tally, len(seen)) for tally, seen in self.read.items()]
+        return self._with_means(replace(blank, finding=finding, low=low, high=high, against="fresh"), means)
+
+    def _from_the_baseline(self, blank: Overall) -> Overall:
+        means, noisy = {}, self._sampler.noisy
+        for tally in filter(_is_live, self._population):
+            # If nothing is noisy, a fresh result on the base replaces a stale one.
+            if tally.baseline is None or not tally.candidate_values or (tally.base_values and not noisy):
+                means[tally.id] = _means(tally)
+            else:
+                means[tally.id] = _Means(tally.baseline, tally.candidate_values[0])
+        unchanged = dict.fromkeys((tally.id for tally in self._population), 0.0)
+        tests = {UP: MeanTest(), DOWN: MeanTest()}
+        for side, test in tests.items():
+            test.add(unchanged | {name: side * (each.candidate - each.base) for name, each in means.items()})
+        low, high = self._interval(tests, self._plan.loss_alpha * BASELINE_ALPHA_SHARE)
+        # The base may have drifted since, so its baseline never shows that a patch is better or worse.
+        finding: Finding = "no-worse" if low > -blank.margin else "unclear"
+        overall = replace(blank, finding=finding, low=min(low, 0), high=max(high, 0), against="baseline")
+        return self._with_means(overall, list(means.values()))
+
+    def _with_means(self, overall: Overall, sample: list[_Means]) -> Overall:
+        """`sample` stands for all the cases that are not deterministic."""
+        exact = [_means(tally) for tally in self._exact if _is_live(tally)]
+        weights = [(self._live - len(exact)) / (len(sample) or 1)] * len(sample) + [1] * len(exact)
+        if not any(weights):
+            return overall
+        base, candidate = (fmean(arm, weights) for arm in zip(*sample, *exact, strict=True))
+        estimate = min(max(round(candidate - base, 12), overall.low), overall.high)
+        return replace(overall, estimate=estimate, base=base, candidate=candidate)
 
     def _batch(self, index: int) -> list[Tally]:
         """A coming batch, counted from the next one to be read."""
@@ -154,8 +176,7 @@ class OverallTest:
                 if tally.base_rounds[index] == tally.candidate_rounds[index]:
                     self.side_by_side.append(difference)
         for side, test in self._tests.items():
-            signed = ({name: side * value for name, value in each.items()} for each in (differences, guesses))
-            test.add(next(signed), next(signed), len(self._population))
+            test.add(_signed(side, differences), _signed(side, guesses), len(self._population))
         self.pairs += len(batch)
 
     def _shortfalls(self, test: MeanTest, side: int, change: float, alpha: float) -> list[float]:
@@ -184,19 +205,13 @@ class OverallTest:
         low, high = sorted((bound(UP), bound(DOWN)))
         return low, high
 
-    def _estimate(self, live: int) -> float:
-        if self._sampler.all_screened and not self._sampler.noisy:
-            return sum(tally.change for tally in self._sampler.tallies.values() if _is_live(tally)) / live
-        mean = fmean([fmean(seen) for seen in self.read.values()] or [0])
-        return (mean * sum(map(_is_live, self._population)) + self._known) / live
 
-    def _against_baseline(self, tally: Tally) -> float:
-        """A case's screen less its baseline. If nothing is noisy, a fresh result on the base replaces a stale one."""
-        if not _is_live(tally):
-            return 0
-        if tally.baseline is None or (tally.base_values and not self._sampler.noisy):
-            return tally.change
-        return tally.candidate_values[0] - tally.baseline
+def _means(tally: Tally, pairs: int | None = None) -> _Means:
+    """Over the case's first pairs, or over all its results. An arm that has none is taken to be like the other."""
+    if pairs:
+        return _Means(fmean(tally.base_values[:pairs]), fmean(tally.candidate_values[:pairs]))
+    base = fmean(tally.candidate_values or [0]) if tally.base_mean is None else tally.base_mean
+    return _Means(base, base + tally.change)
 
 
 def _is_known(tally: Tally) -> bool:
@@ -207,6 +222,10 @@ def _is_known(tally: Tally) -> bool:
 def _is_live(tally: Tally) -> bool:
     """Whether the case counts in the mean: neither skips nor errors keep it from having a difference."""
     return tally.runnable or (not tally.skipped and bool(tally.base_values and tally.candidate_values))
+
+
+def _signed(side: int, values: dict[str, float]) -> dict[str, float]:
+    return {name: side * value for name, value in values.items()}
 
 
 def _guess(differences: list[float]) -> float:

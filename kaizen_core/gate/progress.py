@@ -37,6 +37,8 @@ class Progress:
         self.control_run = plan.always_run_control or plan.no_worse or not plan.failing
         self.out_of_trials = False
         """The budget ended while the verdict needed more."""
+        self.over_budget = False
+        """The spending cap was reached."""
         self._shift: Shift | None = None
 
     def run(self, round_: Round) -> bool:
@@ -90,6 +92,10 @@ class Progress:
             certain = {tally.id for tally in self.gain.changed() + self.loss.changed()} if self.loss.proven else ()
             self._shift = shift_of(self.sampler.screened.values(), self.overall.read, certain)
         return self._shift
+
+    @property
+    def errors_hide_the_change(self) -> bool:
+        return self.sampler.candidate_errors_more(self.plan.margin / 2)
 
     def suspected_side(self) -> int | None:
         """The side of an overall change that looks large enough to measure, and is not yet shown."""

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from ..records.errors import OverBudget
 from ..records.race import Place, Ranking, VariantResult
+from .constants import SCORE_RESOLUTION
 from .evidence import MeanTest, lower_bound
 
 # These affect cost and power only. They were tuned on `benchmarks/race.py`.
@@ -30,6 +31,7 @@ _TOLERANCE = 0.3
 _CHEAPER = 0.95
 """A variant is cheaper if it costs less than this share, since token counts differ by chance."""
 _TRIES = 3
+_SPOT_CHECKS = 10
 _WORST_ERROR_SHARE = 0.5
 
 
@@ -207,7 +209,18 @@ class _Race:
         self._ranked = self._rank()
         is_whole = size == len(self._rules.cases) and len(running) == len(self._rules.variants)
         is_clean = not any(self._tallies[name].errors for name in self._ranked)
-        self._is_exact = self._rules.deterministic and is_whole and is_clean
+        self._is_exact = self._rules.deterministic and is_whole and is_clean and self._repeats_itself(running)
+
+    def _repeats_itself(self, running: Sequence[str]) -> bool:
+        """Run again some cases on which the variants differ. If one changes, the marks are not believed."""
+        values = {name: self._tallies[name].values for name in running if name in self._ranked}
+        differing = [case for case in self._rules.cases if len({tuple(own[case]) for own in values.values()}) > 1]
+        again = self._run(dict.fromkeys(values, differing[:_SPOT_CHECKS])) if differing else {}
+        if any(
+            abs(result.at_worst - values[name][case][0]) >= SCORE_RESOLUTION for (name, case), result in again.items()
+        ):
+            self._rules = self._rules._replace(deterministic=False)
+        return self._rules.deterministic
 
     def ranking(self, stopped: str | None) -> Ranking:
         ranked = self._ranked

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from ..records.errors import OverBudget
 from .constants import ALARM_Z, MAX_NEIGHBOURS, MAX_TRIES, MIN_BROAD_GAIN_CASES, SMALL_SUITE, WHOLE_FIRST_BATCH
 from .next_round import for_gain, for_loss, for_names, for_the_verdict
 from .overall import DOWN
@@ -14,27 +15,46 @@ from .tally import ONE_PASS
 
 def run_rounds(plan: Plan, run: RunTrials) -> Progress:
     progress = Progress(plan, run)
-    everything, control = list(progress.sampler.tallies), [*plan.retest, *plan.control]
-    first = ([] if plan.no_worse else progress.treated) + (control if progress.control_run else [])
+    try:
+        _first_screen(progress)
+        if not (progress.sampler.all_screened or plan.no_worse or _hints_at_a_broad_gain(progress)):
+            _settle(progress, lambda progress: Round(gain=for_gain(progress)))
+        _reach_a_verdict(progress)
+        # Naming the other changed cases comes last, so that it cannot use up the trials that the verdict needs.
+        had_gain = progress.has_gain
+        _settle(progress, for_names)
+        if progress.has_gain and not had_gain:
+            _reach_a_verdict(progress)
+    except OverBudget:
+        progress.over_budget = True
+    return progress
+
+
+def _first_screen(progress: Progress) -> None:
+    plan, everything = progress.plan, list(progress.sampler.tallies)
+    first = [] if plan.no_worse else list(progress.treated)
+    first += [*plan.retest, *plan.control] if progress.control_run else []
     # If most cases would run anyway, stopping early could save little.
     saves_little = 2 * len(set(first)) >= len(everything) or (plan.no_worse and len(everything) <= SMALL_SUITE)
-    at_once = plan.screen_all or (plan.sweep and progress.control_run and saves_little)
-    _screen(progress, everything if at_once else first)
-
+    _screen(
+        progress, everything if plan.screen_all or (plan.sweep and progress.control_run and saves_little) else first
+    )
     progress.control_run |= progress.sampler.all_screened
-    if not progress.sampler.all_screened:
-        if not plan.no_worse and not _hints_at_a_broad_gain(progress):
-            _settle(progress, lambda progress: Round(gain=for_gain(progress)))
-        if progress.gain.proven and not progress.control_run:
-            progress.control_run = True
-            # A small suite has to run whole before a patch can be shown to be worse overall.
-            _screen(progress, everything if plan.sweep and len(everything) <= WHOLE_FIRST_BATCH else control)
-        if plan.sweep and not progress.sampler.all_screened and _may_be_accepted(progress):
-            _screen(progress, everything)
+
+
+def _reach_a_verdict(progress: Progress) -> None:
+    """Screen the rest if the patch may be accepted, and run the tests. A gain that turns up late starts this again."""
+    plan, everything, had_gain = progress.plan, list(progress.sampler.tallies), progress.has_gain
+    if had_gain and not progress.control_run:
+        progress.control_run = True
+        # A small suite has to run whole before a patch can be shown to be worse overall.
+        is_small = len(everything) <= WHOLE_FIRST_BATCH
+        _screen(progress, everything if plan.sweep and is_small else [*plan.retest, *plan.control])
+    if plan.sweep and not progress.sampler.all_screened and _may_be_accepted(progress):
+        _screen(progress, everything)
     progress.out_of_trials = not _settle(progress, for_the_verdict)
-    # Naming the other changed cases comes last, so that it cannot use up the trials that the verdict needs.
-    _settle(progress, for_names)
-    return progress
+    if progress.has_gain and not had_gain:
+        _reach_a_verdict(progress)
 
 
 def _settle(progress: Progress, next_round: Callable[[Progress], Round]) -> bool:
@@ -79,7 +99,7 @@ def _hints_at_a_broad_gain(progress: Progress) -> bool:
 def _may_be_accepted(progress: Progress) -> bool:
     """Whether the sweep is needed. If the control looks bad, that is looked into first."""
     plan = progress.plan
-    if not (plan.no_worse or progress.gain.proven or _hints_at_a_broad_gain(progress)):
+    if not (plan.no_worse or progress.has_gain or _hints_at_a_broad_gain(progress)):
         return False
     if shift_of(progress.tallies(plan.control)).z > -ALARM_Z:
         return True

@@ -1,9 +1,12 @@
 """Runs the gate's rounds, and keeps a tally for each case."""
 
+import math
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from ..records.base import Arm
+from .constants import ERRORS_Z
 from .plan import Plan, Result, RunTrials
 from .tally import NO_RESULTS, ONE_FAILURE, ONE_PASS, Counts, Tally, value_of
 
@@ -53,7 +56,8 @@ class Sampler:
         self.trials_left = plan.max_trials
         self.trials = self.rounds = 0
         self.ran: dict[Arm, int] = {"base": 0, "candidate": 0}
-        self.errors: dict[Arm, int] = {"base": 0, "candidate": 0}
+        self.errors: dict[Arm, Counter[str]] = {"base": Counter(), "candidate": Counter()}
+        """By case id."""
 
     @property
     def all_screened(self) -> bool:
@@ -68,6 +72,20 @@ class Sampler:
         """Estimate the share of cases that are flaky from the repeated ones. One flaky case is added, to err high."""
         return (sum(tally.flaky for tally in self.repeated) + 1) / (len(self.repeated) + 1)
 
+    def candidate_errors_more(self, least: float) -> bool:
+        """Whether the candidate's share of errors exceeds the base's by `least`, and by more than chance.
+
+        Errors are run again, so a patch that turns failures into errors would look better than it is. Cases that the
+        candidate only ever errors on are left out, since those come to count as failures.
+        """
+        never = sum(count for name, count in self.errors["candidate"].items() if not self.tallies[name].has_result)
+        errors, ran = self.errors["candidate"].total() - never, self.ran["candidate"] - never
+        if not (errors and self.ran["base"]):
+            return False
+        excess = errors / ran - self.errors["base"].total() / self.ran["base"]
+        rate = (errors + self.errors["base"].total()) / (ran + self.ran["base"])
+        return excess > max(least, ERRORS_Z * math.sqrt(rate * (1 - rate) * (1 / ran + 1 / self.ran["base"])))
+
     def screens(self, case_ids: Iterable[str]) -> Wanted:
         """A first trial on the candidate, for each of these cases that still lacks one."""
         tallies = (self.tallies[case_id] for case_id in case_ids)
@@ -79,13 +97,15 @@ class Sampler:
         trials = [(tally.id, arm) for tally, counts in wanted.items() for arm in counts.arms]
         if not trials:
             return {}
+        results = self._run(trials)
         self.rounds += 1
         self.trials += len(trials)
         by_case: dict[str, dict[Arm, list[Result]]] = {tally.id: {"base": [], "candidate": []} for tally in wanted}
-        for (case_id, arm), result in zip(trials, self._run(trials), strict=True):
+        for (case_id, arm), result in zip(trials, results, strict=True):
             by_case[case_id][arm].append(result)
             self.ran[arm] += 1
-            self.errors[arm] += result == "error"
+            if result == "error":
+                self.errors[arm][case_id] += 1
         return {tally: self._record(tally, **by_case[tally.id]) for tally in wanted}
 
     def _affordable(self, wanted: Wanted) -> Wanted:

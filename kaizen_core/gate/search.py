@@ -21,7 +21,9 @@ from .constants import (
     MIN_ROUND_PAIRS,
     NAMING_RATIO,
     PAIRING_PRIORITY,
+    REFUTING_E_VALUE,
     ROUND_GROWTH_DIVISOR,
+    SCORE_RESOLUTION,
 )
 from .evidence import Martingale
 from .priority import HitCounts, broad_change_log_odds, likelihood_ratio
@@ -211,6 +213,7 @@ class Search:
         if base is None or candidate is None:
             return
         difference = candidate - base if self._hypothesis.gain else base - candidate
+        difference = difference if abs(difference) >= SCORE_RESOLUTION else 0
         self.tested[tally.id] += 1
         self._martingale.update(tally.id, difference)
         self.wins += difference > 0
@@ -232,6 +235,7 @@ class Search:
             tally
             for tally in self._ratios
             if not tally.skipped
+            and self._martingale.case_value(tally.id) > REFUTING_E_VALUE
             and not (tally.deterministic and (tally.id in self.tested or self._hit_counts(tally.candidate).misses))
         ]
 

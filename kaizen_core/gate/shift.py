@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
-from .constants import MAX_HISTORY, STALE_Z
+from .constants import MAX_HISTORY, STALE_FAILURES, STALE_FAILURES_Z, STALE_Z
 from .tally import Tally
 
 
@@ -54,6 +55,23 @@ def shift_of(
     z = total / math.sqrt(sum(noise) + max(noise, default=0) + 1e-9)
     count = len(differences) or 1
     return Shift(total, total / count, z, sum(squares) / count)
+
+
+def baseline_is_stale(tallies: Iterable[Tally]) -> bool:
+    """Whether the base now passes more of the baseline's failures than noise explains, which could hide a loss.
+
+    The candidate's screens of the same cases show how many would pass by luck.
+    """
+    failed = [tally for tally in tallies if tally.baseline == 0 and tally.candidate_values]
+    luck = fmean([tally.candidate_values[0] for tally in failed] or [0])
+    # Two sets of them have been run again: before the gate, and by the gate for having failed their screens too.
+    before = [float(tally.stored.passes) for tally in failed]
+    rechecked = [tally.base_values[0] for tally in failed if tally.base_values and not tally.candidate_values[0]]
+    return any(
+        sum(values) >= STALE_FAILURES
+        and sum(values) - luck * len(values) > STALE_FAILURES_Z * math.sqrt(len(values) * luck * (1 - luck))
+        for values in (before, rechecked)
+    )
 
 
 def _history(tally: Tally) -> _Sum:

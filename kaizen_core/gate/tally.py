@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from ..records.base import Record
-from .constants import BASE_FAILURE_MARGIN, MAX_TRIES, MIN_SCORE_CHANGE
+from .constants import BASE_FAILURE_MARGIN, MAX_TRIES, MIN_SCORE_CHANGE, SCORE_RESOLUTION
 from .plan import Result
 
 
@@ -62,7 +62,8 @@ class Tally:
     @property
     def varies(self) -> bool:
         """Fresh trials of one arm have differed."""
-        return len(set(self.base_values)) > 1 or len(set(self.candidate_values)) > 1
+        arms = (self.base_values, self.candidate_values)
+        return any(max(values) - min(values) >= SCORE_RESOLUTION for values in arms if values)
 
     @property
     def deterministic(self) -> bool:
@@ -86,7 +87,8 @@ class Tally:
     def change(self) -> float:
         """The candidate's mean less the base's, or 0 if either has no result."""
         base = self.base_mean
-        return fmean(self.candidate_values) - base if self.candidate_values and base is not None else 0
+        change = fmean(self.candidate_values) - base if self.candidate_values and base is not None else 0
+        return change if abs(change) >= SCORE_RESOLUTION else 0
 
     def looks_broken(self) -> bool:
         """Whether the candidate has only failed, on a case that used to pass.
@@ -128,7 +130,7 @@ class Tally:
         cut = 0.5
         if self.scored:
             known = self.base_mean is not None and bool(self.candidate_values)
-            least = 1e-9 if self.declared_deterministic else MIN_SCORE_CHANGE
+            least = SCORE_RESOLUTION if self.declared_deterministic else MIN_SCORE_CHANGE
             if known:
                 cut = fmean(self.candidate_values) - self.change / 2 if abs(self.change) >= least else 0
             else:

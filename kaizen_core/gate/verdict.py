@@ -1,13 +1,12 @@
 """The verdict that the gate's trials support."""
 
-import math
 from collections.abc import Iterable
 from typing import Literal
 
 from ..records.base import replace
 from ..records.errors import KaizenError, suggest
 from ..records.verdict import Decision, Overall, Verdict
-from .constants import ALARM_Z, CLEAR_SHIFT_Z
+from .constants import CLEAR_SHIFT_Z, SMALL_SUITE
 from .next_round import for_gain
 from .overall import DOWN, UP
 from .plan import Plan, RunTrials
@@ -17,7 +16,7 @@ from .search import Search
 from .stats import tabulate
 from .tally import Tally
 
-StopReason = Literal["errors", "max_trials", "drift"] | None
+StopReason = Literal["errors", "max_trials", "max_cost", "drift"] | None
 
 
 def decide(plan: Plan, run: RunTrials) -> Verdict:
@@ -33,6 +32,8 @@ def decide(plan: Plan, run: RunTrials) -> Verdict:
 
     gained, regressed = gain.changed(), loss.changed()
     overall = progress.overall.result(progress.confirms, gained + regressed)
+    if progress.errors_hide_the_change:
+        overall = overall.not_measured()
     decision, stopped_by = _decision(progress, overall)
     evidence = gain.evidence(), loss.evidence()
     # A test that names no case shows all the cases that it paired.
@@ -68,7 +69,7 @@ def decide(plan: Plan, run: RunTrials) -> Verdict:
         not_run=cases - len(sampler.screened),
         trials=sampler.trials,
         rounds=sampler.rounds,
-        errors=sum(sampler.errors.values()),
+        errors=sum(errors.total() for errors in sampler.errors.values()),
     )
 
 
@@ -80,8 +81,8 @@ def _check_ids(plan: Plan) -> None:
 
 
 def _control_only(plan: Plan) -> Plan:
-    """Without the sweep, no-worse is a claim about the control alone."""
-    kept = {*plan.control, *plan.retest}
+    """Without the sweep, no-worse is a claim about the control alone. A small suite costs no more whole."""
+    kept = {*plan.control, *plan.retest} if len(plan.cases) > SMALL_SUITE else {case.id for case in plan.cases}
     cases, failing = [case for case in plan.cases if case.id in kept], [name for name in plan.failing if name in kept]
     return replace(plan, cases=cases, failing=failing, sweep=True)
 
@@ -104,6 +105,10 @@ def _decision(progress: Progress, overall: Overall) -> tuple[Decision, StopReaso
 def _stop_reason(progress: Progress, overall: Overall, decision: Decision) -> StopReason:
     """Why the decision cannot stand. Proven harm stands whatever else is unknown."""
     plan, sampler = progress.plan, progress.sampler
+    if progress.over_budget and (decision != "worse" or plan.allow_trades):
+        return "max_cost"
+    if progress.errors_hide_the_change and decision != "worse":
+        return "errors"
     if decision in ("fix", "trade") and progress.suspected_side() == DOWN and progress.shift.z <= -CLEAR_SHIFT_Z:
         return "max_trials" if decision == "fix" or progress.sampler.noisy else None
     if decision in ("trade", "worse"):
@@ -117,7 +122,7 @@ def _stop_reason(progress: Progress, overall: Overall, decision: Decision) -> St
         return "drift"
     if decision == "rejected":
         return "errors" if _blocked(progress, progress.gain, plan.failing) else None
-    if _blocked(progress, progress.loss, plan.retest) or _candidate_errors_more(progress):
+    if _blocked(progress, progress.loss, plan.retest):
         return "errors"
     if decision == "no-worse" and (_untested(sampler.screened.values()) or overall.low < -plan.margin):
         return "errors"
@@ -135,17 +140,6 @@ def _blocked(progress: Progress, search: Search, required: list[str]) -> bool:
     if any(tally.has_result or tally.candidate_only_errors for tally in search.unresolved()):
         return True
     return not all(progress.sampler.tallies[case_id].has_result for case_id in required)
-
-
-def _candidate_errors_more(progress: Progress) -> bool:
-    """Errors are run again, so a patch that turns many failures into errors would look better than it is."""
-    errors, ran = progress.sampler.errors, progress.sampler.ran
-    if not (progress.overall.pairs and all(ran.values())):
-        return False
-    excess = errors["candidate"] / ran["candidate"] - errors["base"] / ran["base"]
-    rate = sum(errors.values()) / sum(ran.values())
-    noise = math.sqrt(rate * (1 - rate) * (1 / ran["candidate"] + 1 / ran["base"]))
-    return excess > max(progress.plan.margin / 2, ALARM_Z * noise)
 
 
 def _fails_on_both(tally: Tally) -> bool:

@@ -59,6 +59,13 @@ def grader_files(suite: Suite) -> tuple[set[Path], set[Path]]:
     return set(map(_normpath, found)), set(map(_normpath, seeming))
 
 
+def function_files(suite: Suite) -> set[Path]:
+    """The modules that hold the suite's check functions."""
+    roots = _import_roots(suite)
+    modules = {_module_name(name) for case in suite.cases for expect in case.expects for name in expect.functions}
+    return {path for module in modules for path in _module_files(module, roots)}
+
+
 def scripts(command: Sequence[str], root: Path) -> Iterator[Path]:
     """The files that a command runs, and not those that it only reads. They need not exist."""
     line = " ".join(command)

@@ -36,6 +36,8 @@ class Variant(Record, frozen=True):
     """By case id, where its agent is not the one that the case names."""
     runner_model: str | None = None
     """The model behind an MCP agent, if it is not the suite's."""
+    build: str | list[str] | None = None
+    """Its own build hook, if that is not the suite's."""
     confined: bool = False
     """It may hold a fixer's code, so it runs only in a sandbox, with the home folder's credentials hidden."""
     shared: list[str] = []

@@ -60,8 +60,12 @@ class Overall(Record, frozen=True):
     cases: int = 0
     level: float = 0.95
     margin: float = 0.1
+    base: float | None = None
     candidate: float | None = None
-    """The candidate's own mean, over one trial of each case."""
+    """Each arm's own mean."""
+
+    def not_measured(self) -> "Overall":
+        return Overall("unclear", 0, -1, 1, None, self.cases, self.level, self.margin)
 
 
 class PerArm(Record, frozen=True):
@@ -98,7 +102,7 @@ class Verdict(Record, frozen=True):
     """Cases that errors kept from being judged."""
     control_run: bool = False
     rounds: int = 0
-    stopped_by: Literal["errors", "max_trials", "drift", "self_check"] | None = None
+    stopped_by: Literal["errors", "max_trials", "max_cost", "drift", "self_check"] | None = None
     """Why the verdict is `inconclusive`."""
     doubt: str | None = None
     """For `self_check`: how the arms did not behave as the checkout does."""
@@ -113,6 +117,8 @@ class Verdict(Record, frozen=True):
     """Cases that did better on the candidate, and were not run often enough to be named."""
     still_failing: list[str] = []
     """Cases that failed in the baseline, and at least once on the candidate, and are not among the gained."""
+    not_judged: str | None = None
+    """A sentence on what the patch changes in the suite itself, which both arms then share."""
     cost: PerArm = PerArm()
     """The agent's own model use, in US dollars."""
     seconds: PerArm = PerArm()

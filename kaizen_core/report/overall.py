@@ -31,13 +31,24 @@ def overall_figure(result: Verdict) -> tuple[str, str]:
 
 
 def amount(result: Verdict, change: float) -> str:
-    return f"{change:+z.3f}" if result.metric == "score" else f"{100 * change:+z.1f}"
+    value, digits = (change, 3) if result.metric == "score" else (100 * change, 1)
+    return f"{value:+.1g}" if 1e-6 < abs(value) < 0.5 / 10**digits else f"{value:+z.{digits}f}"
 
 
 def margin(result: Verdict) -> str:
     assert result.overall
     margin = result.overall.margin
     return f"{margin:g} in mean score" if result.metric == "score" else f"{100 * margin:g} points"
+
+
+def possible_loss(result: Verdict) -> str:
+    """A sentence for an accepted patch whose other cases look worse, unless a loss of the margin is ruled out."""
+    overall = result.overall
+    if not (overall and overall.against) or overall.finding != "unclear":
+        return ""
+    if result.net_change > len(result.gained) - 0.5:
+        return ""
+    return f"The other cases did a little worse, which may be luck: the overall change is {overall_change(result)}."
 
 
 def expense(result: Verdict) -> str:
@@ -56,8 +67,8 @@ def overall_blocks(result: Verdict) -> list[Block]:
         return []
     blocks: list[Block] = [Heading(f"Overall: {overall.finding.replace('-', ' ')}"), Text(_explanation(result))]
     rows = []
-    if overall.against and overall.candidate is not None:
-        means = (min(1, max(0, overall.candidate - overall.estimate)), overall.candidate)
+    if overall.base is not None and overall.candidate is not None:
+        means = (overall.base, overall.candidate)
         is_score = result.metric == "score"
         cells = [f"{mean:.3f}" if is_score else f"{mean:.1%}" for mean in means]
         rows.append(["mean score" if is_score else "pass rate", *cells])

@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 from ..records.report import Block, Grid, Heading, Report, Text
 from ..records.text import count, listed, p_value
 from ..records.verdict import Evaluation, Evidence, Pair, Table, Verdict
-from .overall import expense, margin, overall_blocks, overall_change
+from .overall import expense, margin, overall_blocks, overall_change, possible_loss
 
 _EXIT_CODES = {"fix": 0, "no-worse": 0, "trade": 1, "rejected": 1, "worse": 1, "inconclusive": 3}
 _MAX_ROWS = 25  # For each kind of change.
@@ -36,6 +36,8 @@ def verdict_summary(result: Verdict) -> str:
     is_accepted = result.verdict in ("fix", "no-worse")
     if is_accepted and result.untested:
         sentences.append(f"{count(len(result.untested), 'case')} could not be tested, because of errors.")
+    if is_accepted:
+        sentences += [possible_loss(result) if result.verdict == "fix" else "", result.not_judged or ""]
     return " ".join(filter(None, [*sentences, expense(result), _advice(result)]))
 
 
@@ -57,8 +59,9 @@ def _findings(result: Verdict) -> str:
         return f"this patch is better overall, by {overall_change(result)}{not_run}.{named}{harm}"
     match result.verdict:
         case "no-worse":
-            change = f"The overall change is {overall_change(result)}."
-            return f"no case is shown to be broken, and a loss of {margin(result)} is ruled out{not_run}. {change}"
+            change = f"The {'change in those that did' if not_run else 'overall change'} is {overall_change(result)}."
+            scope = not_run and f" in the control{not_run}"
+            return f"no case is shown to be broken, and a loss of {margin(result)} is ruled out{scope}. {change}"
         case "worse":
             return f"this patch {harm}."
         case "trade":
@@ -79,6 +82,8 @@ def _advice(result: Verdict) -> str:
     is_plain_fix = result.verdict == "fix" and not (result.not_run or result.untested or result.base_failure)
     if not is_plain_fix:
         return ""
+    if possible_loss(result):
+        return "`kaizen evaluate --no-worse` looks harder."
     is_partial = not set(result.still_failing).isdisjoint(result.failing)
     return "Review it, and what still fails." if is_partial else "Review and merge it."
 
@@ -88,6 +93,7 @@ def _why_inconclusive(result: Verdict) -> str:
         return f"{result.doubt}."
     causes = {
         "errors": f"{count(result.errors, 'trial')} ended in errors before the gate could decide",
+        "max_cost": "the spending cap was reached before the gate could decide",
         "drift": "the arms differed only in trials that ran at different times, so something else has drifted",
     }
     cause = causes.get(result.stopped_by or "", "gate.max_trials ran out before the gate could decide")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..experiment.graders import changed_graders
+from ..experiment.graders import changed_graders, needed_in_the_arm
 from ..experiment.session import Session
 from ..experiment.variants import named_variant, working_tree_variant
 from ..experiment.versions import commit_variant, suite_at_if_valid, suite_differences
@@ -16,6 +16,8 @@ from ..records.variant import Variant
 from ..repo.repository import Difference
 from .choose_base import choose_base
 
+_WITH_OLD_TESTS = "patch with old tests"
+
 
 class Change(NamedTuple):
     original: Variant
@@ -25,11 +27,16 @@ class Change(NamedTuple):
     base_label: str
     notes: list[str]
     files: Sequence[Difference] = ()
+    not_judged: str | None = None
+    graders: Sequence[str] = ()
+    """The tests and check functions that the candidate has changed."""
     unsure_graders: Sequence[str] = ()
-    """Those of the changed tests that may as well be part of the agent."""
+    """Those that the base is given, and that may as well be part of the agent."""
+    with_old_tests: Variant | None = None
+    """The candidate, with the tests that the base has."""
 
 
-def patch_against_base(session: Session, tip: str | None, base_ref: str | None) -> Change:
+def patch_against_base(session: Session, tip: str | None, base_ref: str | None, *, no_worse: bool) -> Change:
     """The commit `tip`, or else the working tree."""
     repo = session.repo
     tree = repo.tree(tip) if tip else repo.snapshot()
@@ -39,15 +46,33 @@ def patch_against_base(session: Session, tip: str | None, base_ref: str | None) 
     files = repo.differences(commit, tree)
     suite_on_base = suite_at_if_valid(session, commit)
     notes = suite_differences(suite_on_base, session.suite) if suite_on_base else []
+    not_judged = " ".join(note for note in notes if not note.startswith("New ")) or None
     original = commit_variant(session, commit, suite_on_base)
     policy = Policy(session.suite, session.checkout.top)
     graders = changed_graders(policy, files)
+    if no_worse:  # Harm that came through a file that the base was given could not be seen.
+        edited = {file.path for file in files if file.old}
+        graders = {
+            path: new for path, new in graders.items() if not (path in edited and policy.may_be_the_agents(path))
+        }
     if graders:
         notes.append(f"Both arms were graded by the candidate's version of {listed(list(graders))}.")
-    base = replace(original, files=graders, dirty=bool(graders))
+    grading, given = replace(original, files=graders, dirty=bool(graders)), needed_in_the_arm(policy, graders)
     own = commit_variant(session, tip, suite_at_if_valid(session, tip)) if tip else Variant()
-    candidate = replace(base.patched(tree), agents=own.agents, runner_model=own.runner_model)
-    return Change(original, base, candidate, base_label, notes, files, list(filter(policy.may_be_the_agents, graders)))
+    candidate = replace(grading.patched(tree), agents=own.agents, runner_model=own.runner_model, build=own.build)
+    old_tests = {file.path: file.old for file in files if file.old and policy.affects_grading(file.path)}
+    return Change(
+        original,
+        base=replace(grading, files=given, graded_by=grading if given != graders else None),
+        candidate=candidate,
+        base_label=base_label,
+        notes=notes,
+        not_judged=not_judged,
+        files=files,
+        graders=list(graders),
+        unsure_graders=list(filter(policy.may_be_the_agents, given)),
+        with_old_tests=replace(candidate, name=_WITH_OLD_TESTS, files=needed_in_the_arm(policy, old_tests)),
+    )
 
 
 def variant_against_working_tree(session: Session, name: str) -> Change:

@@ -42,7 +42,7 @@ def evaluate(session: Session, options: EvaluateOptions) -> Evaluation:
     _check_names(options.failing, cases)
     tip = options.at.commit if options.at else None
     if options.variant is None:
-        change = patch_against_base(session, tip, options.base)
+        change = patch_against_base(session, tip, options.base, no_worse=options.no_worse)
     else:
         change = variant_against_working_tree(session, options.variant)
 
@@ -51,7 +51,7 @@ def evaluate(session: Session, options: EvaluateOptions) -> Evaluation:
         without_graders = dict(baseline.status)
         with recording(session, new_run(session, "evaluate", change.original)) as recorder:
             experiment = Experiment(session, executor, recorder, {case.id: case for case in cases}, new_id())
-            has_other_tests = change.base.files or (options.variant and any(case.adapter for case in cases))
+            has_other_tests = change.graders or (options.variant and any(case.adapter for case in cases))
             baseline, dropped, uncollected = (
                 remeasure(experiment, change.base, baseline) if has_other_tests else Remeasured(baseline, [])
             )
@@ -66,12 +66,16 @@ def evaluate(session: Session, options: EvaluateOptions) -> Evaluation:
             clues = Clues(
                 is_working_tree=is_working_tree,
                 uncollected=uncollected,
+                graders=change.graders,
+                not_judged=change.not_judged,
                 unsure_graders=change.unsure_graders,
                 without_graders=without_graders,
                 stored_failures=list({each.case_id: None for each in baseline.reused if each.status == "fail"}),
                 edited=[file.path for file in change.files] if is_working_tree else [],
             )
             arms = Arms(change.base, change.candidate, change.original, dropped)
+            if options.no_worse and change.with_old_tests and change.with_old_tests.files:
+                arms = arms._replace(with_old_tests=change.with_old_tests)
             return run_gate(experiment, plan, arms, baseline, change.base_label, notes, clues)
 
 
@@ -93,7 +97,7 @@ def _baseline(
     if options.variant:
         return baseline_of(cases, [])
     # Under a changed check function, the commit's own result is of use only to the self-check.
-    is_regraded = bool(change.base.files) and not change.unsure_graders
+    is_regraded = bool(change.graders) and not change.unsure_graders
     storable = [case for case in cases if not (is_regraded and calls_functions(case))]
     runners_only = options.no_worse and not change.unsure_graders
     return ensure_baseline(session, executor, change.original, storable, runners_only=runners_only)

@@ -6,6 +6,7 @@ import pytest
 from support.simulated import BROKEN, FIXED, Agent
 
 from kaizen_core.gate import Plan, decide
+from kaizen_core.records.base import replace
 from kaizen_core.records.suite import Case
 
 NO_WORSE = {"no_worse": True, "paired": True}
@@ -148,7 +149,9 @@ def test_a_case_that_errors_kept_from_running_is_never_no_worse(behaviour):
 def test_a_patch_that_hides_its_failures_as_errors_does_not_pass():
     coin = random.Random(0)
     cases = {str(n): (0.7, coin.choices(["pass", "error", "fail"], [5, 3, 2], k=500)) for n in range(100)}
-    assert judge(cases, **NO_WORSE).verdict == "inconclusive"
+    for verdict in (judge(cases, **NO_WORSE), judge(cases)):
+        assert (verdict.verdict, verdict.stopped_by, verdict.overall.against) == ("inconclusive", "errors", None)
+        assert verdict.trials < 600
 
 
 def test_skipped_cases_do_not_dilute_the_change():
@@ -171,6 +174,38 @@ def test_without_the_sweep_no_worse_is_about_the_control():
 def test_false_deterministic_marks_are_not_believed_overall():
     findings = [judge(suite(40, (0.5, 0.5)), seed, deterministic=True).overall for seed in range(20)]
     assert all(overall.low <= 0 <= overall.high for overall in findings)
+
+
+def test_a_repair_does_not_mask_a_loss_in_the_rest_of_a_small_suite():
+    verdicts = [judge(suite(7, (0.95, 0.6), a=FIXED), seed).verdict for seed in range(60)]
+    assert verdicts.count("fix") <= 12
+
+
+@pytest.mark.parametrize("confirmed_by_fix", [False, True])
+def test_a_baseline_that_the_base_has_outgrown_does_not_hide_a_loss(confirmed_by_fix):
+    verdicts = []
+    for seed in range(30):
+        stale = plan(suite(100, (0.6, 0.6), a=FIXED), seed)
+        agent = Agent(suite(100, (0.9, 0.6), a=FIXED), seed)
+        if confirmed_by_fix:
+            means = {name: float(status == "pass") for name, status in stale.baseline.items()}
+            again = dict(zip(stale.failing, agent([(name, "base") for name in stale.failing]), strict=True))
+            fields = {"failing": ["a"], "aimed": True, "always_run_control": False, "baseline_means": means}
+            stale = replace(stale, baseline=stale.baseline | again, **fields)
+        verdicts.append(decide(stale, agent).verdict)
+    assert verdicts.count("fix") <= 4
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_fix_is_never_said_before_every_case_has_run(seed):
+    cases = suite(300, (0.9, 0.9), **many("f", 6, (0.3, 0.7)))
+    verdict = judge(cases, seed, failing=["f0", "f1"], aimed=True, always_run_control=seed % 2 == 0)
+    assert verdict.verdict != "fix" or verdict.not_run == 0
+
+
+def test_each_arms_mean_comes_from_the_trials_that_the_estimate_does():
+    overall = judge(suite(6, ("pass", 0.5)), **NO_WORSE).overall
+    assert (overall.base, overall.candidate) == (1, pytest.approx(1 + overall.estimate))
 
 
 def scored(before, after, noise=0.0, **fields):
@@ -206,3 +241,10 @@ def test_a_small_rise_in_every_score_is_a_fix():
     before = dict.fromkeys(map(str, range(50)), 0.5)
     verdict = scored(before, dict.fromkeys(before, 0.58), 0.1)
     assert (verdict.verdict, verdict.overall.finding) == ("fix", "better")
+
+
+@pytest.mark.parametrize("deterministic", [False, True])
+def test_rounding_in_scores_is_no_change(deterministic):
+    before = dict.fromkeys(map(str, range(20)), 0.5)
+    after = dict.fromkeys(before, 0.5 - 1e-6)
+    assert scored(before, after, deterministic=deterministic, stored=False, **NO_WORSE).verdict == "no-worse"

@@ -99,7 +99,7 @@ def test_a_spending_cap_stops_a_large_round(tmp_path):
     project = project_of(tmp_path, 200, config(TOKENS=dict.fromkeys(range(200), 4000)))
     project.write({"notes.md": "Nothing."})
     project.git("add", "notes.md")
-    project.kaizen("evaluate", "--no-worse", "--max-cost", 0.2, code=3)
+    assert project.json("evaluate", "--no-worse", "--max-cost", 0.2, code=3)["stopped_by"] == "max_cost"
     assert 0.2 <= project.sql("SELECT sum(cost) AS cost FROM trials")[0]["cost"] <= 0.37
 
 
