@@ -17,7 +17,7 @@ WHOLE_FIRST_BATCH = 256
 """Up to this many cases, the first batch is all of them, so that every screen is put to use."""
 FIRST_BATCH = 200
 """Otherwise it is a sample of this many. Higher gives a narrower interval, with more trials."""
-LATER_BATCH = 25
+LATER_BATCH = 16
 """The test can stop after each batch. Lower saves a few trials, and makes the arithmetic slower."""
 TILT = 0.45
 """The most of alpha that moves to one side. Higher shows `no-worse` sooner, and the size of a large change later."""
@@ -31,14 +31,14 @@ CONFIRMING_BET, CONFIRMING_LOG_ODDS = 0.25, 3.3
 
 Higher is safer, and takes more pairs.
 """
-CONFIRMING_PAIRS = 16
+CONFIRMING_PAIRS = 14
 """How many of those are tried at first."""
 
 # When the overall change is measured (progress.py, next_round.py, rounds.py). Lower finds smaller changes, and spends
 # more trials on noise.
 
 SHIFT_Z = 0.8
-MIN_SHIFT = 0.036
+MIN_SHIFT = 0.04
 """The z-score and the size that the early reading must have, and keep."""
 MIN_SHIFT_CASES = 2
 """Its size in cases. For less, the cases that changed say all that there is to say."""
@@ -52,7 +52,7 @@ MAX_PASSES = 15
 """The most pairs for each case, unless --no-worse needs more."""
 SEARCH_BUDGET_SHARE = 0.15
 """The share of `max_trials` that the overall test leaves for single cases."""
-ROUND_SHARE = 0.3
+ROUND_SHARE = 0.28
 """How much of the pairs that still seem to be needed a round runs. Higher takes fewer rounds, and more trials."""
 ALARM_Z = 2.0
 """A control that is this much worse is looked into before the sweep. Lower takes more rounds."""
@@ -98,7 +98,7 @@ MAX_RECHECKED = 32
 """Cases that fail in the baseline and the screen get a base trial if they are this few, or a fifth of all."""
 RECHECKED_SAMPLE = 5
 """Otherwise this many do, and the rest only if most of those pass."""
-STALE_FAILURES, STALE_FAILURES_Z = 3, 1.5
+STALE_FAILURES, STALE_FAILURES_Z = 3, 1.0
 """The baseline is set aside once this many of its failures pass on the base, which is more than noise."""
 SCORE_RESOLUTION = 0.001
 """A case's score has not changed if it moves by less, which may be rounding."""
@@ -121,11 +121,11 @@ MIN_ROUND_PAIRS = 8
 """The pairs that a round may run however weak the signs. Higher takes fewer rounds, and more trials."""
 ROUND_GROWTH_DIVISOR = 2
 """A round for a broad change grows to the pairs so far divided by this. Lower takes fewer rounds, and more trials."""
-PAIRING_PRIORITY = 5
+PAIRING_PRIORITY = 10
 """Under this priority, a case is first run on one arm alone, which clears most noise for half the trials."""
-CLEARING_TRIALS = 7
+CLEARING_TRIALS = 8
 """It is run so until it has this many trials. Higher saves trials on noise, and spends more on real changes."""
-TOP_PRIORITY_SHARE = 0.4
+TOP_PRIORITY_SHARE = 0.5
 """Where a loss is likely, a round leaves out cases under this share of the top priority. Higher takes more rounds."""
 NAMING_RATIO = 10
 """A case is named at this likelihood ratio times the number of cases, over the number with as high a ratio."""

@@ -19,7 +19,10 @@ def gain_hypothesis(plan: Plan, treated: Collection[str]) -> Hypothesis:
     priors = dict.fromkeys(treated, GAIN_PRIOR)
     priors |= {case_id: GAIN_PRIOR + GAIN_PRIOR_FAILING / len(plan.failing) for case_id in plan.failing}
     return Hypothesis(
-        gain=True, alpha=plan.alpha / 2, prior=lambda tally: priors.get(tally.id, 0 if plan.aimed else GAIN_PRIOR)
+        gain=True,
+        alpha=plan.alpha / 2,
+        prior=lambda tally: priors.get(tally.id, 0 if plan.aimed else GAIN_PRIOR),
+        small_steps=not plan.aimed,
     )
 
 
@@ -31,4 +34,6 @@ def loss_hypothesis(plan: Plan, treated: Collection[str]) -> Hypothesis:
     def prior(tally: Tally) -> float:
         return priors.get(tally.id, LOSS_PRIOR)
 
-    return Hypothesis(gain=False, alpha=plan.loss_alpha / 2, prior=prior, must_pair=set(plan.retest))
+    return Hypothesis(
+        gain=False, alpha=plan.loss_alpha / 2, prior=prior, must_pair=set(plan.retest), small_steps=not plan.aimed
+    )

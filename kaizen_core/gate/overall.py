@@ -16,6 +16,7 @@ from ..records.base import replace
 from ..records.verdict import Finding, Overall
 from .constants import BASELINE_ALPHA_SHARE, FIRST_BATCH, LATER_BATCH, TILT, WHOLE_FIRST_BATCH
 from .evidence import MeanTest, lower_bound
+from .guesses import guess_differences
 from .plan import Plan
 from .sampler import Sampler, Trials, Wanted
 from .tally import Tally
@@ -166,7 +167,7 @@ class OverallTest:
         return min(len(tally.base_values), len(tally.candidate_values)) > len(self.read.get(tally, ()))
 
     def _read(self, batch: list[Tally]) -> None:
-        guesses = {tally.id: guess for tally, seen in self.read.items() if len(seen) > 1 and (guess := _guess(seen))}
+        guesses = guess_differences(self.read)
         differences = dict.fromkeys((tally.id for tally in batch), 0.0)  # For cases that cannot be run.
         for tally in batch:
             if not tally.skipped and self._has_unread_pair(tally):
@@ -226,9 +227,3 @@ def _is_live(tally: Tally) -> bool:
 
 def _signed(side: int, values: dict[str, float]) -> dict[str, float]:
     return {name: side * value for name, value in values.items()}
-
-
-def _guess(differences: list[float]) -> float:
-    """A case's mean difference, shrunk to zero unless its pairs agree, as by James and Stein."""
-    total = sum(differences)
-    return total and fmean(differences) * max(0, 1 - sum(d * d for d in differences) / total**2)

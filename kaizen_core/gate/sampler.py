@@ -53,6 +53,8 @@ class Sampler:
         """The cases that have been tried on the candidate."""
         self.repeated: set[Tally] = set()
         """The cases that have several results on one arm."""
+        self.noisy = False
+        """Fresh trials of some case have differed on one arm."""
         self.trials_left = plan.max_trials
         self.trials = self.rounds = 0
         self.ran: dict[Arm, int] = {"base": 0, "candidate": 0}
@@ -62,11 +64,6 @@ class Sampler:
     @property
     def all_screened(self) -> bool:
         return len(self.screened) == len(self.tallies)
-
-    @property
-    def noisy(self) -> bool:
-        """Whether fresh trials of any case have differed on one arm."""
-        return any(tally.varies for tally in self.repeated)
 
     def flaky_share(self) -> float:
         """Estimate the share of cases that are flaky from the repeated ones. One flaky case is added, to err high."""
@@ -133,6 +130,7 @@ class Sampler:
             self.screened[tally.id] = tally
         if len(tally.candidate_values) > 1 or len(tally.base_values) > 1:
             self.repeated.add(tally)
+            self.noisy = self.noisy or tally.varies
         return Results([value_of(result) for result in base], counted)
 
 

@@ -43,6 +43,8 @@ class Hypothesis:
     """A case is promising while its prior times its likelihood ratio is at least 1. At 0 it is not searched."""
     must_pair: Collection[str] = ()
     """Cases that get one pair whatever their priority."""
+    small_steps: bool = False
+    """Save a few trials at the cost of a round, which can be spared when gain and loss are searched at once."""
 
 
 class Search:
@@ -180,16 +182,16 @@ class Search:
         if tally.deterministic or not tally.has_result:
             return Trials(1, 1)
         base, candidate = self._hit_counts(tally.base), self._hit_counts(tally.candidate)
-        priority = self._priority(tally)
+        priority, noisy = self._priority(tally), self._sampler.noisy
         # Noise is cleared by one miss on the candidate, or by hits on the base, so one arm at a time is cheapest.
         is_early = len(tally.base_values) + len(tally.candidate_values) < CLEARING_TRIALS
         if is_early and not self._needs_first_pair(tally) and not candidate.misses:
             if base.misses <= 2 * base.hits and (cases > 2 or not base.misses):
                 return Trials(base=1)
-            if (cases > 2 or self._sampler.noisy) and priority < PAIRING_PRIORITY:
-                return Trials(candidate=min(candidate.hits, 3))
+            if (noisy or (cases > 2 and candidate.hits == 1)) and priority < PAIRING_PRIORITY:
+                return Trials(candidate=min(max(1, candidate.hits - self._hypothesis.small_steps), 3))
         if priority < PAIRING_PRIORITY:
-            pairs = 2 + self.tested[tally.id] // 2
+            pairs = (2 if noisy else 1) + self.tested[tally.id] // 2
         else:
             pairs = max(1, self.tested[tally.id], MIN_ROUND_PAIRS // cases)
         pairs = min(pairs, self._pairs_to_prove(tally))

@@ -239,7 +239,7 @@ def test_a_huge_suite_takes_few_rounds_and_every_change_is_named(deterministic):
     )
     assert outcome(verdict) == ("trade", failing[500:], broken)
     assert verdict.rounds < 15
-    assert verdict.trials < 45_000
+    assert verdict.trials < 42_000
 
 
 def test_an_unknown_id_is_refused_before_any_trial():
