@@ -59,6 +59,10 @@ def commands(folder: Path, size: int) -> Rows:
         yield f"`fix` by a script, {size:,} cases", seconds(folder, "fix", runs=1)
         write(folder, {"bot.py": REPAIRED})
         yield f"`evaluate`, {size:,} cases", seconds(folder, "evaluate", 0, runs)
+        yield f"`evaluate --no-worse`, {size:,} cases", seconds(folder, "evaluate --no-worse", 0, runs)
+        config = {"agent": {"module": "bot", "method": "answer"}, "cases": "cases.jsonl"}
+        write(folder, {"kaizen.yaml": config | {"variants": {"old": {"ref": "HEAD"}}}})
+        yield f"`race` of two, {size:,} cases", seconds(folder, "race", 0, runs)
 
 
 def start(folder: Path) -> Rows:
@@ -93,7 +97,7 @@ def pytest_project(folder: Path) -> Rows:
     checked(folder, plain, 1)  # Plain pytest is timed with its bytecode cached.
     alone = median(lambda: checked(folder, plain, 1), RUNS)
     yield "Plain pytest, 2,000 tests", f"{alone:.2f} s"
-    for words, code in (("run", 1), ("evaluate", 0)):
+    for words, code in (("run", 1), ("evaluate", 0), ("evaluate --no-worse", 0)):
         taken = seconds(folder, words, code)
         yield f"`{words}` of the same", f"{taken}, {float(taken[:-2]) / alone:.2f}x"
         write(folder, {"bot.py": REPAIRED})
