@@ -61,6 +61,7 @@ def make_plan(experiment: Experiment, baseline: Baseline, failing: list[str], **
         margin=suite.gate.margin,
         allow_trades=suite.gate.allow_trades,
         metric=suite.gate.metric,
+        whole_passes=any(map(experiment.runs_in_order, cases)),
         **fields,
     )
 

@@ -67,6 +67,9 @@ class Pairs:
             wanted.append(Slot(*trial, seen[trial]))
             seen[trial] += 1
         results = self._run_independently(wanted, purpose)
+        self._passed_on_base.update(
+            slot.case_id for slot in wanted if slot.arm == "base" and results[slot].status == "pass"
+        )
         on_candidate = {name: results[Slot(name, arm, 0)].status for name, arm in seen if arm == "candidate"}
         if found := self._find_order_dependent(on_candidate):
             self._order_dependent |= found

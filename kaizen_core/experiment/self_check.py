@@ -180,16 +180,12 @@ def _contradicts_a_run(experiment: Experiment, plan: Plan, pairs: Pairs) -> str 
     if not run or run.variant != DEFAULT_VARIANT or (run.code_hash or run.commit) != checkout.code_hash():
         return None
     gaps = []
-    for outcome in session.store.outcomes(run.run_id):
-        first = in_the_arm.get(outcome.case_id, [outcome])[0]
-        values = first.value(plan.metric), outcome.value(plan.metric)
-        if (
-            not outcome.repeat
-            and first.case_hash == outcome.case_hash
-            and values[0] is not None
-            and values[1] is not None
-        ):
-            gaps.append(values[0] - values[1])
+    for name, outcomes in _by_case(session.store.outcomes(run.run_id)).items():
+        case = experiment.cases.get(name)
+        if case and case.agent and case.hash == outcomes[0].case_hash and name in in_the_arm:
+            here, there = in_the_arm[name][0].value(plan.metric), outcomes[0].value(plan.metric)
+            if here is not None and there is not None and not experiment.runs_in_order(case):
+                gaps.append(here - there)
     if abs(sum(gaps)) <= _CONTRADICTION_Z * math.sqrt(sum(gap * gap for gap in gaps)):
         return None
     return (

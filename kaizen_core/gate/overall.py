@@ -153,7 +153,8 @@ class OverallTest:
         while len(self._coming) <= index:
             size = len(self._population)
             is_first = not self.pairs and not self._coming
-            size = (size if size <= WHOLE_FIRST_BATCH else FIRST_BATCH) if is_first else min(size, LATER_BATCH)
+            if not self._plan.whole_passes:
+                size = (size if size <= WHOLE_FIRST_BATCH else FIRST_BATCH) if is_first else min(size, LATER_BATCH)
             self._coming.append(self._random.sample(self._population, size))
         return self._coming[index]
 

@@ -43,6 +43,8 @@ class Plan(Record, frozen=True, kw_only=True):
     """Screen every case at once, even if the patch shows no gain."""
     paired: bool = False
     """Run the base beside the screens, so that the overall change is measured afresh whatever they show."""
+    whole_passes: bool = False
+    """Cases may rely on earlier ones, so the overall test must run them all, and never a sample."""
     name_all: bool = False
     """Name every changed case, however many trials that takes."""
     no_worse: bool = False

@@ -36,6 +36,7 @@ def _first_screen(progress: Progress) -> None:
     first += [*plan.retest, *plan.control] if progress.control_run else []
     # If most cases would run anyway, stopping early could save little.
     saves_little = 2 * len(set(first)) >= len(everything) or (plan.no_worse and len(everything) <= SMALL_SUITE)
+    saves_little |= plan.paired and plan.whole_passes
     _screen(
         progress, everything if plan.screen_all or (plan.sweep and progress.control_run and saves_little) else first
     )
@@ -106,7 +107,7 @@ def _may_be_accepted(progress: Progress) -> bool:
     if plan.no_worse and not plan.allow_trades:
         _settle(progress, lambda progress: Round(loss=for_loss(progress)))
         return not progress.loss.proven
-    if len(plan.cases) > WHOLE_FIRST_BATCH:
+    if len(plan.cases) > WHOLE_FIRST_BATCH and not plan.whole_passes:
         _settle(
             progress, lambda progress: Round(other=NOTHING if progress.overall.pairs else progress.overall.wants(0))
         )

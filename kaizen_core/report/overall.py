@@ -107,4 +107,4 @@ def _dollars(cost: float | None) -> str:
 
 
 def _seconds(seconds: float | None) -> str:
-    return "unknown" if seconds is None else f"{seconds:.2f} s"
+    return "unknown" if seconds is None else f"{seconds:.{2 if seconds >= 0.1 else 3}f} s"

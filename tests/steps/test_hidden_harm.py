@@ -83,3 +83,20 @@ def test_a_test_that_is_gone_is_run_as_it_was_on_the_new_code(library, change, b
         library.write({"lib.py": "A, B = False, True\n"})
     regressed = library.json("evaluate", "--no-worse", code=int(breaks_it))["regressed"]
     assert ("unit::test_lib.py::test_a" in regressed) == breaks_it
+
+
+def test_tests_that_need_earlier_ones_are_not_sampled_apart_from_them(tmp_path):
+    later = "".join(f"def test_{n}(): assert lib.SEEN\n" for n in range(300))
+    files = {"lib.py": "SEEN = []\n", "test_lib.py": f"import lib\ndef test_first(): lib.SEEN.append(1)\n{later}"}
+    project = Project(tmp_path, {"kaizen.yaml": PYTEST.replace(", deterministic: true", ""), **files})
+    project.write({"lib.py": "SEEN = []  # Filled in by the first test.\n"})
+    overall = project.json("evaluate", "--no-worse", code=0)["overall"]
+    assert (overall["finding"], overall["base"], overall["candidate"]) == ("no-worse", 1, 1)
+
+
+def test_a_broken_command_that_needs_an_earlier_one_is_found_with_no_baseline(tmp_path):
+    cases = [{"id": "make", "command": ["touch", "made"]}, *({"id": f"c{n}", "command": ["true"]} for n in range(55))]
+    cases.append({"id": "use", "command": ["cmp", "made", "wanted"]})
+    project = Project(tmp_path, {"kaizen.yaml": json.dumps({"cases": cases}), "wanted": ""})
+    project.write({"wanted": "more"})
+    assert project.json("evaluate", "--no-worse", code=1)["regressed"] == ["use"]
