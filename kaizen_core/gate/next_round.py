@@ -86,12 +86,14 @@ def for_loss(progress: Progress) -> Wanted:
     if progress.overall.shows(UP):  # A patch that moves many cases has usually broken one, and one is enough.
         return search.wants(TOP_PRIORITY_SHARE)
     is_small = len(sampler.tallies) <= SMALL_SUITE and not progress.plan.no_worse
-    if (progress.overall.pairs and not is_small) or not sampler.all_screened:
-        return search.wants()
+    wanted = search.wants()
+    is_steady_with_few = 0 < len(wanted) <= 2 and not sampler.noisy  # Their wins would pass for a broad change.
+    if is_steady_with_few or (progress.overall.pairs and not is_small) or not sampler.all_screened:
+        return wanted
     gained = set(progress.gain.changed())  # They would offset a loss in the others.
     others = [tally for tally in sampler.screened.values() if tally not in gained]
     excess_z = -shift_of(others, progress.overall.read).z - (BROAD_LOSS_Z_SMALL_SUITE if is_small else BROAD_LOSS_Z)
-    return merged(search.wants(), search.wants_broadly(others, excess_z))
+    return merged(wanted, search.wants_broadly(others, excess_z))
 
 
 def _likeliest_broad_gain(progress: Progress) -> tuple[list[Tally], float]:
