@@ -88,7 +88,7 @@ def for_loss(progress: Progress) -> Wanted:
     is_small = len(sampler.tallies) <= SMALL_SUITE and not progress.plan.no_worse
     wanted = search.wants()
     is_steady_with_few = 0 < len(wanted) <= 2 and not sampler.noisy  # Their wins would pass for a broad change.
-    if is_steady_with_few or (progress.overall.pairs and not is_small) or not sampler.all_screened:
+    if is_steady_with_few or (progress.plan.paired and not is_small) or not sampler.all_screened:
         return wanted
     gained = set(progress.gain.changed())  # They would offset a loss in the others.
     others = [tally for tally in sampler.screened.values() if tally not in gained]
