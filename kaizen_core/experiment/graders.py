@@ -1,7 +1,7 @@
 """Keeps both arms under the same tests and checks, when the candidate has changed them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from ..policy.graders import function_files
@@ -48,16 +48,20 @@ def changed_graders(policy: Policy, changes: Sequence[Difference]) -> dict[str, 
     }
 
 
-def needed_in_the_arm(policy: Policy, graders: Mapping[str, Blob | None]) -> dict[str, Blob | None]:
-    """Those graders that another version of the agent must have among its own files.
+def needed_in_the_arm(
+    policy: Policy, graders: Mapping[str, Blob | None], missing: Collection[str]
+) -> dict[str, Blob | None]:
+    """Those graders that another version of the agent must have among its own files. It lacks the `missing` ones.
 
-    Check functions import their code from `Variant.graded_by` instead, since the agent may use the same modules.
+    Of a module that it has, check functions import the code of `Variant.graded_by`, since the agent may use it too.
     """
     suite = policy.suite
-    left_out = {*policy.agent_files, *map(policy.from_top, function_files(suite))}
+    shared = {*policy.agent_files, *map(policy.from_top, function_files(suite))}
     runs_code = _runs_project_files(suite, functions=False)
     return {
-        path: new for path, new in graders.items() if path not in left_out and (runs_code or not path.endswith(".py"))
+        path: blob
+        for path, blob in graders.items()
+        if path in missing or (path not in shared and (runs_code or not path.endswith(".py")))
     }
 
 

@@ -63,7 +63,8 @@ def commit_graded_by(session: Session, commit: str, today: Variant) -> Variant:
         if not (change.old and policy.may_be_the_agents(change.path))
     ]
     own = commit_variant(session, commit, suite_at_if_valid(session, commit))
-    return replace(own, files=needed_in_the_arm(policy, changed_graders(policy, changes)), graded_by=today)
+    added = {change.path for change in changes if not change.old}
+    return replace(own, files=needed_in_the_arm(policy, changed_graders(policy, changes), added), graded_by=today)
 
 
 def check_variant(session: Session, name: str) -> None:

@@ -57,7 +57,8 @@ def patch_against_base(session: Session, tip: str | None, base_ref: str | None, 
         }
     if graders:
         notes.append(f"Both arms were graded by the candidate's version of {listed(list(graders))}.")
-    grading, given = replace(original, files=graders, dirty=bool(graders)), needed_in_the_arm(policy, graders)
+    added, deleted = {file.path for file in files if not file.old}, {file.path for file in files if not file.new}
+    grading, given = replace(original, files=graders, dirty=bool(graders)), needed_in_the_arm(policy, graders, added)
     own = commit_variant(session, tip, suite_at_if_valid(session, tip)) if tip else Variant()
     candidate = replace(grading.patched(tree), agents=own.agents, runner_model=own.runner_model, build=own.build)
     old_tests = {file.path: file.old for file in files if file.old and policy.affects_grading(file.path)}
@@ -71,7 +72,7 @@ def patch_against_base(session: Session, tip: str | None, base_ref: str | None, 
         files=files,
         graders=list(graders),
         unsure_graders=list(filter(policy.may_be_the_agents, given)),
-        with_old_tests=replace(candidate, name=_WITH_OLD_TESTS, files=needed_in_the_arm(policy, old_tests)),
+        with_old_tests=replace(candidate, name=_WITH_OLD_TESTS, files=needed_in_the_arm(policy, old_tests, deleted)),
     )
 
 

@@ -100,3 +100,10 @@ def test_a_broken_command_that_needs_an_earlier_one_is_found_with_no_baseline(tm
     project = Project(tmp_path, {"kaizen.yaml": json.dumps({"cases": cases}), "wanted": ""})
     project.write({"wanted": "more"})
     assert project.json("evaluate", "--no-worse", code=1)["regressed"] == ["use"]
+
+
+def test_a_check_module_that_the_patch_adds_grades_the_base_too(tmp_path):
+    project = project_of(tmp_path, {"agent.py": agent(10)})
+    project.stage({"c.py": CHECK, "agent.py": agent(9)})
+    project.edit("kaizen.yaml", '"equals": "ok"', '"function": "c:is_ok"')
+    assert project.json("evaluate", "--no-worse", code=1)["regressed"] == ["c9"]

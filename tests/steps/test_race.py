@@ -52,7 +52,7 @@ def test_the_cheapest_that_is_no_worse_is_named_and_only_the_named_variants_run(
     variants = {"cheap": {"env": cheap}, "poor": {"env": cheap | {"SKILL": 1}}, "other": {"ref": "missing"}}
     found = racers(tmp_path, variants, "gpt-4o", deterministic=True).json("race", "cheap,poor", code=0)
     assert (found["best"], found["proven"], found["cheapest_no_worse"]) == ("default", False, "cheap")
-    assert [each["trials"] for each in found["variants"]] == [10, 10, 10]
+    assert [each["trials"] for each in found["variants"]] == [14, 14, 14]  # The four that differ are run again.
     assert found["variants"][0]["cost"] > 10 * found["variants"][1]["cost"] > 0
 
 
