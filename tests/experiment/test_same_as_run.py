@@ -260,6 +260,11 @@ def test_the_verdict_is_what_run_shows_and_nothing_is_changed(tmp_path, isolatio
     assert evaluate() == ("fix", [shape.sum_id], [])
     assert failures_of_run() == []
     project.edit(shape.greeting_file, "Hello", "Bye")
-    assert evaluate() == ("trade", [shape.sum_id], shape.greet_ids)
+    verdict, gained, regressed = evaluate()
+    assert (gained, regressed) == ([shape.sum_id], shape.greet_ids)
+    # Where it breaks more than it repairs, the pairs may also be enough to show that it is worse overall.
+    [[finding]] = map(dict.values, project.sql("SELECT finding FROM evaluations ORDER BY seq DESC LIMIT 1"))
+    assert verdict == ("rejected" if finding == "worse" else "trade")
+    assert finding != "worse" or len(regressed) > 1
     assert failures_of_run() == shape.greet_ids
     assert not list((tmp_path / "tmp").glob("kaizen-*"))
