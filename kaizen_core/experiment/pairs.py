@@ -88,9 +88,20 @@ class Pairs:
                 by_repeat[slot.repeat].append(slot)
         for slots in by_repeat.values():
             results |= self._run_batch(slots, purpose)
-        for slots in self._within_budget(with_agent):
-            results |= self._run_agents(slots, purpose)
+        for together in self._repeats_that_may_overlap(with_agent):
+            for slots in self._within_budget(together):
+                results |= self._run_agents(slots, purpose)
         return results
+
+    def _repeats_that_may_overlap(self, wanted: list[Slot]) -> list[list[Slot]]:
+        """Repeats of a case write to the same paths, so they run at once only if each has a layer of its own."""
+        experiment, repeats = self._experiment, sorted({slot.repeat for slot in wanted})
+        if len(repeats) < 2:
+            return [wanted]
+        is_chain = self._order_dependent or any(experiment.cases[slot.case_id].depends_on for slot in wanted)
+        if is_chain or experiment.session.suite.hooks.setup or experiment.executor.why_no_sandbox(self._arms.base):
+            return [[slot for slot in wanted if slot.repeat == repeat] for repeat in repeats]
+        return [wanted]
 
     def _within_budget(self, wanted: list[Slot]) -> Iterator[list[Slot]]:
         """A spending cap is checked between batches, so under one a round is run a few cases at a time."""
