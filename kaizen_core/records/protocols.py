@@ -65,6 +65,8 @@ class Message(Record, frozen=True):
     call_id: str | None = None
     """Of a `tool` message: the call that it answers."""
     is_error: bool = False
+    images: list[str] = []
+    """Of a `user` message, as data URLs."""
     raw: Any = None
     """The provider's own form of an assistant message, which it needs back unchanged."""
 

@@ -56,6 +56,10 @@ class Case(Record, frozen=True, omit_defaults=True):
     expect: Expect = NO_CHECKS
     expected_output: Any = None
     """Shown to the judge, and never compared mechanically."""
+    metadata: dict[str, Any] = {}
+    """The user's own facts about the case, for check functions and the judge. The agent is not given them."""
+    split: Literal["train", "test"] | None = None
+    """A `test` case is held out: nothing that proposes a change is shown it."""
     timeout: Seconds | None = None
     deterministic: bool = False
     depends_on: list[str] = []
@@ -65,7 +69,7 @@ class Case(Record, frozen=True, omit_defaults=True):
     @property
     def hash(self) -> str:
         """Changes with the question or its grading. Labels and the agent are left out, so variants share cases."""
-        return digest(replace(self, name="", description="", tags=[], deterministic=False, agent=None))
+        return digest(replace(self, name="", description="", tags=[], split=None, deterministic=False, agent=None))
 
     @property
     def key(self) -> CaseKey:
@@ -104,7 +108,7 @@ class RunnerTest(Case, frozen=True, omit_defaults=True):
 
     @property
     def hash(self) -> str:
-        return digest(replace(self, description="", tags=[], deterministic=False, parent=""))
+        return digest(replace(self, description="", tags=[], split=None, deterministic=False, parent=""))
 
     @property
     def key(self) -> CaseKey:
@@ -136,6 +140,15 @@ class Azure(Record, frozen=True):
     use_responses_api: bool = False
 
 
+class Price(Record, frozen=True):
+    """US dollars for a million tokens. Cached tokens cost the same as other input, unless they have a price."""
+
+    input: Annotated[float, Meta(ge=0)]
+    output: Annotated[float, Meta(ge=0)]
+    cache_read: Annotated[float, Meta(ge=0)] | None = None
+    cache_write: Annotated[float, Meta(ge=0)] | None = None
+
+
 class Models(Record, frozen=True):
     """Each is `provider:model`. With none named, the provider whose key is set is used."""
 
@@ -143,7 +156,11 @@ class Models(Record, frozen=True):
     fixer_model: str | None = None
     runner_model: str | None = None
     base_url: str | None = None
+    api: Literal["chat", "responses"] | None = None
+    """Which of OpenAI's two APIs the server speaks."""
     azure: Azure | None = None
+    prices: dict[str, Price] = {}
+    """By model name. They come before the built-in prices."""
     max_retries: Annotated[int, Meta(ge=0)] = 4
     max_wait: Seconds = 120
     """The longest that one request waits out rate limits and outages."""
@@ -163,6 +180,8 @@ class Gate(Record, frozen=True):
     final_sweep: bool = True
     base_branch: str | None = None
     branch_prefix: str = "kaizen/fix"
+    publish_cases: bool = False
+    """Whether a pull request or comment on a public repository may quote cases' inputs and answers."""
     approve_edits: bool = False
     approval_seconds: Seconds = 600
     isolation: Literal["auto", "copy"] = "auto"

@@ -7,10 +7,23 @@ from msgspec import json
 
 from .base import Arm, CaseKey, Metric, Record, Status, replace
 
-RunKind = Literal["run", "baseline", "evaluate", "fix", "race", "bisect", "rescore", "import"]
+RunKind = Literal["run", "baseline", "evaluate", "fix", "optimize", "race", "bisect", "rescore", "import"]
 
 Purpose = Literal[
-    "run", "rescore", "import", "screen", "pair", "probe", "confirm", "search", "shrink", "gate", "race", "bisect"
+    "run",
+    "rescore",
+    "import",
+    "screen",
+    "pair",
+    "probe",
+    "confirm",
+    "search",
+    "shrink",
+    "gate",
+    "race",
+    "bisect",
+    "optimize",
+    "proof",
 ]
 """Why a trial was run. docs/traces.md describes each."""
 
@@ -38,6 +51,10 @@ class Trace(Record, frozen=True, omit_defaults=True):
     """What a target observed, before any check."""
 
     output: Any = None
+    context: Any = None
+    """What the agent retrieved, if it returned that beside its answer."""
+    images: list[str] = []
+    """Those in its answer, as data URLs."""
     fault: str | None = None
     """The agent's own failure: an exception, a crash, a time-out, a wrong exit code. The trial fails."""
     error: str | None = None
