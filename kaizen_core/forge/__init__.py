@@ -2,7 +2,7 @@
 
 from .comment import Commented, upsert_comment
 from .diagnose import diagnose
-from .publish import Published, publish
+from .publish import Published, is_private, publish
 from .under_test import PullRequestUnderTest, find_pull_request
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "PullRequestUnderTest",
     "diagnose",
     "find_pull_request",
+    "is_private",
     "publish",
     "upsert_comment",
 ]

@@ -27,6 +27,8 @@ class Published(Record, frozen=True):
     """The open pull request, if there is one."""
     next_step: str = ""
     """What a person should know or do. Empty when all went well."""
+    failed: bool = False
+    """An error kept the patch from the forge. Holding it back on purpose, as when a person closed it, is no failure."""
 
 
 class _Request(Record, frozen=True):
@@ -63,7 +65,7 @@ def publish(
     try:
         remote = Remote(top, env, repo)
     except KaizenError as problem:
-        return Published(None, f"{problem} The patch is kept on the branch {branch}.")
+        return Published(None, f"{problem} The patch is kept on the branch {branch}.", failed=True)
     marker = f"\n\n<!-- kaizen cause={fingerprint} patch={patch_id} -->"
     body = redact(body)[: MAX_BODY - len(marker)] + marker
     request = _Request(branch, base_branch, redact(title)[:240], body, draft, labels, fingerprint, patch_id, max_open)
@@ -74,7 +76,16 @@ def publish(
         site = remote.site
         compare = f"{site.web}/{site.repo}/compare/{quote(base_branch)}...{quote(site.head(branch), safe='/:')}"
         by_hand = f"To publish it by hand, run `{shlex.join(['git', 'push', remote.name, branch])}` and open {compare}"
-        return Published(None, f"{problem} The patch is kept on the branch {branch}. {by_hand}")
+        return Published(None, f"{problem} The patch is kept on the branch {branch}. {by_hand}", failed=True)
+
+
+def is_private(top: Path, env: Mapping[str, str], repo: str | None) -> bool:
+    """Whether the forge says that the repository is private. False if it cannot be asked."""
+    try:
+        with contextlib.closing(connect(Remote(top, env, repo))) as client:
+            return client.repo.private is True
+    except KaizenError:
+        return False
 
 
 def connect(remote: Remote) -> "Client":
@@ -99,8 +110,10 @@ def _publish(request: _Request, remote: Remote, client: "Client") -> Published:
             return duplicate
         open_count = sum(_patch_id_of(other) is not None for other in open_pulls)
         if request.max_open is not None and open_count >= request.max_open:
-            raise KaizenError(
-                f"Kaizen has {open_count} open pull requests, and the limit is {request.max_open}. Review one."
+            return Published(
+                None,
+                f"Kaizen has {open_count} open pull requests, and the limit is {request.max_open}. Review one. "
+                f"The patch is kept on the branch {request.branch}.",
             )
     pushed = remote.tip(request.branch)
     if pushed and not remote.is_ours(pushed) and not remote.contains(base, pushed):

@@ -10,6 +10,7 @@ from ..records.report import Block, Code, Heading, Text
 from ..records.text import clipped, count, listed
 from ..records.trial import Usage
 from ..redact import printable, redact, shorten
+from .disclosure import Disclosure
 from .fix import BETTER_OVERALL, remaining, still_failing_first
 from .markdown import escape, render
 from .verdict import evidence, limits, verdict_summary
@@ -17,6 +18,10 @@ from .verdict import evidence, limits, verdict_summary
 MAX_BODY = 60_000
 """Under GitHub's 65,536 characters, with room for the forge's marker."""
 
+_WITHHELD = (
+    "The cases' inputs and answers, and the fixer's account of them, are left out, since this repository may be "
+    "public. Set gate.publish_cases to include them."
+)
 _TIERS = {"tier_1_safe": "tier 1, safe text", "tier_2_code": "tier 2, code", "tier_3_locked": "tier 3, locked"}
 # A title or commit message is not Markdown, yet a forge still reads mentions, issue numbers and `[skip ci]` in it.
 _TRIGGERS = re.compile(r"[@#\[]|\bGH(?=-\d)|:(?=//)", re.IGNORECASE)
@@ -35,15 +40,16 @@ def title(fix: Fix) -> str:
     return _disable_triggers(text)
 
 
-def body(fix: Fix, config: str) -> str:
+def body(fix: Fix, config: str, disclosure: Disclosure = Disclosure(quotes_cases=False)) -> str:  # noqa: B008
     """The body as Markdown, verdict first. `config` is the suite file's path from the top of the repository."""
-    opening = f"**{escape(shorten(still_failing_first(fix.still_failing, _headline(fix)), 1200))}**\n\n"
+    headline = disclosure.text(still_failing_first(fix.still_failing, _headline(fix)))
+    opening = f"**{escape(shorten(headline, 1200))}**\n\n"
     sections = [
-        _cause(fix),
+        _cause(fix, disclosure),
         _change(fix),
-        _evidence(fix),
-        _example(fix),
-        _not_checked(fix),
+        [disclosure.block(block) for block in _evidence(fix)],
+        _example(fix) if disclosure.quotes_cases else [],
+        [disclosure.block(block) for block in _not_checked(fix)],
         _cost(fix),
         _reproduce(fix, config),
     ]
@@ -57,8 +63,11 @@ def body(fix: Fix, config: str) -> str:
     return opening + "\n".join(parts)
 
 
-def commit_message(fix: Fix) -> str:
-    """The commit message. Its trailers let a later run tell Kaizen's commit from one that a person made or amended."""
+def commit_message(fix: Fix, *, publish_cases: bool = False) -> str:
+    """The commit message. Its trailers let a later run tell Kaizen's commit from one that a person made or amended.
+
+    A commit may be pushed anywhere, so it has the fixer's account, which can quote cases, only with `publish_cases`.
+    """
     gain = f"Repairs {listed(fix.cases)}." if fix.cases else f"It is {BETTER_OVERALL}."
     verdict = still_failing_first(fix.still_failing, gain)
     if fix.evaluation:
@@ -66,9 +75,8 @@ def commit_message(fix: Fix) -> str:
         if result.regressed:
             verdict += f" Breaks {listed(result.regressed)}."
         verdict += f" The gate's verdict is {result.verdict}, after {count(result.trials, 'trial')}."
-    paragraphs = [
-        textwrap.fill(_disable_triggers(shorten(text, 1500)), 72) for text in (fix.summary, verdict) if text.strip()
-    ]
+    texts = [fix.summary, verdict] if publish_cases else [verdict]
+    paragraphs = [textwrap.fill(_disable_triggers(shorten(text, 1500)), 72) for text in texts if text.strip()]
     tree = f"{TREE_TRAILER}: {fix.tree}\n" if fix.tree else ""
     return "\n\n".join([title(fix), *paragraphs, f"{tree}{CAUSE_TRAILER}: {fix.fingerprint}\n"])
 
@@ -85,9 +93,11 @@ def _headline(fix: Fix) -> str:
     return text
 
 
-def _cause(fix: Fix) -> list[Block]:
+def _cause(fix: Fix, disclosure: Disclosure) -> list[Block]:
     blocks: list[Block] = [Heading("Cause")]
-    if fix.summary.strip():
+    if not disclosure.quotes_cases:
+        blocks.append(Text(_WITHHELD))
+    elif fix.summary.strip():
         blocks.append(Text(f"In the words of the fixer ({fix.fixer}): {shorten(fix.summary, 2000)}"))
     blocks.append(Text(f"Failing on the base: {listed(fix.attempted or fix.cases)}."))
     return blocks

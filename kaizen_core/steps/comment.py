@@ -14,6 +14,8 @@ from ..records.verdict import Evaluation
 from ..redact import shorten
 from ..report import evaluation_report
 from ..report.comment import comment_body
+from ..report.disclosure import Disclosure
+from .disclosure import disclosure_for
 
 
 def with_comment(session: Session, judge: Callable[[], Evaluation]) -> Evaluation:
@@ -23,21 +25,24 @@ def with_comment(session: Session, judge: Callable[[], Evaluation]) -> Evaluatio
         evaluation = judge()
     except KaizenError as problem:
         with contextlib.suppress(KaizenError):  # Or an earlier commit's verdict would stand.
-            _post(session, pull, Report(f"Not judged: {shorten(str(problem), 500)}"))
+            disclosure = disclosure_for(session, None, pull.repo)
+            why = shorten(str(problem), 500) if disclosure.quotes_cases else "the command ended in an error."
+            _post(session, pull, Report(f"Not judged: {why}"), disclosure)
         raise
     try:
-        return replace(evaluation, comment_url=_post(session, pull, evaluation_report(evaluation)))
+        disclosure = disclosure_for(session, evaluation.run_id, pull.repo)
+        return replace(evaluation, comment_url=_post(session, pull, evaluation_report(evaluation), disclosure))
     except KaizenError as problem:
         return replace(evaluation, comment_error=str(problem))
 
 
-def _post(session: Session, pull: forge.PullRequestUnderTest, report: Report) -> str:
+def _post(session: Session, pull: forge.PullRequestUnderTest, report: Report, disclosure: Disclosure) -> str:
     """Add or update this suite's comment, and return its URL."""
     top = session.checkout.top
     suite = Path(os.path.relpath(session.suite.path, top)).as_posix()
     edits = " with uncommitted edits" if session.checkout.edited else ""
     footer = f"Kaizen's verdict on {pull.commit[:10]}{edits}, by {suite}."
-    body = comment_body(report, session.suite.cases, footer)
+    body = comment_body(report, disclosure, footer)
     url, kept = forge.upsert_comment(top, session.env, pull, suite, body)
     if kept:
         session.watcher.note(
