@@ -32,17 +32,15 @@ def choose(name: str | None, suite: Suite, env: Mapping[str, str]) -> "Fixer":
             except KaizenError as problem:
                 raise KaizenError(f"{problem}\n{_WITHOUT_A_MODEL}") from problem
         case "command":
-            from .backends.external import CommandFixer
+            from .backends.external import ExternalFixer
 
             if not suite.fixer.command:
                 raise KaizenError("The suite names no fixer command. Add `fixer: {command: [your-coding-agent]}`.")
-            return CommandFixer(suite.fixer.command)
+            return ExternalFixer("command")
         case "copilot":
-            from .backends.external import CopilotFixer
+            from .backends.external import ExternalFixer
 
-            # `provider:model` is meant for the built-in fixer, and Copilot does not understand it.
-            model = suite.model.fixer_model
-            return CopilotFixer(model if model and ":" not in model else None)
+            return ExternalFixer("copilot")
         case "mutate":
             from .backends.mutate import MutateFixer
 

@@ -20,8 +20,8 @@ LITERAL = re.compile(
 MAX_LINE = 2000
 """How many characters of a line are searched for literals."""
 
-_CJK = r"\u3040-\u9fff"  # Written without spaces, so two characters count as a word.
-_WORD = re.compile(rf"[{_CJK}] [{_CJK}]|\S+")
+CJK = r"\u3040-\u9fff"  # Written without spaces, so two characters count as a word.
+_WORD = re.compile(rf"[{CJK}] [{CJK}]|\S+")
 
 
 class Example(Record, frozen=True):
@@ -70,7 +70,7 @@ def scalars(value: Any) -> Iterator[str]:
 def normalise(text: str) -> str:
     """The text's words and numbers in lower case, each between spaces, so that `in` matches whole words only."""
     text = re.sub(r"(?<=\w)['\u2019](?=(s|t|d|m|re|ve|ll)\b)", "", text.replace("\\n", " ").lower())
-    words = re.findall(rf"(?<!\w)-?\d+(?:\.\d+)?(?!\w)|[{_CJK}]|[^\W{_CJK}]+", text)
+    words = re.findall(rf"(?<!\w)-?\d+(?:\.\d+)?(?!\w)|[{CJK}]|[^\W{CJK}]+", text)
     return f" {' '.join(word.removesuffix('.0') for word in words)} "
 
 

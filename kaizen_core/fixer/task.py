@@ -43,6 +43,8 @@ class Task:
     """Records one step: its action, subject and detail."""
     approve: Callable[[str, str], bool]
     """Asks whether a code-tier edit, given as path and diff, may be made."""
+    private: Sequence[Path] = ()
+    """The places outside the worktree where hidden cases can be read."""
 
 
 class Fixer(Protocol):

@@ -42,7 +42,7 @@ class Mounts(NamedTuple):
 def enter(mounts: Mounts) -> "Layers":
     """Put this process in the arm. It must have one thread. Raises OSError where Linux does not allow it."""
     roots = _roots(mounts.top)
-    _enter_user_namespace()
+    enter_user_namespace()
     linux.mount("", "/", flags=linux.MS_REC | linux.MS_PRIVATE)
     for path in (mounts.scratch, *mounts.shared):
         _bind(path, path)
@@ -78,8 +78,8 @@ def enter(mounts: Mounts) -> "Layers":
         _bind(scratch, mounts.scratch)
     for path in mounts.hidden:
         if not any(path.is_relative_to(root) for root in views):
-            _cover(path)
-    _enter_user_namespace()
+            cover(path)
+    enter_user_namespace()
     os.chdir(mounts.top)
     layers = Layers(mounts, {path: view.relative_to(mounts.scratch) for path, view in views.items()})
     with layers.fresh():  # The kernel limits how deep overlays stack, and this finds out now.
@@ -185,7 +185,7 @@ def _hide(hidden: dict[Path, bytes | None], root: Path, view: Path) -> None:
                 file.write_bytes(content)
 
 
-def _cover(path: Path) -> None:
+def cover(path: Path) -> None:
     """Hide something that no overlay holds."""
     if path.is_dir():
         linux.mount("tmpfs", str(path), "tmpfs")
@@ -207,7 +207,7 @@ def _opened(path: Path) -> Iterator[Path]:
         os.close(fd)
 
 
-def _enter_user_namespace() -> None:
+def enter_user_namespace() -> None:
     """Enter new user and mount namespaces, as the same user."""
     maps = {
         "setgroups": "deny",

@@ -1,79 +1,99 @@
-"""Any coding agent as the fixer: it runs in the scratch worktree, with the brief on standard input."""
+"""Any coding agent as the fixer: it runs in a scratch folder, with the brief on standard input."""
 
 import contextlib
 import os
+import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Mapping
+from typing import Literal
 
 from ...records.errors import KaizenError
 from ...records.patch import Proposal
+from ...records.suite import Suite
 from ...redact import FORGE_TOKENS
+from ...sandbox import without
 from ...targets.process import Processes, describe_exit
+from ..scratch_copy import Folder
 from ..task import Task
 from ..truncate import truncate
+
+Backend = Literal["command", "copilot"]
 
 _CREDENTIALS = (
     *FORGE_TOKENS,
     *("GITLAB_TOKEN", "CI_JOB_TOKEN", "ACTIONS_RUNTIME_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_TOKEN"),
     *("SSH_AUTH_SOCK", "SSH_ASKPASS"),
 )
+# Copilot's own GitHub tools could open a pull request with its login.
+_COPILOT = ("copilot", "--silent", "--allow-all-tools", "--no-ask-user", "--no-auto-update", "--disable-builtin-mcps")
+_REMEDIES = {
+    "command": "Install it, or correct fixer.command in the suite file.",
+    "copilot": "Install it with `npm install -g @github/copilot`, and log in.",
+}
 
 
-class CommandFixer:
-    name = "command"
-
-    def __init__(self, command: Sequence[str]) -> None:
-        self.command = command
-
-    def propose(self, task: Task) -> Proposal:
-        argv = [*(_resolve_path(word, task) for word in self.command[:2]), *self.command[2:]]
-        return _run(argv, task, "Install it, or correct fixer.command in the suite file.")
+class FixerFailed(KaizenError):
+    """The fixer started, then failed or ran out of time. Its edits are to be discarded."""
 
 
-class CopilotFixer:
-    name = "copilot"
-
-    def __init__(self, model: str | None) -> None:
-        self.model = model
+class ExternalFixer:
+    def __init__(self, backend: Backend) -> None:
+        self.name: str = backend
+        self._backend: Backend = backend
 
     def propose(self, task: Task) -> Proposal:
-        # Copilot's own GitHub tools could open a pull request with its login.
-        argv = [
-            "copilot",
-            "--silent",
-            "--allow-all-tools",
-            "--no-ask-user",
-            "--no-auto-update",
-            "--disable-builtin-mcps",
-        ]
-        argv += ["--add-dir", str(task.top)]
-        if self.model:
-            argv += ["--model", self.model]
-        return _run(argv, task, "Install it with `npm install -g @github/copilot`, and log in.")
+        suite, folder = task.policy.suite, Folder(task.top, task.root, task.private)
+        task.emit("command", _command(self._backend, suite, folder)[0], "")
+        deadline = time.monotonic() + task.settings.timeout
+        try:
+            proposal = run_external(self._backend, suite, task.env, folder, task.brief, deadline)
+        except FixerFailed as problem:
+            return Proposal(gave_up=str(problem))
+        if proposal.summary:
+            task.emit("say", "", proposal.summary)
+        return proposal
 
 
-def _run(argv: list[str], task: Task, remedy: str) -> Proposal:
-    task.emit("command", argv[0], "")
+def run_external(
+    backend: Backend, suite: Suite, env: Mapping[str, str], folder: Folder, brief: str, deadline: float
+) -> Proposal:
+    """Let the fixer edit the folder until `deadline`, by `time.monotonic`. Its usage is not known, and so is empty.
+
+    Raises FixerFailed, or KaizenError if it cannot be started.
+    """
+    argv, seconds = _command(backend, suite, folder), deadline - time.monotonic()
+    cannot_start = f"Cannot start the fixer {argv[0]!r}: {{}}. {_REMEDIES[backend]}"
+    if not shutil.which(folder.root / argv[0] if "/" in argv[0] else argv[0], path=env.get("PATH")):
+        raise KaizenError(cannot_start.replace("{}", "there is no such program, or it is not executable"))
+    if folder.private and without.is_possible():
+        argv = without.command(argv, folder.private)
     with (
         tempfile.TemporaryDirectory(prefix="kaizen-gh-") as empty_folder,
-        contextlib.closing(Processes(_without_forge_access(task.env, empty_folder))) as processes,
+        contextlib.closing(Processes(_without_forge_access(env, empty_folder))) as processes,
     ):
         try:
-            finished = processes.run(
-                argv, task.root, task.settings.timeout, stdin=task.brief.encode("utf-8", "replace")
-            )
+            finished = processes.run(argv, folder.root, seconds, stdin=brief.encode("utf-8", "replace"))
         except OSError as problem:
-            raise KaizenError(f"Cannot start the fixer {argv[0]!r}: {problem.strerror}. {remedy}") from problem
+            raise KaizenError(cannot_start.replace("{}", str(problem.strerror))) from problem
     summary = truncate(finished.stdout.strip(), 2000)
-    if summary:
-        task.emit("say", "", summary)
     if finished.code is None:
-        return Proposal(gave_up=f"the fixer timed out after {task.settings.timeout:g} s (fixer.timeout)")
+        raise FixerFailed(f"the fixer timed out after {round(seconds, 1):g} s (fixer.timeout)")
     if finished.code:
         failure = f"the fixer {describe_exit(finished.code)}"
         output = truncate(finished.stderr.strip(), 600) or truncate(summary, 600)
-        return Proposal(gave_up=f"{failure}: {output}" if output else failure)
+        raise FixerFailed(f"{failure}: {output}" if output else failure)
     return Proposal(summary)
+
+
+def _command(backend: Backend, suite: Suite, folder: Folder) -> list[str]:
+    if backend == "copilot":
+        # `provider:model` is meant for the built-in fixer, and Copilot does not understand it.
+        model = suite.model.fixer_model
+        return [*_COPILOT, "--add-dir", str(folder.top), *(["--model", model] if model and ":" not in model else [])]
+    assert suite.fixer.command
+    words = suite.fixer.command
+    return [*(_resolve_path(word, suite, folder) for word in words[:2]), *words[2:]]
 
 
 def _without_forge_access(env: Mapping[str, str], empty_folder: str) -> dict[str, str]:
@@ -89,8 +109,8 @@ def _without_forge_access(env: Mapping[str, str], empty_folder: str) -> dict[str
     }
 
 
-def _resolve_path(word: str, task: Task) -> str:
+def _resolve_path(word: str, suite: Suite, folder: Folder) -> str:
     """Point a word of the command at the user's checkout if it names a file that is only there, as in `.venv`."""
-    original = task.policy.suite.root / word
-    only_in_checkout = os.path.isfile(original) and not os.path.exists(task.root / word)  # noqa: PTH110, PTH113
+    original = suite.root / word
+    only_in_checkout = os.path.isfile(original) and not os.path.exists(folder.root / word)  # noqa: PTH110, PTH113
     return str(original) if only_in_checkout else word
