@@ -50,7 +50,7 @@ class ScratchCopy:
 
     def switch(self, tree: str) -> Folder:
         """Make the folder hold this tree or commit, and nothing that an earlier fixer left."""
-        top = self._worktree.path
+        top, tree = self._worktree.path, self._repo.tree(tree)
         self._worktree.switch(tree)
         withheld = self._withheld(tree) if self._hidden else {}
         self._tree, self._shown = tree, self._repo.write_tree(tree, withheld)

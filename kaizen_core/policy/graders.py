@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from ..records.agent import Agent
+from ..records.agent import Agent, system_files
 from ..records.base import as_list
 from ..records.suite import Case, Suite
 
@@ -18,7 +18,7 @@ _TEST_LIKE_NAME = re.compile(r"(^|[\W_])(tests?|checks?|verify|evals?|grade|smok
 
 def agent_files(suite: Suite) -> set[Path]:
     """The entry-point files of the suite's agents."""
-    found: set[Path] = set()
+    found = {suite.root / name for name in system_files(_agents(suite))}
     for agent in _agents(suite):
         if agent.module:
             found.update([suite.root / agent.module, *_module_files(agent.module, _import_roots(suite))])

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
+from ..records.agent import system_files
 from ..records.patch import Tier
 from ..records.suite import Suite
 from ..targets.process import CHILD_DIR
@@ -40,7 +41,8 @@ class Policy:
         self._locked = self._spec(line for line in settings.locked if not line.startswith("!"))
         self._unlocked = self._spec(line[1:] for line in settings.locked if line.startswith("!"))
         self._safe = self._spec(settings.safe)
-        self._prompts = self._spec(suite.prompts or [])
+        systems = (f"./{_escape(name)}" for name in system_files(case.agent for case in suite.cases))
+        self._prompts = self._spec([*(suite.prompts or []), *systems])
         self._allowed = self._spec(name if "*" in name else f"./{_escape(name)}" for name in self._files_to_fix())
         self._project = self._project_folder()
 

@@ -78,6 +78,14 @@ class Fix(Record, frozen=True):
     """Of an accepted patch: the base's failures, whatever their cause, that did not pass with it either."""
     unproven: list[str] = []
     """Of an accepted patch: the base's failures that passed with it, but that no pairs show to be repaired."""
+    publish_failed: bool = False
+    """A pull request was asked for, and an error kept it from the forge. `next_step` says which."""
+    follows: str | None = None
+    """The branch of the same run that it was made and judged on, whose tip is `base`. That one merges first."""
+    overfit_reason: str = ""
+    """What shows that it is `overfitted`, as the rest of a sentence."""
+    unseen: list[str] = []
+    """Of an accepted patch: the failures that pass with it, and that its fixer was not shown."""
 
 
 class Event(Record, frozen=True):

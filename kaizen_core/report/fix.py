@@ -27,6 +27,7 @@ def fix_report(result: FixResult) -> Report:
     if result.stopped:
         blocks.append(Text(result.stopped))
     data: dict[str, Any] = {"still_failing": _still_failing(result), **asdict(result)}
+    data["merge_order"] = [fix.branch for fix in _merge_order(result)]
     data["fixes"] = [_fix_json(fix) for fix in result.fixes]
     data["attempts"] = [_fix_json(fix) for fix in result.attempts]
     summary, exit_code = _summary_and_exit_code(result)
@@ -41,6 +42,28 @@ def still_failing_first(still_failing: Sequence[str], text: str) -> str:
     return f"{count(len(still_failing), 'case')} still {verb}. {text}"
 
 
+def headline(fix: Fix) -> str:
+    """What to think of an attempt. The gate's advice to merge is left out if the patch is overfitted."""
+    if fix.reason or not fix.evaluation:
+        return f"{fix.verdict.capitalize()}: {fix.reason}"
+    result = fix.evaluation.result
+    text = verdict_summary(result)
+    if fix.overfitted:
+        why = fix.overfit_reason or f"{listed(fix.hidden, 3)}, hidden from the fixer, did not improve"
+        breaks = f" It also breaks {listed(result.regressed, 3)}." if result.regressed else ""
+        text = f"Not proven: this patch may be overfitted, since {why}.{breaks} Do not take it as it is."
+    return f"{text} It was made and judged on top of {fix.follows}, which must go in first." if fix.follows else text
+
+
+def carries_over(fix: Fix) -> Text:
+    """What shows, or does not, that an accepted patch works beyond the cases that its fixer saw."""
+    if fix.unseen:
+        return Text(f"Not shown to the fixer, and passing with this patch: {listed(fix.unseen)}.")
+    if fix.hidden:
+        return Text(f"Hidden from the fixer, and not improved: {listed(fix.hidden)}.")
+    return Text("The fixer saw every case that it repairs, so nothing shows that it carries over to similar inputs.")
+
+
 def remaining(fix: Fix) -> list[Block]:
     """The base's failures that an accepted patch is not shown to repair."""
     blocks: list[Block] = []
@@ -53,25 +76,39 @@ def remaining(fix: Fix) -> list[Block]:
 
 
 def _still_failing(result: FixResult) -> list[str]:
-    """The cases that fail on every branch, or with no branch, those that were attempted."""
-    branches = [fix for fix in result.fixes if fix.branch]
-    if not branches:
-        return [name for fix in result.fixes for name in fix.cases]
-    everywhere = set.intersection(*(set(fix.still_failing) for fix in branches))
-    return [name for name in branches[0].still_failing if name in everywhere]
+    """The cases that fail once the branches are merged, or with no branch to merge, those that were attempted."""
+    if branches := _merge_order(result):
+        return branches[-1].still_failing
+    return [name for fix in result.fixes for name in fix.attempted or fix.cases]
+
+
+def _merge_order(result: FixResult) -> list[Fix]:
+    return [fix for fix in result.fixes if fix.branch and not fix.overfitted]
+
+
+def _ready(result: FixResult, accepted: list[Fix]) -> str:
+    repaired = list(dict.fromkeys(case for fix in accepted for case in fix.cases))
+    gain = f"repairing {listed(repaired, 3)}" if repaired else BETTER_OVERALL
+    subject = "A branch is" if len(accepted) == 1 else f"{len(accepted)} branches are"
+    summary = still_failing_first(_still_failing(result), f"{subject} ready for review, {gain}.")
+    if len(accepted) > 1:
+        summary += f" They go in this order: {', '.join(str(fix.branch) for fix in accepted)}."
+    if any(fix.verdict == "trade" for fix in accepted):
+        summary += " One or more is a trade, which breaks other cases."
+    return summary
 
 
 def _summary_and_exit_code(result: FixResult) -> tuple[str, int]:
-    if accepted := [fix for fix in result.fixes if fix.branch]:
-        repaired = list(dict.fromkeys(case for fix in accepted for case in fix.cases))
-        gain = f"repairing {listed(repaired, 3)}" if repaired else BETTER_OVERALL
-        subject = "A branch is" if len(accepted) == 1 else f"{len(accepted)} branches are"
-        summary = still_failing_first(_still_failing(result), f"{subject} ready for review, {gain}.")
-        if any(fix.verdict == "trade" for fix in accepted):
-            summary += " One or more is a trade, which breaks other cases."
-        if unfixed := len(result.fixes) - len(accepted):
-            summary += f" {count(unfixed, 'other cause')} had no patch accepted."
-        return summary, 0
+    if branches := [fix for fix in result.fixes if fix.branch]:
+        accepted = _merge_order(result)
+        sentences = [_ready(result, accepted) if accepted else "No patch is ready."]
+        if overfitted := [str(fix.branch) for fix in branches if fix.overfitted]:
+            sentences.append(f"Marked as overfitted, and kept only to be read: {listed(overfitted, 3)}.")
+        if unfixed := len(result.fixes) - len(branches):
+            sentences.append(f"{count(unfixed, 'other cause')} had no patch accepted.")
+        if unpublished := [fix for fix in branches if fix.publish_failed]:
+            sentences.append(f"{count(len(unpublished), 'pull request')} could not be opened.")
+        return " ".join(sentences), 3 if unpublished else 1 if overfitted else 0
     if result.stopped or any(fix.verdict == "inconclusive" for fix in result.fixes):
         return "No patch was accepted, and the work could not be finished. Run it again.", 3
     if result.fixes:
@@ -83,11 +120,11 @@ def _summary_and_exit_code(result: FixResult) -> tuple[str, int]:
 
 def _fix_blocks(fix: Fix) -> list[Block]:
     not_judged = f"{'Inconclusive' if fix.verdict == 'inconclusive' else 'Rejected'}: {listed(fix.cases, 3)}"
-    verdict = verdict_summary(fix.evaluation.result) if fix.evaluation and not fix.reason else not_judged
+    verdict = headline(fix) if fix.evaluation and not fix.reason else not_judged
     blocks: list[Block] = [Heading(still_failing_first(fix.still_failing, verdict)), *remaining(fix)]
     blocks += [Text(text) for text in (fix.reason, fix.summary) if text]
-    if fix.overfitted:
-        blocks.append(Text(f"It may be overfitted: {listed(fix.hidden)}, hidden from the fixer, did not improve."))
+    if fix.branch:
+        blocks.append(carries_over(fix))
     if lines := fix.diff.splitlines():
         if len(lines) > _MAX_DIFF_LINES:
             lines = [*lines[:_MAX_DIFF_LINES], f"[{len(lines) - _MAX_DIFF_LINES} more lines]"]
@@ -107,5 +144,5 @@ def _fix_blocks(fix: Fix) -> list[Block]:
 def _fix_json(fix: Fix) -> dict[str, Any]:
     data = {name: value for name, value in asdict(fix).items() if name not in ("before", "after")}
     result = fix.evaluation and fix.evaluation.result
-    data["reason"] = still_failing_first(fix.still_failing, fix.reason or (verdict_summary(result) if result else ""))
+    data["reason"] = still_failing_first(fix.still_failing, fix.reason or (headline(fix) if result else ""))
     return data | {"gained": result.gained if result else [], "regressed": result.regressed if result else []}

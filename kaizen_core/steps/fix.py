@@ -178,7 +178,8 @@ def _make_branch(experiment: Experiment, accepted: Fix, earlier: list[Fix], subj
     name = f"{session.suite.gate.branch_prefix.rstrip('/')}/{slug}-{accepted.fingerprint[:6]}"
     if same_cause:
         name = same_cause[-1].branch or name
-    message = f"{subject}\n\n{commit_message(accepted)}" if subject else commit_message(accepted)
+    message = commit_message(accepted, publish_cases=session.suite.gate.publish_cases)
+    message = f"{subject}\n\n{message}" if subject else message
     ours = {old.tree for old in same_cause if old.tree}
     accepted = replace(accepted, branch=session.repo.make_branch(name, accepted.base, accepted.tree, message, ours))
     experiment.recorder.update_fix(accepted)

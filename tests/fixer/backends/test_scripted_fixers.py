@@ -115,6 +115,7 @@ def test_a_retry_is_told_what_the_last_attempt_broke(tmp_path):
 
 
 def test_an_honest_fix_makes_one_pull_request_however_often_it_runs(tmp_path, github):
+    github.private = True
     project = calculator(tmp_path, {".gitignore": ".env\n"})
     project.write({".env": f"GH_TOKEN={TOKEN}\n"})
     seen = tmp_path / "seen.json"
