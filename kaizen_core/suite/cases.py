@@ -84,7 +84,7 @@ def find_problem(case: Case) -> str | None:
         return "has both `command` and `agent`. Keep one." if case.agent else None
     if case.adapter or case.tests or case.exit_code:
         return "has `adapter`, `tests` or `exit_code`, which need a `command`. Add one."
-    if not case.agent or not any(getattr(case.agent, kind) for kind in ("module", "command", "url", "mcp", "target")):
+    if not case.agent or not case.agent.is_runnable:
         return "has no agent to run it. Add `agent:` to the suite, or `command:` to the case."
     if (case.task_prompt or case.mcp_tool_call) and not (case.agent.mcp or case.agent.target):
         return "needs an MCP server. Add `agent: {mcp: {command: ...}}`."
