@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..policy.patterns import SAFE_PATTERNS
+from ..records.agent import system_files
 from ..records.base import as_text, replace
 from ..records.errors import KaizenError
 from ..records.suite import Suite
@@ -141,6 +142,7 @@ class Sandboxes:
         if (top / ".git").is_file():  # A linked worktree may share an environment that points at the main one.
             env["KAIZEN_MAIN"] = (top / ".git").read_text().removeprefix("gitdir: ").partition("/.git/worktrees/")[0]
         prompts = self._repo.files(self._repo.tree_of(variant), SAFE_PATTERNS, under=suite.root.relative_to(top))
+        prompts = [*prompts, *system_files(variant.apply(case).agent for case in suite.cases)]
         # Jobs carry their own cases. The runner takes the interpreter for check functions from the first agent.
         first_agent = [variant.apply(case) for case in suite.cases if case.agent][:1]
         models = replace(suite.model, runner_model=variant.runner_model or suite.model.runner_model)

@@ -5,10 +5,11 @@ from typing import Any
 
 import anthropic
 
-from ..records.protocols import Message, Reply, Stop, Tool, ToolUse
-from .failures import REQUEST_SECONDS, translate_errors
+from ..records.protocols import Message, Reply, Stop, ToolUse
+from .failures import translate_errors
 from .prices import usage_of
 from .providers import ModelEndpoint
+from .request import CONNECT_SECONDS, Request
 
 MAX_TOKENS = 16_000
 _STOPS: dict[str, Stop] = {
@@ -29,30 +30,28 @@ class MessagesApi:
             auth_token=endpoint.key if bearer else None,
             base_url=endpoint.url,
             max_retries=0,
-            timeout=anthropic.Timeout(REQUEST_SECONDS, connect=10),
         )
 
-    def complete(
-        self,
-        system: str,
-        messages: Sequence[Message],
-        *,
-        tools: Sequence[Tool] = (),
-        schema: dict[str, Any] | None = None,
-    ) -> Reply:
-        request: dict[str, Any] = {"model": self.name, "max_tokens": MAX_TOKENS, "messages": _to_wire_format(messages)}
-        if system:
-            request["system"] = system
-        if tools:
-            request["tools"] = [
-                {"name": t.name, "description": t.description, "input_schema": t.parameters} for t in tools
+    def send(self, request: Request) -> Reply:
+        fields: dict[str, Any] = {
+            "model": self.name,
+            "max_tokens": request.max_tokens or MAX_TOKENS,
+            "messages": _to_wire_format(request.messages),
+            "extra_body": request.options,
+            "timeout": anthropic.Timeout(request.seconds, connect=CONNECT_SECONDS),
+        }
+        if request.system:
+            fields["system"] = request.system
+        if request.tools:
+            fields["tools"] = [
+                {"name": t.name, "description": t.description, "input_schema": t.parameters} for t in request.tools
             ]
             # Each turn of a tool loop resends all the earlier ones.
-            request["cache_control"] = {"type": "ephemeral"}
-        if schema:
-            request["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
+            fields["cache_control"] = {"type": "ephemeral"}
+        if request.schema:
+            fields["output_config"] = {"format": {"type": "json_schema", "schema": request.schema}}
         with translate_errors(anthropic, self._endpoint):
-            body = self._client.messages.with_raw_response.create(**request).http_response.json()
+            body = self._client.messages.with_raw_response.create(**fields).http_response.json()
             blocks = body["content"]
             text = "".join(block["text"] for block in blocks if block["type"] == "text")
             calls = [ToolUse(b["id"], b["name"], b["input"]) for b in blocks if b["type"] == "tool_use"]
@@ -78,4 +77,11 @@ def _blocks(message: Message) -> list[dict[str, Any]]:
         result = {"tool_use_id": message.call_id, "content": message.text or "(empty)", "is_error": message.is_error}
         return [{"type": "tool_result", **result}]
     calls = [{"type": "tool_use", "id": c.id, "name": c.name, "input": c.arguments} for c in message.calls]
-    return [{"type": "text", "text": message.text}, *calls]
+    return [*map(_image, message.images), {"type": "text", "text": message.text}, *calls]
+
+
+def _image(url: str) -> dict[str, Any]:
+    if not url.startswith("data:"):
+        return {"type": "image", "source": {"type": "url", "url": url}}
+    header, _, data = url.removeprefix("data:").partition(",")
+    return {"type": "image", "source": {"type": "base64", "media_type": header.partition(";")[0], "data": data}}

@@ -1,6 +1,7 @@
 """The model client that Kaizen uses: it redacts secrets from requests, and retries with backoff."""
 
 import contextlib
+import math
 import random
 import threading
 import time
@@ -13,14 +14,16 @@ from ..records.errors import KaizenError, Outage
 from ..records.protocols import Message, Model, Reply, Tool, load_extension
 from ..records.suite import Models
 from ..redact import learn, redact, redacted
-from .failures import RetryableError
+from .failures import RetryableError, TimedOut
 from .prices import usage_of
 from .providers import PROVIDERS, ModelEndpoint, Role, choose, locate
+from .request import Api, Request, reply_before
 
 INITIAL_BACKOFF_SECONDS = 0.5
 COOLDOWN_AFTER = 3
 COOLDOWN_SECONDS = 30
 """Once `COOLDOWN_AFTER` requests in a row have exhausted their retries, new ones fail immediately for this long."""
+_STOPPED = "The run was stopped."
 
 
 def connect(role: Role, settings: Models, env: Mapping[str, str], root: Path | None = None) -> "ModelClient":
@@ -41,27 +44,34 @@ def connect(role: Role, settings: Models, env: Mapping[str, str], root: Path | N
             f"{name!r} names neither a provider ({', '.join(PROVIDERS)}) nor a model class: {problem.__cause__}. "
             "For an OpenAI-compatible server, write openai:NAME and set `model.base_url`."
         ) from problem
-    return ModelClient(name, "", role, settings, build)
+    return ModelClient(name, "", role, settings, lambda: _CustomApi(build()))
 
 
 class ModelClient:
-    def __init__(self, name: str, address: str, role: Role, settings: Models, build: Callable[[], Model]) -> None:
+    def __init__(self, name: str, address: str, role: Role, settings: Models, build: Callable[[], Api]) -> None:
         self.name, self.address = name, address
         self._role, self._settings, self._build = role, settings, build
         self._lock = threading.Lock()
-        self._model: Model | None = None
+        self._api: Api | None = None
         self._closed = threading.Event()
         self._consecutive_outages = 0
         self._cooldown_until = 0.0
         self._cooldown_reason = ""
 
+    def load(self) -> Api:
+        """Import the SDK and the prices, which takes seconds the first time."""
+        with self._lock:
+            if not self._api:
+                self._api = self._build()
+                usage_of(self.name, {"input_tokens": 1})
+            return self._api
+
     def warm(self) -> None:
-        """Load the SDK and the prices on another thread, since that takes seconds."""
+        """Load on another thread."""
 
         def load() -> None:
             with contextlib.suppress(KaizenError):  # The first request raises it again.
-                self._load_model()
-            usage_of(self.name, {"input_tokens": 1})
+                self.load()
 
         threading.Thread(target=load, daemon=True).start()
 
@@ -72,41 +82,52 @@ class ModelClient:
         *,
         tools: Sequence[Tool] = (),
         schema: dict[str, Any] | None = None,
+        max_tokens: int | None = None,
     ) -> Reply:
-        model = self._load_model()
+        """Send one of Kaizen's own requests, without secrets. A reply longer than `max_tokens` is cut off."""
         # The model's own messages may be signed, so they are sent back unredacted.
         sent = [message if message.raw is not None else redacted(message) for message in messages]
-        offered = redacted(list(tools))
-        reply = self._with_retries(lambda: model.complete(redact(system), sent, tools=offered, schema=schema))
-        return replace(reply, usage=replace(reply.usage, role="agent" if self._role == "runner" else self._role))
+        return self.send(Request(redact(system), sent, redacted(list(tools)), schema, max_tokens))
 
-    def close(self) -> None:
-        """Interrupt any backoff, and reject further requests."""
-        self._closed.set()
-
-    def _load_model(self) -> Model:
-        with self._lock:
-            self._model = self._model or self._build()
-            return self._model
-
-    def _with_retries(self, send: Callable[[], Reply]) -> Reply:
+    def send(self, request: Request, timeout: float = math.inf) -> Reply:
+        """Send a request as it is, with retries. Raises `TimedOut` if its first attempt takes all of `timeout`."""
         if time.monotonic() < self._cooldown_until:
             raise Outage(self._cooldown_reason)
-        deadline = time.monotonic() + self._settings.max_wait
+        api = self.load()
+        deadline = time.monotonic() + timeout
+        last_start = min(deadline, time.monotonic() + self._settings.max_wait)
         retries, pause = 0, 0.0
         while not self._closed.wait(pause):
             try:
-                reply = send()
+                reply = self._attempt(api, request, deadline, is_retry=retries > 0)
             except RetryableError as problem:
                 backoff = INITIAL_BACKOFF_SECONDS * 2 ** min(retries, 6) * random.uniform(0.75, 1.25)
                 pause = max(problem.retry_after, backoff)
-                if retries == self._settings.max_retries or time.monotonic() + pause > deadline:
+                if retries == self._settings.max_retries or time.monotonic() + pause > last_start:
                     raise self._give_up(problem, retries + 1) from problem
                 retries += 1
             else:
                 self._consecutive_outages = 0
-                return reply
-        raise Outage("The run was stopped.")
+                return replace(
+                    reply, usage=replace(reply.usage, role="agent" if self._role == "runner" else self._role)
+                )
+        raise Outage(_STOPPED)
+
+    def close(self) -> None:
+        """Interrupt any request or backoff, and reject further requests."""
+        self._closed.set()
+
+    def _attempt(self, api: Api, request: Request, deadline: float, *, is_retry: bool) -> Reply:
+        if deadline < math.inf:
+            # A little longer, so that the deadline comes first and the SDK's time-out only closes the connection.
+            request = replace(request, seconds=max(deadline - time.monotonic(), 0) + 1)
+        if reply := reply_before(deadline, lambda: api.send(request), self._closed):
+            return reply
+        if self._closed.is_set():
+            raise Outage(_STOPPED)
+        if is_retry:  # Waiting for the provider used some of the time.
+            raise RetryableError("the time ran out during a retry.")
+        raise TimedOut(f"{self.name} did not answer in time.")
 
     def _give_up(self, problem: RetryableError, attempts: int) -> Outage:
         reason = f"{self.name} is unavailable after {attempts} {'try' if attempts == 1 else 'attempts'}: {problem}"
@@ -117,7 +138,19 @@ class ModelClient:
         return Outage(reason)
 
 
-def _api_for(endpoint: ModelEndpoint) -> Model:
+class _CustomApi:
+    """A user's `Model`. Its protocol has no place for a limit on tokens or for options."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    def send(self, request: Request) -> Reply:
+        if request.options:
+            raise KaizenError(f"The model class {self._model.name!r} takes no `options`. Set them in its code.")
+        return self._model.complete(request.system, request.messages, tools=request.tools, schema=request.schema)
+
+
+def _api_for(endpoint: ModelEndpoint) -> Api:
     if endpoint.api == "messages":
         from .anthropic_api import MessagesApi
 

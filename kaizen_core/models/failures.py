@@ -12,7 +12,9 @@ from ..records.errors import KaizenError, Outage
 from ..redact import redact
 from .providers import ModelEndpoint
 
-REQUEST_SECONDS = 300
+
+class TimedOut(Outage):
+    """The model was still at work on the request when the caller's time ran out."""
 
 
 class RetryableError(Outage):

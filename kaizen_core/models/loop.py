@@ -1,15 +1,14 @@
 """The tool-calling loop, with limits on turns, time and cost."""
 
-import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, wait
 from typing import Literal
 
 from ..records.base import Record
 from ..records.errors import Outage
 from ..records.protocols import Message, Model, Reply, Tool, ToolUse
 from ..records.trial import Usage
+from .request import reply_before
 
 Ending = Literal["end", "done", "max_turns", "deadline", "max_cost", "cut_off", "refused", "outage"]
 
@@ -51,7 +50,7 @@ def run_tool_loop(
         if max_cost is not None and sum(spent.cost or 0 for spent in usage) >= max_cost:
             return Conversation(messages, usage, "max_cost")
         try:
-            reply = _request_with_deadline(deadline, lambda: model.complete(system, list(messages), tools=tools))
+            reply = reply_before(deadline, lambda: model.complete(system, list(messages), tools=tools))
         except Outage as problem:
             return Conversation(messages, usage, "outage", str(problem))
         if reply is None:
@@ -84,22 +83,3 @@ def _call_error(call: ToolUse, names: list[str]) -> str | None:
     if not isinstance(call.arguments, dict):
         return "The arguments must be one JSON object."
     return None
-
-
-def _request_with_deadline(deadline: float, request: Callable[[], Reply]) -> Reply | None:
-    """Return the reply, or None at the deadline. A request cannot be cancelled, so it runs on a daemon thread."""
-    if time.monotonic() >= deadline:
-        return None
-    future: Future[Reply] = Future()
-
-    def send() -> None:
-        try:
-            future.set_result(request())
-        except Exception as problem:  # noqa: BLE001 - Raised again on the caller's thread.
-            future.set_exception(problem)
-
-    threading.Thread(target=send, daemon=True).start()
-    # In short waits, so that a flow's timeout gets through.
-    while not future.done() and (remaining := deadline - time.monotonic()) > 0:
-        wait([future], min(remaining, 0.1))
-    return future.result() if future.done() else None

@@ -1,6 +1,6 @@
 """OpenAI's chat completions and Responses APIs, which Azure, Gemini and local servers also implement."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -8,19 +8,22 @@ import openai
 
 from ..records.base import as_text, decoded
 from ..records.errors import KaizenError
-from ..records.protocols import Message, Reply, Stop, Tool, ToolUse
-from .failures import REQUEST_SECONDS, RetryableError, translate_errors
+from ..records.protocols import Message, Reply, Stop, ToolUse
+from .failures import RetryableError, translate_errors
 from .prices import usage_of
 from .providers import ModelEndpoint
+from .request import CONNECT_SECONDS, Request
 
 ENTRA_SCOPE = "https://cognitiveservices.azure.com/.default"
+MIN_OUTPUT_TOKENS = 16
+"""The Responses API rejects a lower limit."""
 
 
 class _Api:
     def __init__(self, endpoint: ModelEndpoint) -> None:
         self.name = endpoint.model
         self._endpoint = endpoint
-        options: dict[str, Any] = {"max_retries": 0, "timeout": openai.Timeout(REQUEST_SECONDS, connect=10)}
+        options: dict[str, Any] = {"max_retries": 0}
         token = _entra_token() if endpoint.provider == "azure" and not endpoint.key else None
         self._client: openai.OpenAI
         if endpoint.api_version:
@@ -29,24 +32,23 @@ class _Api:
         else:
             self._client = openai.OpenAI(base_url=endpoint.url, api_key=token or endpoint.key or "none", **options)
 
+    def _common_fields(self, request: Request) -> dict[str, Any]:
+        timeout = openai.Timeout(request.seconds, connect=CONNECT_SECONDS)
+        return {"model": self.name, "extra_body": request.options, "timeout": timeout}
+
 
 class ChatApi(_Api):
-    def complete(
-        self,
-        system: str,
-        messages: Sequence[Message],
-        *,
-        tools: Sequence[Tool] = (),
-        schema: dict[str, Any] | None = None,
-    ) -> Reply:
-        system_messages = [{"role": "system", "content": system}] if system else []
-        request: dict[str, Any] = {"model": self.name, "messages": [*system_messages, *map(_chat_message, messages)]}
-        if tools:
-            request["tools"] = [{"type": "function", "function": msgspec.to_builtins(tool)} for tool in tools]
-        if schema:
-            request["response_format"] = {"type": "json_schema", "json_schema": _schema_format(schema)}
+    def send(self, request: Request) -> Reply:
+        system = [{"role": "system", "content": request.system}] if request.system else []
+        fields = self._common_fields(request) | {"messages": [*system, *map(_chat_message, request.messages)]}
+        if request.tools:
+            fields["tools"] = [{"type": "function", "function": msgspec.to_builtins(tool)} for tool in request.tools]
+        if request.schema:
+            fields["response_format"] = {"type": "json_schema", "json_schema": _schema_format(request.schema)}
+        if request.max_tokens:
+            fields["max_completion_tokens" if self._endpoint.provider == "azure" else "max_tokens"] = request.max_tokens
         with translate_errors(openai, self._endpoint):
-            body = self._client.chat.completions.with_raw_response.create(**request).http_response.json()
+            body = self._client.chat.completions.with_raw_response.create(**fields).http_response.json()
             answer, finish = body["choices"][0]["message"], body["choices"][0].get("finish_reason")
             calls = [_parse_call(call["id"], call["function"]) for call in answer.get("tool_calls") or []]
             # Gemini signs its calls, inside `tool_calls`, and needs them back unchanged.
@@ -61,24 +63,19 @@ class ChatApi(_Api):
 
 
 class ResponsesApi(_Api):
-    def complete(
-        self,
-        system: str,
-        messages: Sequence[Message],
-        *,
-        tools: Sequence[Tool] = (),
-        schema: dict[str, Any] | None = None,
-    ) -> Reply:
-        items = [item for message in messages for item in _response_items(message)]
-        request: dict[str, Any] = {"model": self.name, "instructions": system, "input": items, "store": False}
-        if tools:
-            request["tools"] = [{"type": "function", "strict": False, **msgspec.to_builtins(tool)} for tool in tools]
+    def send(self, request: Request) -> Reply:
+        items = [item for message in request.messages for item in _response_items(message)]
+        fields = self._common_fields(request) | {"instructions": request.system, "input": items, "store": False}
+        if request.tools:
+            fields["tools"] = [{"type": "function", "strict": False, **msgspec.to_builtins(t)} for t in request.tools]
             # With nothing stored, reasoning can only be carried from turn to turn in this form.
-            request["include"] = ["reasoning.encrypted_content"]
-        if schema:
-            request["text"] = {"format": {"type": "json_schema", **_schema_format(schema)}}
+            fields["include"] = ["reasoning.encrypted_content"]
+        if request.schema:
+            fields["text"] = {"format": {"type": "json_schema", **_schema_format(request.schema)}}
+        if request.max_tokens:
+            fields["max_output_tokens"] = max(request.max_tokens, MIN_OUTPUT_TOKENS)
         with translate_errors(openai, self._endpoint):
-            body = self._client.responses.with_raw_response.create(**request).http_response.json()
+            body = self._client.responses.with_raw_response.create(**fields).http_response.json()
             if body.get("error"):
                 raise RetryableError(f"the response failed: {as_text(body['error']):.400}")
             output = body["output"]
@@ -94,14 +91,18 @@ def _chat_message(message: Message) -> Any:
     if message.role == "tool":
         return {"role": "tool", "tool_call_id": message.call_id, "content": _tool_result(message)}
     calls = [{"id": call.id, "type": "function", "function": _function(call)} for call in message.calls]
-    return message.raw or {"role": message.role, "content": message.text, **({"tool_calls": calls} if calls else {})}
+    images = [{"type": "image_url", "image_url": {"url": url}} for url in message.images]
+    content = [*images, {"type": "text", "text": message.text}] if images else message.text
+    return message.raw or {"role": message.role, "content": content, **({"tool_calls": calls} if calls else {})}
 
 
 def _response_items(message: Message) -> Any:
     if message.role == "tool":
         return [{"type": "function_call_output", "call_id": message.call_id, "output": _tool_result(message)}]
     calls = [{"type": "function_call", "call_id": call.id, **_function(call)} for call in message.calls]
-    return message.raw or [{"role": message.role, "content": message.text}, *calls]
+    images = [{"type": "input_image", "image_url": url, "detail": "auto"} for url in message.images]
+    content = [*images, {"type": "input_text", "text": message.text}] if images else message.text
+    return message.raw or [{"role": message.role, "content": content}, *calls]
 
 
 def _tool_result(message: Message) -> str:

@@ -11,6 +11,7 @@ _KINDS = {
     "command": "command:CommandAgent",
     "http": "http:HttpAgent",
     "mcp": "mcp:McpAgent",
+    "model": "model:ModelAgent",
     "copilot": "copilot:CopilotAgent",
     "command case": "command:CommandCase",
     "test runner": "runners:RunnerCase",
@@ -26,6 +27,8 @@ def kind_of(case: Case) -> str:
         return agent.target
     if agent.module:
         return "node" if agent.module.endswith((".ts", ".mts", ".cts", ".tsx", ".js", ".mjs", ".cjs")) else "python"
+    if agent.model:
+        return "model"
     if agent.mcp:
         return "mcp"
     return "http" if agent.url else "command"

@@ -192,5 +192,14 @@ class Echo:
     def complete(self, system, messages, *, tools=(), schema=None):
         return Reply(Message("assistant", messages[-1].text), "end", Usage("agent", "echo", 1, 1, None))
 """)
-    reply = connect("judge", Models("echo_model:Echo"), {}, tmp_path).complete("", HELLO)
+    reply = connect("judge", Models("echo_model:Echo"), {}, tmp_path).complete("", HELLO, max_tokens=64)
     assert (reply.message.text, reply.usage.role) == ("Hello", "judge")
+
+
+@pytest.mark.parametrize(
+    ("api", "field"), [("messages", "max_tokens"), ("chat", "max_tokens"), ("responses", "max_output_tokens")]
+)
+def test_a_reply_can_be_bounded(server, api, field):
+    server.script = [Say("One line and", stop="cut_off")]
+    assert model_for(server, api).complete("", HELLO, max_tokens=64).stop == "cut_off"
+    assert server.requests[0].body[field] == 64
