@@ -40,7 +40,8 @@ class _Api:
 class ChatApi(_Api):
     def send(self, request: Request) -> Reply:
         system = [{"role": "system", "content": request.system}] if request.system else []
-        fields = self._common_fields(request) | {"messages": [*system, *map(_chat_message, request.messages)]}
+        fields = self._common_fields(request)
+        fields["messages"] = [*system, *map(_chat_message, request.messages)]
         if request.tools:
             fields["tools"] = [{"type": "function", "function": msgspec.to_builtins(tool)} for tool in request.tools]
         if request.schema:
@@ -65,7 +66,8 @@ class ChatApi(_Api):
 class ResponsesApi(_Api):
     def send(self, request: Request) -> Reply:
         items = [item for message in request.messages for item in _response_items(message)]
-        fields = self._common_fields(request) | {"instructions": request.system, "input": items, "store": False}
+        fields = self._common_fields(request)
+        fields |= {"instructions": request.system, "input": items, "store": False}
         if request.tools:
             fields["tools"] = [{"type": "function", "strict": False, **msgspec.to_builtins(t)} for t in request.tools]
             # With nothing stored, reasoning can only be carried from turn to turn in this form.

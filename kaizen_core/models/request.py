@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from typing import Any, Protocol
 
+from msgspec import field
+
 from ..records.base import POLL_SECONDS, Record
 from ..records.protocols import Message, Reply, Tool
 
@@ -20,7 +22,7 @@ class Request(Record, frozen=True):
     schema: dict[str, Any] | None = None
     max_tokens: int | None = None
     """A longer reply is cut off."""
-    options: dict[str, Any] = {}
+    options: dict[str, Any] = field(default_factory=dict)
     """More keys for the request's body, sent as they are."""
     seconds: float = REQUEST_SECONDS
     """The connection is then closed, which makes a local server stop generating."""

@@ -8,7 +8,7 @@ from ..models import connect
 from ..models.failures import TimedOut
 from ..models.request import Request
 from ..records.agent import Agent
-from ..records.base import as_list, as_text, decoded, replace
+from ..records.base import as_text, decoded, replace
 from ..records.errors import KaizenError, Outage
 from ..records.protocols import Message, Reply, ToolUse, Workspace
 from ..records.suite import Case
@@ -76,20 +76,25 @@ def _request(chat: list[dict[str, Any]], options: dict[str, Any]) -> Request:
 
 
 def _message(entry: dict[str, Any]) -> Message:
-    role, content = entry["role"], entry.get("content")
+    role = entry["role"]
     if role not in ("user", "assistant", "tool"):
         raise ValueError(f"the role {role} is unknown")
     calls = [
         ToolUse(call["id"], call["function"]["name"], decoded(call["function"]["arguments"]))
         for call in entry.get("tool_calls") or []
     ]
-    is_parts = isinstance(content, list) and all(isinstance(part, dict) and "type" in part for part in content)
-    parts = as_list(content) if is_parts else [{"type": "text", "text": "" if content is None else as_text(content)}]
+    parts = _content_parts(entry.get("content"))
     if other := [part["type"] for part in parts if part["type"] not in ("text", "image_url")]:
         raise ValueError(f"content of the type {other[0]} is not supported")
     text = "\n".join(part["text"] for part in parts if part["type"] == "text")
     images = [part["image_url"]["url"] for part in parts if part["type"] == "image_url"]
     return Message(role, text, calls, entry["tool_call_id"] if role == "tool" else None, images=images)
+
+
+def _content_parts(content: Any) -> list[dict[str, Any]]:
+    if isinstance(content, list) and all(isinstance(part, dict) and "type" in part for part in content):
+        return content
+    return [] if content is None else [{"type": "text", "text": as_text(content)}]
 
 
 def _trace(chat: list[dict[str, Any]], reply: Reply) -> Trace:
