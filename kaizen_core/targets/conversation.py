@@ -6,9 +6,11 @@ from typing import Any
 
 from msgspec import UNSET
 
-from ..records.base import as_text, decoded, replace
+from ..records.base import as_text, replace
 from ..records.suite import Case
 from ..records.trial import Trace
+from .answers import decode_answer as decode_answer
+from .answers import read_answer
 
 Arguments = list[Any] | dict[str, Any]
 CallAgent = Callable[[Arguments, float], Trace]
@@ -21,7 +23,7 @@ def run_conversation(case: Case, timeout: float, ask: CallAgent, *, stateful: bo
     A `stateful` agent gets only the new turn's text, unless the case has `messages`. Others get the whole history.
     """
     if not case.turns:
-        return ask(arguments_of(case), timeout)
+        return read_answer(ask(arguments_of(case), timeout), case)
     deadline = time.monotonic() + timeout
     history = list(case.messages or [])
     turns: list[Trace] = []
@@ -30,7 +32,7 @@ def run_conversation(case: Case, timeout: float, ask: CallAgent, *, stateful: bo
     for turn in case.turns:
         history.append({"role": "user", "content": turn.input})
         turn_input = turn.input if stateful and case.messages is None else list(history)
-        trace = ask([turn_input], max(deadline - time.monotonic(), 0.001))
+        trace = read_answer(ask([turn_input], max(deadline - time.monotonic(), 0.001)), case)
         turns.append(trace)
         calls += [replace(call, loop=call.loop + loops) for call in trace.tool_calls or []]
         loops += max((call.loop for call in trace.tool_calls or []), default=0) + 1
@@ -51,12 +53,6 @@ def run_conversation(case: Case, timeout: float, ask: CallAgent, *, stateful: bo
 def as_payload(arguments: Arguments) -> Any:
     """Return the JSON value to send to an agent: a single argument by itself, otherwise the list or map."""
     return arguments[0] if isinstance(arguments, list) and len(arguments) == 1 else arguments
-
-
-def decode_answer(text: str) -> Any:
-    """Decode a JSON object, array or string. Anything else stays text, so that `007` and `1.10` keep their digits."""
-    plain = text.rstrip("\r\n")
-    return decoded(text, plain) if text.lstrip().startswith(("{", "[", '"')) else plain
 
 
 def arguments_of(case: Case) -> Arguments:

@@ -1,11 +1,12 @@
-"""Builds a Python agent's arguments from JSON, and converts its results to JSON."""
+"""Builds a Python agent's arguments from JSON, waits for its results, and converts them to JSON."""
 
 from __future__ import annotations
 
+import binascii
 import importlib
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterator, Mapping
 from enum import Enum
 
 TYPE_CHECKING = False
@@ -14,6 +15,32 @@ if TYPE_CHECKING:
 
 MAX_DEPTH = 100
 MAX_NODES = 2_000_000
+STREAM = "$stream"
+"""The one key of a map that holds a stream's parts, which Kaizen then assembles."""
+ANSWER_KEYS = ("output", "answer", "result", "response", "reply", "text")
+"""Where a map that holds other things too has the answer."""
+
+_IMAGE_SIGNATURES = {"png": rb"\x89PNG\r\n", "jpeg": rb"\xff\xd8\xff", "gif": rb"GIF8[79]a", "webp": rb"RIFF....WEBP"}
+
+# Frameworks' results also hold the prompts and the state of the run. By package and class: how to get the answer.
+_RESULTS: dict[tuple[str, str], Callable[[Any], Any]] = {
+    ("agents", "RunResultStreaming"): lambda result: _finish_run(result),
+    ("agents", "RunResult"): lambda result: result.final_output,
+    ("pydantic_ai", "AgentRunResult"): lambda result: result.output,
+    ("pydantic_ai", "StreamedRunResult"): lambda result: result.get_output(),
+    ("pydantic_ai", "StreamedRunResultSync"): lambda result: result.get_output(),
+    ("llama_index", "Response"): lambda result: _with_nodes(result.response, result),
+    ("llama_index", "StreamingResponse"): lambda result: _with_nodes(result.response_gen, result),
+    ("llama_index", "AgentChatResponse"): lambda result: _with_nodes(result.response, result),
+    ("starlette", "StreamingResponse"): lambda result: result.body_iterator,
+    ("anthropic", "MessageStreamManager"): lambda manager: manager.__enter__(),
+    ("anthropic", "AsyncMessageStreamManager"): lambda manager: manager.__aenter__(),
+    ("openai", "ChatCompletionStreamManager"): lambda manager: manager.__enter__(),
+    ("openai", "AsyncChatCompletionStreamManager"): lambda manager: manager.__aenter__(),
+    ("openai", "ResponseStreamManager"): lambda manager: manager.__enter__(),
+    ("openai", "AsyncResponseStreamManager"): lambda manager: manager.__aenter__(),
+    ("botocore", "EventStream"): iter,
+}
 
 
 class TooLarge(ValueError):
@@ -45,6 +72,47 @@ def build_argument(value: Any) -> Any:
     return value
 
 
+def resolve_result(result: Any, wait: Callable[[Awaitable[Any]], Any]) -> Any:
+    """Await a coroutine, take the answer out of a framework's result, and read a stream to its end."""
+    if type(result) in (str, list):
+        return result
+    if type(result) is dict:
+        return {key: resolve_result(item, wait) if key in ANSWER_KEYS else item for key, item in result.items()}
+    if isinstance(result, Awaitable):
+        return resolve_result(wait(result), wait)
+    for kind in type(result).__mro__:
+        if unwrap := _RESULTS.get((str(kind.__module__).partition(".")[0], kind.__name__)):
+            return resolve_result(unwrap(result), wait)
+    if not isinstance(result, (AsyncIterable, Iterator)):
+        return result
+    parts = list(result) if isinstance(result, Iterator) else wait(_collect(result))
+    if parts and all(isinstance(part, (bytes, bytearray)) for part in parts):
+        whole = b"".join(parts)  # A character may be split between two parts.
+        return {STREAM: [data_url(whole) or whole.decode("utf-8", "backslashreplace")]}
+    return {STREAM: [resolve_result(part, wait) for part in parts]}
+
+
+async def _collect(stream: AsyncIterable[Any]) -> list[Any]:
+    return [part async for part in stream]
+
+
+async def _finish_run(result: Any) -> Any:
+    await _collect(result.stream_events())
+    return result.final_output
+
+
+def _with_nodes(answer: Any, result: Any) -> dict[str, Any]:
+    return {"output": answer, "context": [node.get_content() for node in result.source_nodes]}
+
+
+def data_url(data: bytes | bytearray) -> str | None:
+    """The data URL of a PNG, JPEG, GIF or WebP image, or None for anything else."""
+    for kind, signature in _IMAGE_SIGNATURES.items():
+        if re.match(signature, data, re.DOTALL):
+            return f"data:image/{kind};base64,{binascii.b2a_base64(data, newline=False).decode()}"
+    return None
+
+
 def escape_surrogates(text: str) -> str:
     return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
 
@@ -72,7 +140,7 @@ class _JsonConverter:
         if value is None or isinstance(value, (bool, int, float)):
             return value
         if isinstance(value, (bytes, bytearray)):
-            return f"<bytes {value.decode('utf-8', 'backslashreplace')}>"
+            return data_url(value) or f"<bytes {value.decode('utf-8', 'backslashreplace')}>"
         if id(value) in self.path:
             return "<cycle>"
         if len(self.path) >= MAX_DEPTH:
@@ -87,20 +155,30 @@ class _JsonConverter:
         kind: Any = type(value)
         if hasattr(kind, "_asdict"):
             return self.to_json_data(value._asdict())
+        if isinstance(value, (list, tuple, set, frozenset)):
+            items = [self.to_json_data(item) for item in value]
+            return items if isinstance(value, (list, tuple)) else sorted(items, key=repr)
         if isinstance(value, Mapping):
             return {
                 escape_surrogates(str(self.to_json_data(key))): self.to_json_data(item) for key, item in value.items()
             }
-        if isinstance(value, (list, tuple, set, frozenset)):
-            items = [self.to_json_data(item) for item in value]
-            return items if isinstance(value, (list, tuple)) else sorted(items, key=repr)
-        for method in ("model_dump", "tolist", "isoformat"):
+        for method in ("model_dump", "tolist", "isoformat", "_repr_png_"):
             if hasattr(kind, method):
                 return self.to_json_data(getattr(value, method)())
-        names = getattr(kind, "__dataclass_fields__", None)
-        if names is None and kind.__str__ is object.__str__:
-            names = getattr(value, "__dict__", None) or getattr(kind, "__slots__", None)
-        if names:
-            return {name: self.to_json_data(getattr(value, name, None)) for name in names if not name.startswith("_")}
+        if hasattr(kind, "keys") and hasattr(kind, "__getitem__"):
+            return self.to_json_data(dict(value))
+        if names := _field_names(value):
+            return {name: self.to_json_data(getattr(value, name, None)) for name in names}
+        if hasattr(kind, "to_dict"):
+            return self.to_json_data(value.to_dict())
         # An address would make equal outputs differ.
         return escape_surrogates(re.sub(r" at 0x[0-9a-f]+>", ">", str(value)))
+
+
+def _field_names(value: Any) -> list[str]:
+    """The public fields of a dataclass, or of an object that has no text of its own."""
+    kind: Any = type(value)
+    names = getattr(kind, "__dataclass_fields__", None)
+    if names is None and kind.__str__ is object.__str__:
+        names = getattr(value, "__dict__", None) or getattr(kind, "__slots__", None)
+    return [name for name in names or () if not name.startswith("_")]
