@@ -7,4 +7,6 @@ from ..redact import redacted
 
 
 def as_json(report: Report) -> str:
-    return msgspec.json.encode(redacted({"summary": report.summary, **report.data})).decode()
+    text = msgspec.json.encode(redacted({"summary": report.summary, **report.data})).decode()
+    # The same JSON, in which GitHub Actions finds no `##[command]`.
+    return text.replace("##[", "##\\u005b")

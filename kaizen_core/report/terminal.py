@@ -10,7 +10,7 @@ from rich.table import Column, Table
 from rich.text import Text as Styled
 
 from ..records.report import Block, Code, Grid, Heading, Report, Text
-from ..redact import printable
+from ..redact import escape_workflow_commands, printable
 
 _WORD_STYLES = {
     **dict.fromkeys(("pass", "fix", "gained"), "green"),
@@ -34,7 +34,8 @@ def show(report: Report) -> None:
                 console.print()
             console.print(_render(block, console.width), soft_wrap=isinstance(block, Code))
     text = "\n".join(line.rstrip() for line in page.get().strip("\n").split("\n"))
-    sys.stdout.buffer.write(f"{text}\n".encode())
+    # Wrapping may have brought a command to the start of a line.
+    sys.stdout.buffer.write(f"{escape_workflow_commands(text)}\n".encode())
 
 
 def _render(block: Block, width: int) -> RenderableType:

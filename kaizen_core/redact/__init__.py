@@ -1,0 +1,147 @@
+"""Keeps secrets out of everything that Kaizen stores, prints or sends."""
+
+import base64
+import json
+import os
+import re
+from collections.abc import Mapping
+from typing import Any, TypeVar, cast
+from urllib.parse import quote, quote_plus, unquote
+
+import msgspec
+
+from .shapes import find_secrets
+from .variables import is_secret, secrets_in
+
+__all__ = [
+    "FORGE_TOKENS",
+    "MARK",
+    "escape_workflow_commands",
+    "is_secret",
+    "learn",
+    "printable",
+    "redact",
+    "redacted",
+    "shorten",
+]
+
+T = TypeVar("T")
+
+MARK = "[redacted]"
+FORGE_TOKENS = ("GITHUB_TOKEN", "GH_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "GH_ENTERPRISE_TOKEN", "GITEA_TOKEN")
+
+_IDENTIFIERS = {
+    "case_id",
+    "run_id",
+    "status",
+    "verdict",
+    "arm",
+    "kind",
+    "role",
+    "commit",
+    "tree",
+    "base",
+    "tier",
+    "branch",
+    "id",
+    "cases",
+    "gained",
+    "regressed",
+    "suspects",
+    "failing",
+}
+
+# Control codes, and the marks that reorder text on screen.
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
+# GitHub Actions obeys a line of a log that starts with `::command`, or that has `##[command]` anywhere.
+_WORKFLOW_COMMAND = re.compile(
+    r"^[^\S\n]*(?=::(?:debug|notice|warning|error|group|endgroup|echo|[a-z]+-[a-z]))|##(?=\[)",
+    re.IGNORECASE | re.MULTILINE,
+)
+
+_values: list[str] = []
+
+
+def learn(env: Mapping[str, str], *, from_file: bool = False) -> None:
+    """Hide these variables' secrets from now on. Secrets are never unlearnt, so this is process-wide.
+
+    `from_file` says that they are a `.env` file's.
+    """
+    global _values
+    found = {
+        spelling
+        for name, value in env.items()
+        for secret in secrets_in(name, value.encode(errors="replace").decode(), from_file=from_file)
+        for spelling in _spellings(secret)
+    }
+    _values = sorted(found.union(_values), key=len, reverse=True)
+
+
+def redact(text: str) -> str:
+    for value in _values:
+        if value in text:
+            text = text.replace(value, MARK)
+    parts, done = [], 0
+    for start, end in sorted(find_secrets(text)):
+        if start >= done:
+            parts += [text[done:start], MARK]
+        done = max(done, end)
+    return "".join([*parts, text[done:]])
+
+
+def redacted(value: T) -> T:
+    """A record or plain data, with every text in it redacted."""
+    encoded = msgspec.json.encode(value).decode()
+    return value if redact(encoded) == encoded else cast(T, _walk(value))
+
+
+def printable(text: str) -> str:
+    """Without secrets, with control codes spelt out, and with no command for GitHub Actions."""
+    text = _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], redact(text).replace("\r\n", "\n"))
+    return escape_workflow_commands(text)
+
+
+def escape_workflow_commands(text: str) -> str:
+    """Put a backslash in each. This is done everywhere, since a container's output reaches the job's log too."""
+    return _WORKFLOW_COMMAND.sub(r"\g<0>\\", text)
+
+
+def shorten(text: str, limit: int) -> str:
+    """On one line."""
+    text = " ".join(redact(text)[: limit * 4].split())
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def _spellings(secret: str) -> set[str]:
+    """The secret as it stands in an address, in base64, in a `repr` and in JSON."""
+    found = {secret, unquote(secret), quote_plus(secret), *(quote(secret, safe) for safe in ("", "/", "!*'()"))}
+    found |= {base64.b64encode(secret.encode()).decode().rstrip("="), repr(secret)[1:-1], json.dumps(secret)[1:-1]}
+    for _ in range(2):  # In an output that is JSON, and in the JSON of a record that holds that.
+        found |= {msgspec.json.encode(each)[1:-1].decode() for each in found}
+    return found
+
+
+def _walk_entry(key: Any, item: Any) -> Any:
+    """A key such as `api_key` tells that its value is a secret."""
+    if not isinstance(item, str):
+        return _walk(item)
+    label = redact(f'"{key}": "')
+    labelled = redact(label + item)
+    return labelled.removeprefix(label) if labelled.startswith(label) else redact(item)
+
+
+def _walk(value: Any) -> Any:
+    if isinstance(value, str):
+        return redact(value)
+    if isinstance(value, list | tuple):
+        return type(value)(map(_walk, value))
+    if isinstance(value, dict):
+        return {_walk(key): _walk_entry(key, item) for key, item in value.items()}
+    if isinstance(value, msgspec.Struct):
+        # An id is the user's own word, and results are joined on it.
+        fields = (name for name in value.__struct_fields__ if name not in _IDENTIFIERS)
+        return msgspec.structs.replace(value, **{name: _walk(getattr(value, name)) for name in fields})
+    return value
+
+
+learn(os.environ)
