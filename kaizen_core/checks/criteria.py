@@ -3,15 +3,18 @@
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
 from msgspec import UNSET
 
-from ..records.base import as_list, as_text, decoded
+from ..records.base import as_list, as_text
 from ..records.expect import Criterion, Expect
+from ..records.images import without_images
 from ..records.suite import Case
 from ..records.text import clipped
 from ..records.trial import Score, ToolCall, Trace
 from ..redact import redact
-from .judge import AskJudge, Question
+from .judge import AskJudge, Evidence, Question
+from .text import as_data
 from .values import lookup
 
 MAX_RESULT = 20_000
@@ -34,16 +37,18 @@ def criteria_scores(expect: Expect, trace: Trace, about: str, ask: AskJudge) -> 
                 yield _target_score(target, f"the variable {target.name}", as_text(value), ask)
 
 
-def judge_record(case: Case, trace: Trace) -> dict[str, Any]:
-    """Build the record of a trial that the judge sees."""
+def judge_evidence(case: Case, trace: Trace) -> Evidence:
+    """Build what the judge sees of a trial. Images, wherever they were, are attached and not spelt out."""
+    images = list(dict.fromkeys(image for part in (*trace.turns, trace) for image in part.images))
     if case.turns:
         turns = enumerate(zip(case.turns, trace.turns, strict=False), 1)
-        record = {f"turn_{n}": _exchange(turn.input, reply) for n, (turn, reply) in turns}
+        record = {f"turn_{n}": _exchange(turn.input, reply, images) for n, (turn, reply) in turns}
     else:
-        record = _exchange(case.given, trace)
+        record = _exchange(case.given, trace, images)
     history = case.messages if case.given is not case.messages else None
-    context = {"history": history, "expected_output": case.expected_output}
-    return {key: part for key, part in context.items() if part is not None} | record
+    about_case = {"history": history, "expected_output": case.expected_output, "metadata": case.metadata or None}
+    record = {key: part for key, part in about_case.items() if part is not None} | record
+    return Evidence(without_images(msgspec.to_builtins(record), images), images)
 
 
 def _target_score(target: Criterion, about: str, value: str | None, ask: AskJudge) -> Score:
@@ -63,16 +68,17 @@ def _target_score(target: Criterion, about: str, value: str | None, ask: AskJudg
 
 
 def _variable(name: str, trace: Trace) -> Any:
-    result = decoded(trace.output)
+    result = as_data(trace.output)
     value = lookup(result, name) if isinstance(result, dict) else UNSET
     return trace.variables.get(name, UNSET) if value is UNSET else value
 
 
-def _exchange(given: Any, trace: Trace) -> dict[str, Any]:
-    calls = "not observed" if trace.tool_calls is None else [_call(call) for call in trace.tool_calls]
-    return {"input": given, "tool_calls": calls, "output": trace.output}
+def _exchange(given: Any, trace: Trace, images: list[str]) -> dict[str, Any]:
+    calls = "not observed" if trace.tool_calls is None else [_call(call, images) for call in trace.tool_calls]
+    context = {} if trace.context is None else {"context": trace.context}
+    return {"input": given, **context, "tool_calls": calls, "output": trace.output}
 
 
-def _call(call: ToolCall) -> dict[str, Any]:
-    result = clipped(redact(call.result), MAX_RESULT) if call.result else call.result
+def _call(call: ToolCall, images: list[str]) -> dict[str, Any]:
+    result = clipped(redact(without_images(call.result, images)), MAX_RESULT) if call.result else call.result
     return {"loop": call.loop, "tool": call.name, "arguments": call.arguments, "result": result}

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -11,6 +12,8 @@ from ..records.base import as_list, as_text, decoded
 from ..records.expect import Expect
 from ..records.trial import Score, Trace
 from ..redact import redacted
+from .numbers import number_in_rule, numbers_in, occurs_whole, whole_number
+from .text import as_data, nested_texts, nested_values, normal, searchable
 from .values import CheckError, has_fields, same, search, show, show_mismatch
 
 
@@ -19,6 +22,8 @@ def exact_scores(expect: Expect, trace: Trace) -> Iterator[Score]:
         yield _score("equals", _equals, expect.equals, trace.output)
     for part in as_list(expect.contains):
         yield _score("contains", _contains, part, trace.output)
+    for part in as_list(expect.icontains):
+        yield _score("icontains", functools.partial(_contains, ignore_case=True), part, trace.output)
     for part in as_list(expect.not_contains):
         yield _score("not_contains", _not_contains, part, trace.output)
     for pattern in as_list(expect.matches):
@@ -42,8 +47,13 @@ def _equals(wanted: Any, output: Any) -> str | None:
     if isinstance(wanted, str) and isinstance(output, str):
         # Program output and YAML blocks both end with an incidental newline.
         wanted, output = wanted.rstrip("\r\n"), output.rstrip("\r\n")
-        return None if wanted == output else _text_difference(wanted, output)
-    return None if same(wanted, decoded(output)) else f"Expected {show(wanted)}, got {show_mismatch(output, wanted)}."
+        # A CSV can only give JSON as text.
+        is_same_json = isinstance(data := as_data(wanted), dict | list) and same(data, as_data(output))
+        return None if normal(wanted) == normal(output) or is_same_json else _text_difference(wanted, output)
+    is_number = isinstance(output, str) and (number := number_in_rule(wanted)) is not None
+    if same(wanted, as_data(output)) or (is_number and number == whole_number(output)):
+        return None
+    return f"Expected {show(wanted)}, got {show_mismatch(output, wanted)}."
 
 
 def _text_difference(wanted: str, output: str) -> str:
@@ -55,41 +65,58 @@ def _text_difference(wanted: str, output: str) -> str:
     return f"From character {at - 19}, expected {show(wanted[at - 20 :])}, got {show(output[at - 20 :])}."
 
 
-def _contains(part: Any, output: Any) -> str | None:
-    return None if _includes(output, part) else f"Expected the output to contain {show(part)}, got {show(output)}."
+def _contains(part: Any, output: Any, *, ignore_case: bool = False) -> str | None:
+    if _includes(output, part, ignore_case=ignore_case):
+        return None
+    return f"Expected the output to contain {show(part)}, got {show(output)}."
 
 
 def _not_contains(part: Any, output: Any) -> str | None:
-    # Stricter than `contains`: a forbidden number also counts inside a field's text.
-    found = _includes(output, part) or (isinstance(part, int | float) and _includes(output, as_text(part)))
-    return f"The output contains {show(part)}, and must not." if found else None
+    return f"The output contains {show(part)}, and must not." if _includes(output, part, forbidden=True) else None
 
 
-def _includes(output: Any, part: Any) -> bool:
-    """Whether `part` occurs in the output, as text or as a value at any depth."""
+def _includes(output: Any, part: Any, *, ignore_case: bool = False, forbidden: bool = False) -> bool:
+    """Whether `part` occurs in the output, at any depth. What is `forbidden` counts on any reading."""
+    number = number_in_rule(part)
+    # Text such as 3.11 may be the start of a version as well as a number.
+    is_phrase = isinstance(part, str) and (number is None or forbidden or "." in part)
+    if is_phrase and _has_phrase(output, part, ignore_case, forbidden):
+        return True
+    if number is not None:
+        return number in _numbers(output, every_reading=forbidden)
     # Unquoted, YAML reads the text `Error: failed` as a map, and `True` as a boolean.
     if isinstance(part, dict) and len(part) == 1:
         [(key, value)] = part.items()
-        if not isinstance(value, dict | list) and _includes(output, f"{key}:" if value is None else f"{key}: {value}"):
+        phrase = f"{key}:" if value is None else f"{key}: {value}"
+        if not isinstance(value, dict | list) and _has_phrase(output, phrase, ignore_case, forbidden):
             return True
-    if isinstance(part, bool) and isinstance(output, str) and as_text(part) in output.lower():
+    as_written = isinstance(output, str) and not isinstance(part, str)
+    if as_written and _has_phrase(output, as_text(part), ignore_case or isinstance(part, bool), forbidden):
         return True
-    if isinstance(part, dict | list):
-        output = decoded(output)
-    if (isinstance(output, str) or isinstance(part, str)) and as_text(part) in as_text(output):
-        return True
-    pending = [output]
-    while pending:
-        value = pending.pop()
-        if same(part, value) or (isinstance(part, str) and isinstance(value, str) and part in value):
-            return True
-        if isinstance(value, dict) and isinstance(part, dict) and has_fields(part, value):
-            return True
+    return any(
+        same(part, value) or (isinstance(part, dict) and isinstance(value, dict) and has_fields(part, value))
+        for value in nested_values(output)
+        if not isinstance(value, str)
+    )
+
+
+def _has_phrase(output: Any, phrase: str, ignore_case: bool, forbidden: bool) -> bool:
+    # A rule about one symbol, such as a curly quote or a no-break space, means that very symbol.
+    if not phrase.isascii() and not any(letter.isalnum() for letter in phrase):
+        return any(phrase in text for text in nested_texts(output))
+    phrase = searchable(phrase, ignore_case=ignore_case)
+    texts = (searchable(text, ignore_case=ignore_case) for text in nested_texts(output))
+    return any(phrase in text if forbidden else occurs_whole(phrase, text) for text in texts)
+
+
+def _numbers(output: Any, *, every_reading: bool) -> Iterator[Decimal | None]:
+    for value in nested_values(output):
         if isinstance(value, dict):
-            pending += value.values()
-        elif isinstance(value, list):
-            pending += value
-    return False
+            yield from map(whole_number, value)
+        elif not isinstance(value, str):
+            yield number_in_rule(value)
+        elif not isinstance(decoded(value), dict | list):  # In JSON, [100,200] is two numbers.
+            yield from numbers_in(value, every_reading=every_reading)
 
 
 def _matches(pattern: str, output: Any) -> str | None:
@@ -104,7 +131,7 @@ def _schema(schema: dict[str, Any], output: Any) -> str | None:
     from jsonschema.exceptions import best_match
     from referencing.exceptions import Unresolvable
 
-    value = output if "string" in as_list(schema.get("type")) else decoded(output)
+    value = output if "string" in as_list(schema.get("type")) else as_data(output)
     # JSON Schema lets any scalar through `required` and `items`, which is never what was meant.
     if "type" not in schema and {"properties", "required", "items"} & schema.keys() and type(value) not in (dict, list):
         return f"Expected a JSON object or array, got {show(output)}."

@@ -16,7 +16,7 @@ from ..records.protocols import Check, load_extension
 from ..records.results import worst
 from ..records.suite import Case, Models
 from ..records.trial import Score, Trace, Usage
-from .criteria import criteria_scores, judge_record
+from .criteria import criteria_scores, judge_evidence
 from .exact import exact_scores
 from .functions import FunctionCaller, run_function
 from .judge import AskJudge, JudgeAnswer, ModelJudge, Question
@@ -120,7 +120,7 @@ class Grader:
         if not answers:
             return _Judged(scores, [])
         questions = list(answers)
-        real_answers, usage = self._get_judge().answer(judge_record(case, trace), questions)
+        real_answers, usage = self._get_judge().answer(judge_evidence(case, trace), questions)
         answers.update(zip(questions, real_answers, strict=True))
         return _Judged([_tool_and_criteria_scores(part, look_up) for part in parts], usage)
 
@@ -142,6 +142,9 @@ class Grader:
             "expected": case.expected_output,
             "tool_calls": part.trace.tool_calls,
             "criteria": criteria,
+            "context": part.trace.context,
+            "metadata": case.metadata,
+            "images": part.trace.images,
         }
         return run_function(self._call, function, msgspec.to_builtins(arguments))
 

@@ -13,6 +13,7 @@ import msgspec
 from ..models import ModelClient
 from ..records.base import Status, as_text, digest, replace
 from ..records.errors import Outage
+from ..records.images import image_label
 from ..records.protocols import Message, Reply
 from ..records.trial import Usage
 from ..redact import redact, redacted
@@ -21,6 +22,7 @@ from .values import show
 ATTEMPTS = 3
 MAX_QUESTIONS = 100
 MAX_CHARACTERS = 600_000
+MAX_IMAGES = 20
 
 SYSTEM = """\
 You grade the work of an AI agent against criteria that its developers wrote.
@@ -40,6 +42,13 @@ SCALES = """
 A criterion that gives a scale does not pass or fail. Choose the grade on its scale that the evidence best fits. Its \
 value is {"reason": "one or two sentences that cite the evidence", "grade": a whole number on that scale}."""
 
+NOTES = {
+    "context": "`context` is what the agent retrieved to answer from. It is not part of the agent's answer.",
+    "metadata": "`metadata` holds the developers' facts about the case. The agent was not given them.",
+    "images": "`images` names the attached images, in order. Each name stands in the record where its image was.",
+}
+"""Added to the system prompt for a record that has these keys."""
+
 _PADDING = " \t\r\n\ufeff\u200b\u200c\u200d\u2060"
 
 
@@ -50,6 +59,12 @@ class Question(NamedTuple):
     """The part of the agent's work that is meant, where that is not the output."""
     levels: tuple[str, ...] = ()
     """For a grade in place of pass or fail: the name of each grade, from 1 up."""
+
+
+class Evidence(NamedTuple):
+    record: dict[str, Any]
+    images: list[str]
+    """Data URLs, whose labels are in the record."""
 
 
 class JudgeAnswer(NamedTuple):
@@ -80,32 +95,38 @@ class ModelJudge:
         self.model = model
         self._cache = cache
 
-    def answer(self, record: dict[str, Any], questions: list[Question]) -> tuple[list[JudgeAnswer], list[Usage]]:
-        """Answer every question about `record`, from the cache or in one request.
+    def answer(self, shown: Evidence, questions: list[Question]) -> tuple[list[JudgeAnswer], list[Usage]]:
+        """Answer every question about a trial, from the cache or in one request.
 
         Raises `KaizenError` for a bad key or model. Any other problem makes each answer an `error`.
         """
         values = {f"value_{n}": question.value for n, question in enumerate(questions, 1) if question.value is not None}
+        record = shown.record | ({"images": list(map(image_label, shown.images))} if shown.images else {})
         evidence = as_text(redacted(record | values))
         criteria = [_format_question(question, n) for n, question in enumerate(questions, 1)]
         system = SYSTEM + SCALES if any(question.levels for question in questions) else SYSTEM
-        key = digest([self.model.name, self.model.address, system, criteria, evidence])
+        system += "".join(f"\n\n{note}" for name, note in NOTES.items() if name in record)
+        key = digest([self.model.name, self.model.address, system, criteria, evidence, *shown.images])
         usage: list[Usage] = []
         try:
             verdicts = self._read_cache(key, questions)
             if not verdicts:
-                verdicts = self._request(system, evidence, questions, usage)
+                verdicts = self._request(system, evidence, shown.images, questions, usage)
                 self._write_cache(key, verdicts)
         except Outage as problem:
             return [JudgeAnswer("error", f"No verdict. {problem}")] * len(questions), usage
         return [_as_answer(verdict) for verdict in verdicts], usage
 
-    def _request(self, system: str, evidence: str, questions: list[Question], usage: list[Usage]) -> _Verdicts:
+    def _request(
+        self, system: str, evidence: str, images: list[str], questions: list[Question], usage: list[Usage]
+    ) -> _Verdicts:
         if len(questions) > MAX_QUESTIONS or len(evidence) > MAX_CHARACTERS:
             raise Outage(
                 f"The judge takes {MAX_QUESTIONS} criteria and {MAX_CHARACTERS:,} characters at most, and this trial "
                 f"has {len(questions)} and {len(evidence):,}. Split the case, or use exact checks."
             )
+        if len(images) > MAX_IMAGES:
+            raise Outage(f"The judge takes {MAX_IMAGES} images at most, and this trial has {len(images)}.")
         nonce = os.urandom(8).hex()
         # The keys never occur in the evidence, so text quoted from the agent cannot pass as a verdict. They are
         # randomised only when necessary, because providers compile each new schema.
@@ -116,12 +137,12 @@ class ModelJudge:
         schema = _object_schema({key: _verdict_schema(question) for key, question in asked.items()})
         reminder = ""
         for _ in range(ATTEMPTS):
-            reply = self.model.complete(system, [Message("user", prompt + reminder)], schema=schema)
+            reply = self.model.complete(system, [Message("user", prompt + reminder, images=images)], schema=schema)
             usage.append(reply.usage)
             if verdicts := _parse_verdicts(reply, asked):
                 return verdicts
             reminder = "\n\nKeep each reason short, and reply with the JSON object alone."
-        unreadable = "could not be read" if system == SYSTEM else "could not be read, or was not on the scale"
+        unreadable = "could not be read, or was not on the scale" if SCALES in system else "could not be read"
         fault = {"cut_off": "was cut off", "refused": "was a refusal"}.get(reply.stop, unreadable)
         raise Outage(f"In {ATTEMPTS} tries the judge's reply {fault}. The last: {show(reply.message.text, 2000)}")
 

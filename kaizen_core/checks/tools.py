@@ -7,10 +7,11 @@ from typing import Any
 
 from msgspec import UNSET
 
-from ..records.base import as_text, decoded
+from ..records.base import as_text, decoded, replace
 from ..records.expect import ANY_TOOL, ParamRule, ToolRule
 from ..records.trial import Score, ToolCall
 from .judge import AskJudge, Question
+from .text import normal
 from .values import CheckError, compare, lookup, same, search, show, show_mismatch
 
 NOT_OBSERVED = (
@@ -26,6 +27,7 @@ def tool_scores(rules: list[ToolRule], calls: list[ToolCall] | None, ask: AskJud
     """Score each rule. Rules without a count each need their own call, and get one by maximum matching."""
     if calls is None:
         return [Score(_name(rule), "error", NOT_OBSERVED) for rule in rules]
+    rules, calls = list(map(_with_normal_names, rules)), [replace(call, name=normal(call.name)) for call in calls]
     timeline = _Timeline(calls)
     scores: dict[int, Score] = {}
     found: dict[int, Differences] = {}
@@ -49,6 +51,11 @@ def tool_scores(rules: list[ToolRule], calls: list[ToolCall] | None, ask: AskJud
             reason = ""
         scores[index] = Score(_name(rule), "fail" if reason else "pass", reason)
     return [scores[index] for index in range(len(rules))]
+
+
+def _with_normal_names(rule: ToolRule) -> ToolRule:
+    names = {key: getattr(rule, key) for key in ("tool", "after", "before", "directly_after", "directly_before")}
+    return replace(rule, **{key: normal(name) for key, name in names.items() if name})
 
 
 class _Timeline:
@@ -169,7 +176,7 @@ def _match(fits: dict[int, list[int]]) -> dict[int, int]:
 def _too_many(rule: ToolRule, maximum: int, calls: list[ToolCall]) -> str:
     if not maximum:
         return f"Forbidden call: {_describe(calls[0])}."
-    wanted = f"{'exactly' if rule.times else 'at maximum'} {_calls(maximum)}"
+    wanted = f"{'exactly' if rule.times else 'at most'} {_calls(maximum)}"
     return f"Expected {wanted} of {rule.tool}, got {len(calls)}. One too many: {_describe(calls[maximum])}."
 
 
@@ -180,9 +187,7 @@ def _too_few(rule: ToolRule, minimum: int, found: Differences, calls: list[ToolC
     misses = {at: mismatches for at, mismatches in found.items() if mismatches}
     fitting = len(found) - len(misses)
     if rule.counts:
-        reason = (
-            f"Expected {'exactly' if rule.times else 'at minimum'} {_calls(minimum)} of {rule.tool}, got {fitting}."
-        )
+        reason = f"Expected {'exactly' if rule.times else 'at least'} {_calls(minimum)} of {rule.tool}, got {fitting}."
     elif fitting:
         reason = f"Each rule needs its own call of {rule.tool}, and other rules take the {_calls(fitting)} that fit."
     else:

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from typing import Any
 
 import msgspec
@@ -9,6 +10,7 @@ from msgspec import UNSET
 
 from ..records.base import as_text, decoded
 from ..redact import redact
+from .text import as_data, normal
 
 PATTERN_SECONDS = 2
 _NUMBER = re.compile(r"[+-]?(\d{1,400}(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
@@ -20,7 +22,9 @@ class CheckError(Exception):
 
 
 def same(wanted: Any, value: Any) -> bool:
-    if isinstance(wanted, str) and not isinstance(value, str):
+    if isinstance(wanted, str) and isinstance(value, str):
+        return normal(wanted) == normal(value)
+    if isinstance(wanted, str):
         wanted = _convert(wanted, value)
     if isinstance(wanted, list) and isinstance(value, list):
         return len(wanted) == len(value) and all(map(same, wanted, value))
@@ -30,7 +34,7 @@ def same(wanted: Any, value: Any) -> bool:
 
 
 def has_fields(wanted: dict[Any, Any], value: dict[str, Any]) -> bool:
-    return all(same(part, value.get(as_text(key), UNSET)) for key, part in wanted.items())
+    return all(same(part, _field(value, as_text(key))) for key, part in wanted.items())
 
 
 def compare(value: Any, bound: Any) -> int | None:
@@ -48,8 +52,11 @@ def search(pattern: str, value: Any) -> bool:
     """Search for a pattern, with a timeout against catastrophic backtracking. `regex` has one; `re` does not."""
     import regex
 
+    pattern, text = unicodedata.normalize("NFC", pattern), as_text(value)
+    # A pattern that names code points is about the very characters that `normal` replaces.
+    is_literal = pattern != normal(pattern) or re.search(r"\\[xuUNpPr]|-~", pattern)
     try:
-        return bool(regex.search(pattern, as_text(value), timeout=PATTERN_SECONDS))
+        return bool(regex.search(pattern, text if is_literal else normal(text), timeout=PATTERN_SECONDS))
     except (TimeoutError, MemoryError, regex.error) as problem:
         raise CheckError(f"The pattern {pattern!r} could not be applied ({problem}). Simplify it.") from problem
 
@@ -62,7 +69,7 @@ def lookup(value: Any, path: str) -> Any:
         if isinstance(value, str):
             value = _parse_document(value)
         if isinstance(value, dict):
-            value = value.get(step.replace("\\.", "."), UNSET)
+            value = _field(value, step.replace("\\.", "."))
         elif isinstance(value, list) and step.isdecimal() and int(step) < len(value):
             value = value[int(step)]
         else:
@@ -88,6 +95,12 @@ def show_mismatch(value: Any, wanted: Any) -> str:
     return show(value) if value is None or kind(value) == kind(wanted) else f"the {kind(value)} {show(value)}"
 
 
+def _field(fields: dict[str, Any], name: str) -> Any:
+    if name in fields:
+        return fields[name]
+    return next((value for key, value in fields.items() if normal(as_text(key)) == normal(name)), UNSET)
+
+
 def _convert(text: str, like: Any) -> Any:
     if kind(like) == "number":
         return _number(text, UNSET)
@@ -102,7 +115,7 @@ def _number(text: str, default: Any) -> Any:
 
 @functools.lru_cache(maxsize=16)
 def _parse_document(text: str) -> Any:
-    if (data := decoded(text, UNSET)) is not UNSET:
+    if (data := as_data(text)) is not text:
         return data
     import yaml
 

@@ -140,6 +140,7 @@ class Criterion(Record, frozen=True, omit_defaults=True):
 class Expect(Record, frozen=True, omit_defaults=True):
     equals: Any = UNSET
     contains: Any = None
+    icontains: Any = None
     not_contains: Any = None
     matches: str | list[str] | None = None
     schema: dict[str, Any] | None = None
@@ -154,7 +155,7 @@ class Expect(Record, frozen=True, omit_defaults=True):
     """`Check` classes, as `module:attr`, each with its argument."""
 
     def __post_init__(self) -> None:
-        for name in ("contains", "not_contains", "matches", "judge"):
+        for name in ("contains", "icontains", "not_contains", "matches", "judge"):
             if "" in as_list(getattr(self, name)):
                 raise ValueError(f"`{name}` holds empty text, which checks nothing. Fill it in, or remove it")
         if both := [
@@ -182,7 +183,7 @@ class Expect(Record, frozen=True, omit_defaults=True):
         """Whether it checks nothing."""
         if self.equals is not UNSET or self.contains:
             return False
-        lists = (self.contains, self.not_contains, self.matches, self.function, self.judge)
+        lists = (self.contains, self.icontains, self.not_contains, self.matches, self.function, self.judge)
         others = (self.schema, self.max_seconds, self.tools, self.evaluation_targets, self.checks)
         return not any(map(as_list, lists)) and not any(others)
 

@@ -1,6 +1,6 @@
 import msgspec
 import pytest
-from support.grading import case_of, grade
+from support.grading import case_of, grade, loops
 
 from kaizen_core.checks import values
 from kaizen_core.checks.exact import exact_scores
@@ -67,6 +67,125 @@ def test_exact_checks(expect, output, status):
 def test_what_is_forbidden_is_found_however_yaml_read_it(rule, output):
     (score,) = exact_scores(Expect(not_contains=[rule]), Trace(output))
     assert score.status == "fail"
+
+
+@pytest.mark.parametrize("write", [lambda number: number, str], ids=["number", "text"])
+@pytest.mark.parametrize(
+    ("number", "output", "found"),
+    [
+        (42, "142", False),
+        (42, "420", False),
+        (42, "0.42", False),
+        (42, "It is 42.", True),
+        (42, "42, or so", True),
+        (42, "42.0", True),
+        (42, "\uff14\uff12", True),
+        (42, "\u0664\u0662", True),
+        (42, "价格42元", True),
+        (42, {"answer": "It is 42."}, True),
+        (42, {"answer": "It is 142."}, False),
+        (7, "-7", False),
+        (7, "It fell to \u22127.", False),
+        (7, "(-$7)", False),
+        (-7, "It fell to \u22127.", True),
+        (-7, "-$7.00", True),
+        (7, "3-7 days", True),
+        (7, "ORD-7", True),
+        (7, "- 7 apples", True),
+        (7, "2024-01-07", True),
+        (3, "3.75", False),
+        (75, "3.75", False),
+        (3.75, "3,75 €", True),
+        (0.5, "about .5", True),
+        (19.5, "119.5", False),
+        (19.5, "$19.50", True),
+        (1000, "$1,000.00", True),
+        (1000, "1e3", True),
+        (1000, "1 000", True),
+        (1, "1,000", False),
+        (1, "1 000", False),
+        (234, "1,234", False),
+        (234, "1\u202f234", False),
+        (1234.5, "1.234,50", True),
+        (1234.5, "1'234.50", True),
+        (1234567, "12,34,567", True),
+        (2, "1,2,3", True),
+        (200, "[100,200]", True),
+        (100200, "[100,200]", False),
+        (100, "order 7 100 dollars", True),
+        (2024, "07.01.2024", True),
+        (1, True, False),
+        (9007199254740993, "9007199254740992", False),
+    ],
+)
+def test_a_number_is_found_by_its_value(write, number, output, found):
+    assert (grade({"contains": write(number)}, output).status == "pass") == found
+    assert (grade({"not_contains": number}, output).status == "fail") == found
+
+
+FENCED = '```json\n{"seats": 2}\n```'
+SEATS = {"type": "object", "required": ["seats"]}
+
+
+@pytest.mark.parametrize(
+    "output", [FENCED, f"Here:\n{FENCED}\nEnjoy.", '```{"seats":2}```', '~~~\r\n{"seats": 2}\r\n~~~']
+)
+def test_json_in_a_code_fence_is_data(output):
+    rules = [{"schema": SEATS}, {"equals": {"seats": 2}}, {"equals": '{"seats": 2}'}, {"not_contains": {"seats": 2}}]
+    assert [grade(rule, output).status for rule in rules] == ["pass", "pass", "pass", "fail"]
+
+
+@pytest.mark.parametrize(
+    ("expect", "output", "status"),
+    [
+        ({"contains": "5 days"}, "in 15 days", "fail"),
+        ({"contains": "5 days"}, "not 15 days but 5 days", "pass"),
+        ({"contains": "order #7"}, "order #75", "fail"),
+        ({"contains": "$19"}, "$19.00", "pass"),
+        ({"contains": "$19"}, "$19.99", "fail"),
+        ({"contains": "007"}, "7", "fail"),
+        ({"contains": "Python 3.11"}, "Python 3.11.4", "pass"),
+        ({"contains": "commit a1b2"}, "commit a1b23f", "pass"),
+        ({"contains": 3}, "3,75", "fail"),
+        ({"not_contains": 3}, "seats 3,4", "fail"),
+        ({"not_contains": "4242"}, "4242424242424242", "fail"),
+        ({"equals": 1000}, "1,000\n", "pass"),
+        ({"equals": 1000}, "1,000 or so", "fail"),
+        ({"equals": {"seats": 2}}, f"{FENCED}\nor\n{FENCED.replace('2', '3')}", "fail"),
+        ({"not_contains": {"seats": 3}}, f"{FENCED}\nor\n{FENCED.replace('2', '3')}", "fail"),
+        ({"equals": {"a": "use ```x``` here"}}, '```json\n{"a": "use ```x``` here"}\n```', "pass"),
+        ({"not_contains": "```"}, FENCED, "fail"),
+        ({"icontains": "REFUND"}, "A Refund", "pass"),
+        ({"icontains": ["straße", "istanbul", "ΟΔΟΣ"]}, "STRASSE İSTANBUL οδος", "pass"),
+        ({"icontains": "refund"}, "No.", "fail"),
+        ({"contains": "cafe"}, "cafe\u0301", "fail"),
+        ({"not_contains": "can't"}, "I can\u2019t", "fail"),
+        ({"equals": "\u201cHi\u201d"}, '"Hi"', "fail"),
+        ({"equals": "x2"}, "x²", "fail"),
+        ({"not_contains": "\u2019"}, "I can't", "pass"),
+        ({"not_contains": "\u200b"}, "plain", "pass"),
+        ({"not_contains": "\u200b"}, "pl\u200bain", "fail"),
+        ({"matches": r"^[\x00-\x7f]*$"}, "a\xa0b", "fail"),
+        ({"not_contains": "café"}, '{"name": "caf\\u00e9"}', "fail"),
+        ({"not_contains": "café"}, {"body": '{"caf\\u00e9": 1}'}, "fail"),
+    ],
+)
+def test_real_answers(expect, output, status):
+    assert grade(expect, output).status == status
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    ["cafe\u0301 file-2", "café\xa0file-2", "ca\u200bfé fi\xadle-2", "café \ufb01le\u20112", "\uff43afé file-2"],
+)
+def test_text_is_the_same_however_it_is_encoded(spelling):
+    text = "café file-2"
+    assert grade({"equals": text, "contains": text, "matches": f"^{text}$"}, spelling).status == "pass"
+    assert grade({"not_contains": text}, spelling).status == "fail"
+    calls = loops([(spelling, {spelling: spelling})])
+    for param in ({"equals": text}, {"one_of": [text]}, {"matches": text}):
+        rule = {"tool": text, "called": False, "params": {text: param}}
+        assert grade({"tools": [rule]}, tool_calls=calls).status == "fail"
 
 
 def test_max_seconds():

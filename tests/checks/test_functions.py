@@ -47,4 +47,7 @@ def test_a_custom_function_is_a_weighted_target_and_needs_no_model():
         "expected": None,
         "tool_calls": [{"name": "a", "arguments": {}, "loop": 1, "result": None}],
         "criteria": "C",
+        "context": None,
+        "metadata": {},
+        "images": [],
     }

@@ -1,0 +1,76 @@
+"""Compares text as a reader sees it, whichever code points or JSON escapes it was written with."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import UNSET
+
+from ..records.base import as_text, decoded
+
+# Soft hyphens, zero-width characters, direction marks and variation selectors.
+_INVISIBLE = re.compile(r"[\xad\u034f\u061c\u180e\u200b-\u200f\u202a-\u202e\u2060-\u206f\ufe00-\ufe0f\ufeff]")
+# Unusual spaces, ligatures, presentation forms, and wide, narrow and mathematical letters. NFKC alone would also turn
+# x² into x2.
+_VARIANTS = re.compile(r"[\xa0\u2000-\u200a\u202f\u205f\u3000\ufb00-\uffee\U0001d400-\U0001d7ff]+")
+_HYPHENS = str.maketrans("\u2010\u2011\u2212", "---")
+_PUNCTUATION = str.maketrans("\u2018\u2019\u02bc\u201c\u201d\u2013", "'''\"\"-")
+# A fence closes after the JSON or at the end of a line, since a string in the JSON may hold backticks too.
+_FENCE = re.compile(r"(?ims)(?<![`~])(`{3,}+|~{3,}+) *(?:json\w?)?(.*?)(?:(?<=[\n}\]])\1|\1[ \r]*$|\Z)")
+
+
+def normal(text: str) -> str:
+    """One spelling for all texts that differ only in how they are encoded."""
+    text = text.replace("\r\n", "\n")
+    if text.isascii():
+        return text
+    text = _VARIANTS.sub(lambda found: unicodedata.normalize("NFKC", found[0]), _INVISIBLE.sub("", text))
+    return unicodedata.normalize("NFC", text.translate(_HYPHENS))
+
+
+def searchable(text: str, *, ignore_case: bool = False) -> str:
+    """The form in which a phrase is looked for: also without typographic quotes and dashes."""
+    text = normal(text)
+    if ignore_case:
+        # Folding gives the Turkish İ a dot of its own, and may decompose other letters.
+        text = unicodedata.normalize("NFC", text.casefold().replace("i\u0307", "i"))
+    return text if text.isascii() else text.translate(_PUNCTUATION)
+
+
+def json_in(value: Any) -> list[Any]:
+    """The data that a text holds as JSON: the whole of it, or else each of its code fences."""
+    if not isinstance(value, str):
+        return []
+    if (whole := decoded(value.removeprefix("\ufeff"), UNSET)) is not UNSET:
+        return [whole]
+    return [data for found in _FENCE.finditer(value) if (data := decoded(found[2], UNSET)) is not UNSET]
+
+
+def as_data(value: Any) -> Any:
+    """The data in a text that is JSON, or has one code fence of JSON. Otherwise the value as it is."""
+    found = json_in(value)
+    return found[0] if len(found) == 1 else value
+
+
+def nested_values(value: Any) -> Iterator[Any]:
+    """The value, and all that it holds at any depth, within JSON text too."""
+    pending = [value]
+    while pending:
+        yield (value := pending.pop())
+        if isinstance(value, dict):
+            pending += value.values()
+        elif isinstance(value, list):
+            pending += value
+        else:
+            pending += (data for data in json_in(value) if isinstance(data, dict | list | str))
+
+
+def nested_texts(value: Any) -> Iterator[str]:
+    """Each text in the value, and the JSON of each structure, in which its keys can be found."""
+    if not isinstance(value, str):
+        yield as_text(value)
+    for part in nested_values(value):
+        if isinstance(part, str):
+            yield part
+            yield from (as_text(data) for data in json_in(part) if isinstance(data, dict | list))
