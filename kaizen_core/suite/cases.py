@@ -8,19 +8,22 @@ from msgspec import UNSET
 
 from ..records.base import replace
 from ..records.errors import suggest
+from ..records.expect import Expect
 from ..records.suite import Case, SuiteFile
 from .convert import convert
 from .dialects.kaizen_ai import translate_case
+from .shared_checks import with_shared_rules
 from .source import Source
 
 MAX_CASES = 1_000_000
 
 
-def build(entries: Iterable[tuple[Any, Source]], file: SuiteFile) -> list[Case]:
+def build(entries: Iterable[tuple[Any, Source]], file: SuiteFile, shared: Expect) -> list[Case]:
+    """`shared` is the file's `expect`, as a record."""
     cases: list[Case] = []
     sources: dict[str, Source] = {}
     for raw, source in entries:
-        case = _build_case(raw, source, file)
+        case = _build_case(raw, source, file, shared)
         if case.id in sources:
             raise source.at("id").error(
                 f"the id {case.id!r} is already used at {sources[case.id].at('id')}. Rename one."
@@ -35,7 +38,7 @@ def build(entries: Iterable[tuple[Any, Source]], file: SuiteFile) -> list[Case]:
     return cases
 
 
-def _build_case(raw: Any, source: Source, file: SuiteFile) -> Case:
+def _build_case(raw: Any, source: Source, file: SuiteFile, shared: Expect) -> Case:
     expect = None
     if isinstance(raw, dict):
         raw = translate_case(raw, source)
@@ -46,6 +49,8 @@ def _build_case(raw: Any, source: Source, file: SuiteFile) -> Case:
     case = convert(raw, Case, source)
     if isinstance(expect, dict):
         _reject_empty_checks(expect, source)
+    if not case.command and (shared.tools or shared.not_contains is not None):
+        case = replace(case, expect=with_shared_rules(case.expect, shared))
     if case.command:
         case = replace(case, adapter=case.adapter or file.adapter)
     elif not case.agent:

@@ -50,11 +50,12 @@ def _parse_path(json_path: str) -> Keys:
 def _coerce(value: Any, keys: Keys, wanted: list[str], name: str) -> Any:
     """Return a copy in which the value at `keys` has a `wanted` type, if there is only one way to convert it."""
     if keys and isinstance(value, dict):
-        wants_container = "array" in wanted or "object" in wanted
+        # Null stands for an absent list, map or text, as in a table's empty cell. An empty `called:` is a mistake.
+        null_is_absent = {"array", "object", "str"} & set(wanted) or keys[0] in ("skip", "deterministic", "exit_code")
         return {
             key: _coerce(item, keys[1:], wanted, key) if keys[0] in (key, _ANY_KEY) else item
             for key, item in value.items()
-            if not (item is None and keys == [key] and wants_container)  # An empty list or map takes its default.
+            if not (item is None and keys == [key] and null_is_absent)
         }
     if keys and isinstance(value, list):
         return [_coerce(item, keys[1:], wanted, name) for item in value]
@@ -105,6 +106,8 @@ def _explain(message: str, keys: Keys, kind: type, source: Source, raw: Any) -> 
         each = "each item of " if keys and (isinstance(keys[-1], int) or keys[-1] == _ANY_KEY) else ""
         subject = f"{each}`{name}`" if name else "this"
         return source.at(*keys).error(f"{subject} must be {wanted}, not {_TYPE_NAMES.get(mismatch[2], 'that')}. {hint}")
+    if name == "split":
+        return source.at(*keys).error("`split` must be `train` or `test`. Correct it, or leave it out.")
     message = re.sub(r"Expected `(\w+)`", lambda found: f"must be {_TYPE_NAMES.get(found[1], found[1])}", message)
     prefix = f"`{name}`: " if name else ""
     return source.at(*keys).error(f"{prefix}{message.rstrip('.')}.")

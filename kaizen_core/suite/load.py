@@ -35,7 +35,7 @@ def load(path: Path, relocate: Relocate = Path) -> Suite:
     if "variants" in raw:
         raw["variants"] = convert_variants(raw["variants"], source.at("variants"))
     file = convert(raw, SuiteFile, source)
-    convert(file.expect, Expect, source.at("expect"))
+    shared_checks = convert(file.expect, Expect, source.at("expect"))
     files = [path]
 
     def entries() -> Iterator[tuple[Any, Source]]:
@@ -48,7 +48,7 @@ def load(path: Path, relocate: Relocate = Path) -> Suite:
                     files.append(name)
                     yield from _read_cases(found)
 
-    built = cases.build(entries(), file)
+    built = cases.build(entries(), file, shared_checks)
     if not built:
         raise source.at(key).error("the suite has no cases. Add one, such as {id: tests, command: [pytest, -q]}.")
     shared = {

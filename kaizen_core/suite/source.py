@@ -1,5 +1,6 @@
 """Tracks where a value was written, so that every error names a file and a line."""
 
+import contextlib
 import os
 from pathlib import Path
 from typing import NamedTuple
@@ -45,9 +46,18 @@ def read_text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise KaizenError(f"{path} is larger than {MAX_BYTES >> 20} MB. Split it into several files.")
-        return path.read_text(encoding="utf-8-sig")
+        content = path.read_bytes()
     except OSError as problem:
         raise KaizenError(f"Cannot read {path}: {problem.strerror}.") from None
-    except UnicodeDecodeError as problem:
-        line = problem.object.count(b"\n", 0, problem.start) + 1
-        raise Source(path, line=line).error("this file is not UTF-8. Save it again with that encoding.") from None
+    if (text := decode(content)) is None:
+        raise Source(path, line=1).error("this file is not UTF-8, UTF-16 or Windows-1252. Save it again as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def decode(content: bytes) -> str | None:
+    with contextlib.suppress(UnicodeDecodeError):
+        return content.decode("utf-8-sig")
+    import charset_normalizer
+
+    best = charset_normalizer.from_bytes(content, cp_isolation=["utf_16", "cp1252"], threshold=1).best()
+    return None if best is None else str(best)

@@ -16,7 +16,21 @@ _KEYWORDS: dict[str, Any] = {"": None, "~": None, "null": None, "Null": None, "N
 _KEYWORDS |= dict.fromkeys(("true", "True", "TRUE"), True) | dict.fromkeys(("false", "False", "FALSE"), False)
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+([eE][-+]?[0-9]{1,2})?)?")
 # Inside these keys values are a program's data, where `19.90` is a price and not a text.
-_DATA_KEYS = {"args", "arguments", "attributes", "input", "options", "schema"}
+_DATA_KEYS = {"args", "arguments", "attributes", "input", "metadata", "options", "schema"}
+# Inside these keys values are prose, in which `#7` is far more likely meant than a comment is.
+_PROSE_KEYS = {
+    "input",
+    "args",
+    "arguments",
+    "content",
+    "task_prompt",
+    "expected_output",
+    "metadata",
+    "expect",
+    "system",
+}
+_CUT_SHORT = re.compile(r" #[^\s#].*|,0\d\d\b")
+_LINE_BREAK = re.compile(r"[\n\x85\u2028\u2029]")
 _NODE_BYTES = 64  # The size counted for each value, besides its text.
 _HINT = "Check the indentation (spaces, not tabs), and quote text that holds ': ' or starts with a symbol."
 
@@ -31,7 +45,7 @@ def read_yaml(path: Path) -> Any:
         context = f" {problem.context} from line {problem.context_mark.line + 1}" if problem.context_mark else ""
         raise Source(path, line=line).error(f"not valid YAML: {problem.problem}{context}. {_HINT}") from None
     except yaml.reader.ReaderError as problem:
-        line = path.read_bytes().count(b"\n", 0, problem.position) + 1
+        line = read_text(path).encode().count(b"\n", 0, problem.position) + 1
         raise Source(path, line=line).error(f"not valid YAML: {problem.reason}. Remove that character.") from None
 
 
@@ -40,7 +54,10 @@ class _YamlReader:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.next: Any = yaml.CBaseLoader(read_text(path)).get_event
+        text = read_text(path)
+        self.next: Any = yaml.CBaseLoader(text).get_event
+        self.lines = _LINE_BREAK.split(text) if _CUT_SHORT.search(text) else []
+        self.is_prose = False
         self.anchors: dict[str, tuple[Any, int, int]] = {}
         """Each anchor's value, size and height."""
         self.size = 0
@@ -71,6 +88,8 @@ class _YamlReader:
         if kind is yaml.ScalarEvent:
             self.size += len(event.value)
             value = event.value if event.style or event.tag else _scalar(event.value, is_data)
+            if self.lines and self.is_prose and not event.style:
+                self.reject_if_cut_short(event)
         elif depth >= MAX_DEPTH:
             raise self.at(event).error(TOO_DEEP)
         elif kind is yaml.MappingStartEvent:
@@ -93,7 +112,9 @@ class _YamlReader:
             if type(key) is not yaml.ScalarEvent:
                 raise self.at(key).error("a key must be plain text. Quote a value that starts with '{' or '['.")
             name, event = key.value, self.next()
+            was_prose, self.is_prose = self.is_prose, self.is_prose or name in _PROSE_KEYS
             value = self.value(event, depth, is_data or (name in _DATA_KEYS and type(event) is not yaml.ScalarEvent))
+            self.is_prose = was_prose
             if name == "<<" and not key.style:
                 for part in value if isinstance(value, list) else [value]:
                     if not isinstance(part, dict):
@@ -104,6 +125,15 @@ class _YamlReader:
             else:
                 explicit[name] = value
         return merged | explicit if merged else explicit
+
+    def reject_if_cut_short(self, event: Any) -> None:
+        """YAML reads `order #7` as `order` and a comment, and `[1,000]` as two items."""
+        lost = _CUT_SHORT.match(self.lines[event.end_mark.line], event.end_mark.column)
+        if lost and lost[0].startswith(" "):
+            advice = "Put the whole text in quotes or, for a comment, a space after the '#'."
+            raise self.at(event).error(f"YAML reads {lost[0].strip()!r} as a comment, and drops it. {advice}")
+        if lost and event.value[-1:].isdigit():
+            raise self.at(event).error(f"YAML splits '{event.value}{lost[0]}' at its comma. Put it in quotes.")
 
     def alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self.anchors:

@@ -4,6 +4,7 @@ import json
 import textwrap
 
 import jsonschema
+import msgspec
 import pytest
 import yaml
 from hypothesis import given, settings
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 
 from kaizen_core.records.errors import KaizenError
 from kaizen_core.suite import load, select
+from kaizen_core.suite.dotenv import read_dotenv
 from kaizen_core.suite.schema import json_schema
 
 AGENT = "agent: {module: bot, method: reply}\n"
@@ -41,6 +43,10 @@ def suite_of(folder, text, **files):
         ("  - missing/*.jsonl\n", 3, "no file matches"),
         ("  - {id: a, input: x, expect: {contains: Sorry, no}}\n", 3, "quote text that holds a comma"),
         ("  - {id: a, input: x, expect: {tools: [find]}}\n", 3, "each item of `expect.tools` must be a map"),
+        ("  - id: a\n    input: x\n    expect:\n      contains: réfunded order #7\n", 6, "reads '#7' as a comment"),
+        ("  - id: a\n    input: #7 is late\n    expect: {contains: x}\n", 4, "reads '#7 is late' as a comment"),
+        ("  - id: a\n    input: x\n    expect:\n      contains:\n      - x\n      - tag #a\n", 8, "reads '#a' as"),
+        ("  - {id: a, input: x, expect: {contains: [1,000]}}\n", 3, "splits '1,000' at its comma"),
         ("  []\n", 2, "no cases"),
         (CASE + "settings:\n  repeats: 0\n", 5, ">= 1"),
         (CASE + "setings: {}\n", 4, "Did you mean 'settings'?"),
@@ -87,6 +93,97 @@ def test_merge_keys_and_shared_checks(tmp_path):
     assert (case.input, case.tags, case.expect.contains, case.expect.not_contains) == ("y", ["t"], "y", "sorry")
 
 
+def test_real_comments_are_still_comments(tmp_path):
+    case = "  - id: a #first\n    input: x  #note\n    expect: #checks\n"
+    case += "      contains: 'order #7' #quoted\n      equals: y # 7\n"
+    (case,) = suite_of(tmp_path, f"{AGENT}cases:\n{case}").cases
+    assert (case.id, case.input, case.expect.contains, case.expect.equals) == ("a", "x", "order #7", "y")
+
+
+BAN, FIND = {"tool": "delete", "called": False}, {"tool": "find"}
+EARLY = BAN | {"before": "verify"}
+
+
+@pytest.mark.parametrize(
+    ("shared", "own", "both"),
+    [
+        ([BAN], [FIND], True),
+        ([FIND], [BAN], True),
+        ([EARLY], [{"tool": "delete"}], True),
+        ([BAN], [EARLY], True),
+        ([{"tool": "*", "at_most": 3}], [FIND], True),
+        ([BAN], [BAN], False),
+        ([BAN], [{"tool": "delete"}], False),
+        ([{"tool": "*", "called": False}], [FIND], False),
+        ([{"tool": "*", "at_most": 3}], [{"tool": "*", "at_most": 9}], False),
+        ([FIND], [FIND | {"loops": [1]}], False),
+        ([FIND], [{"tool": "*", "called": False}], False),
+    ],
+)
+def test_the_suites_tool_rules_hold_unless_a_case_overrules_them(tmp_path, shared, own, both):
+    cases = [{"id": "a", "input": "x", "expect": {"tools": own}}, {"id": "b", "input": "x"}]
+    suite = suite_of(tmp_path, f"{AGENT}expect: {json.dumps({'tools': shared})}\ncases: {json.dumps(cases)}")
+    assert [msgspec.to_builtins(case.expect.tools) for case in suite.cases] == [shared + own if both else own, shared]
+
+
+def test_what_the_suite_forbids_is_added_to_what_a_case_forbids(tmp_path):
+    case = "{id: a, input: x, expect: {not_contains: oops, contains: sorry}}"
+    suite = suite_of(tmp_path, f"{AGENT}expect: {{not_contains: [sk-, sorry]}}\ncases: [{case}]")
+    assert suite.cases[0].expect.not_contains == ["sk-", "oops"]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"c_csv": 'id,input,icontains,Split,metadata.Tier,metadata\na,x,x,Test,gold,"{""n"": 1}"\nb,x,x,,,\n'},
+        {
+            "c_jsonl": '{"id":"a","input":"x","expect":{"icontains":"x"},"split":"test","metadata":{"Tier":"gold",'
+            '"n":1}}\n'
+            '{"id":"b","input":"x","expect":{"icontains":"x"},"split":null,"metadata":null}'
+        },
+    ],
+)
+def test_metadata_and_split_in_tables(tmp_path, files):
+    cases = suite_of(tmp_path, f"{AGENT}cases: c.*", **files).cases
+    assert [(case.split, case.metadata) for case in cases] == [("test", {"Tier": "gold", "n": 1}), (None, {})]
+
+
+@pytest.mark.parametrize("name", ["c_jsonl", "c_json"])
+def test_a_null_field_is_absent(tmp_path, name):
+    plain = {"id": "a", "input": "x", "expect": {"contains": "x"}}
+    nulls = dict.fromkeys(("name", "description", "tags", "skip", "timeout", "turns", "args", "deterministic"))
+    (case,) = suite_of(tmp_path, f"{AGENT}cases: c.*", **{name: json.dumps(plain | nulls)}).cases
+    assert case == suite_of(tmp_path, f"{AGENT}cases: [{json.dumps(plain)}]").cases[0]
+
+
+def test_null_in_a_line_of_json_is_a_value_only_where_it_stands_alone(tmp_path):
+    rows = [
+        {"id": "a", "input": None, "args": [1], "expect": {"equals": None, "contains": "x", "judge": None}},
+        {"id": "b", "input": None, "args": None, "expect": {"equals": None, "contains": None}},
+    ]
+    cases = suite_of(tmp_path, f"{AGENT}cases: c.jsonl", c_jsonl="\n".join(map(json.dumps, rows))).cases
+    assert [(case.input, case.expect.equals) for case in cases] == [(msgspec.UNSET, msgspec.UNSET), (None, None)]
+
+
+@pytest.mark.parametrize("footer", ["Total,2,2", "TOTAL:,,10", "Total,,\n\nExported on 2 Jan by Ann,,", "Page 1 of 1"])
+def test_totals_and_notes_are_left_out_with_a_warning(tmp_path, caplog, footer):
+    table = f'id,input,contains\ntotal,2 + 2,4\nTotal,"Sum, please\nthanks, bye",x\nempty,,\n{footer}\n'
+    cases = suite_of(tmp_path, f"{AGENT}expect: {{not_contains: error}}\ncases: c.csv", c_csv=table).cases
+    assert [case.id for case in cases] == ["total", "Total", "empty"]
+    assert "c.csv:6: left out" in caplog.text
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8-sig"])
+def test_encodings(tmp_path, encoding):
+    table = "id,input,contains\r\na,Café “€5”,é\r\n".encode(encoding)
+    assert suite_of(tmp_path, f"{AGENT}cases: c.csv", c_csv=table).cases[0].input == "Café “€5”"
+
+
+def test_single_quotes_keep_a_variable_as_typed(tmp_path):
+    (tmp_path / ".env").write_text("""A=1\nB='p${A}x'\n\nexport C = '${A}'\nD="${A}"\nE=${A}'\nF=${B}\n""")
+    assert read_dotenv(tmp_path / ".env") == {"A": "1", "B": "p${A}x", "C": "${A}", "D": "1", "E": "1'", "F": "p${A}x"}
+
+
 def test_an_alias_bomb_is_refused(tmp_path):
     levels = "".join(f"x-{n}: &n{n} [{', '.join([f'*n{n - 1}'] * 10)}]\n" for n in range(1, 12))
     with pytest.raises(KaizenError, match="aliases expand"):
@@ -112,7 +209,10 @@ def test_csv_as_people_save_it(tmp_path, text):
         ("c_csv", "id,input,contain\na,x,x\n", "c.csv:1: unknown column 'contain'. Did you mean 'contains'?"),
         ("c_csv", "id,input,contains\na,x,x\nb,x, y,x\n", "c.csv:3: cell 4 has no column"),
         ("c_csv", 'id,input,contains\na,"x,x\n', "c.csv:2: not valid CSV"),
-        ("c_csv", "id,input,contains\na,Café,x\n".encode("cp1252"), "c.csv:2: this file is not UTF-8"),
+        ("c_csv", b"id,input,contains\na,\x81\x8d,x\n\n", "c.csv:1: this file is not UTF-8"),
+        ("c_csv", 'id,input,contains\na,"say hi,hi\nb,bye,bye\nc,a 12",12\n', "c.csv:2: a quote opens here"),
+        ("c_csv", "id,input,contains,split\na,x,x,dev\n", "c.csv:2: `split` must be `train` or `test`"),
+        ("c_csv", "id,input,contains,metadata\na,x,x,gold\n", "c.csv:2: `metadata` must be a JSON object"),
         ("c_jsonl", '\n{"id": "a", "id": "b"}\n', "c.jsonl:2: 'id' is given twice"),
         ("c_jsonl", '{"id": "a",\n', "c.jsonl:1: "),
         ("c_jsonl", "[" * 100_000, "c.jsonl:1: nested more than"),
