@@ -204,7 +204,10 @@ def _report_fix(flow_run: FlowRun, context: Context, result: FixResult, open_pr:
         if note := each.pr_url or each.next_step:
             context.session.watcher.note(note)
     pull_requests = {each.branch: each.pr_url for each in result.fixes if each.branch and each.pr_url}
-    flow_run.report(api.reports.fix_report(result), pull_requests)
+    report = api.reports.fix_report(result)
+    # A branch that could not be published is kept, and the next cycle tries again.
+    has_branch = any(each.branch for each in result.fixes)
+    flow_run.report(replace(report, exit_code=0) if has_branch else report, pull_requests)
 
 
 def _merge_base(flow_run: FlowRun, context: Context, tip: Tip | None) -> str | None:

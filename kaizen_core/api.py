@@ -288,11 +288,13 @@ def bisect(
     return step.bisect(_session(config, watcher, max_cost), step.BisectOptions(case, good, bad, max_trials))
 
 
-def compare(a: str, b: str, config: Config = CONFIG, *, watcher: Watcher | None = None) -> "Comparison":
+def compare(
+    a: str, b: str, config: Config = CONFIG, *, max_cost: float | None = None, watcher: Watcher | None = None
+) -> "Comparison":
     """Compare two runs, each named by its id, `latest`, `previous`, `baseline` or a git ref."""
     from .steps import compare as step
 
-    return step.compare(_session(config, watcher, None), a, b)
+    return step.compare(_session(config, watcher, max_cost), a, b)
 
 
 def show(

@@ -13,7 +13,7 @@ from ..records.base import as_text
 from ..records.report import Grid, Report, Text
 from ..records.text import count
 from ..records.trial import DEFAULT_VARIANT
-from .common import config_option, handling_errors, print_report, prints_report, to_job_summary
+from .common import config_option, cost_option, handling_errors, print_report, prints_report, to_job_summary
 from .watching import watching
 
 _TABLE_ROWS = 1000
@@ -38,14 +38,15 @@ def show(**options: Any) -> Report:
 @click.argument("a", metavar="RUN_A")
 @click.argument("b", metavar="RUN_B")
 @config_option
+@cost_option
 @prints_report
-def compare(a: str, b: str, config: str) -> Report:
+def compare(a: str, b: str, config: str, max_cost: float | None) -> Report:
     """Compare two runs with McNemar's test.
 
     Each is a run id, `latest`, `previous`, `baseline` or a git ref.
     """
     with watching() as watcher:
-        comparison = api.compare(a, b, config, watcher=watcher)
+        comparison = api.compare(a, b, config, max_cost=max_cost, watcher=watcher)
     return to_job_summary(api.reports.comparison_report(comparison, a, b))
 
 

@@ -29,7 +29,7 @@ def run_and_fix_report(
         summary, blocks = f"{summary} {report.summary}", blocks + report.blocks
         data |= {"fixes": report.data["fixes"], "fix": {k: v for k, v in report.data.items() if k != "fixes"}}
         # `fix` is content when its base has nothing to fix, but a case did fail here.
-        code = 0 if any(fix.branch for fix in fixed.fixes) else report.exit_code or code
+        code = report.exit_code if any(fix.branch for fix in fixed.fixes) else report.exit_code or code
     if log:
         blocks.append(Text(f"Saved {log}. `kaizen analyze-logs` explains it.", quiet=True))
         data["log"] = str(log)

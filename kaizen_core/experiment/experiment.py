@@ -59,6 +59,7 @@ class Experiment:
         for trial in trials:
             self.recorder.add_trial(trial)
             yield trial
+        self.session.budget.check_not_interrupted()
 
     def statuses(self, purpose: Purpose, request: Request) -> dict[str, Status]:
         return self.statuses_of(request.ids, (trial.outcome for trial in self.trials(purpose, request)))

@@ -161,9 +161,12 @@ class Models(Record, frozen=True):
     azure: Azure | None = None
     prices: dict[str, Price] = {}
     """By model name. They come before the built-in prices."""
-    max_retries: Annotated[int, Meta(ge=0)] = 4
+    max_retries: Annotated[int, Meta(ge=0)] | None = None
+    """By default a request is retried until `max_wait`."""
     max_wait: Seconds = 120
     """The longest that one request waits out rate limits and outages."""
+    agent_models: list[str] = []
+    """Filled in by the loader: the models that the suite's agents name, for which `base_url` may be meant."""
 
 
 class Gate(Record, frozen=True):
