@@ -3,9 +3,8 @@
 import contextlib
 import functools
 import itertools
-import time
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
+from time import sleep
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
 
@@ -14,8 +13,8 @@ from github.IssueComment import IssueComment
 from github.PaginatedList import PaginatedList
 from github.PullRequest import PullRequest
 
-from ..records.errors import KaizenError, Outage
-from ..redact import redact
+from ..records.errors import KaizenError
+from .errors import Busy, Forbidden, NotFound, RateLimited, Refused, translate_error
 from .site import Site
 
 T = TypeVar("T")
@@ -23,28 +22,11 @@ T = TypeVar("T")
 TIMEOUT = 20
 RETRY_DELAYS = (1.0, 3.0)
 """Seconds to wait before each retry."""
+RATE_LIMIT_DELAYS = (60.0, 120.0)
+"""The same after a rate limit that names no time. GitHub asks for at least a minute, and then for longer."""
+MAX_WAIT = 300
+"""A rate limit that lasts longer is not waited for."""
 MAX_LISTED = 5000
-
-
-class Busy(Outage):
-    """A transient failure. The request may have been carried out anyway."""
-
-
-class Refused(KaizenError):
-    """The forge understood the request and rejected it."""
-
-
-class Forbidden(KaizenError):
-    """The token may not do this."""
-
-    def __init__(self, message: str, detail: str) -> None:
-        super().__init__(message)
-        self.detail = detail
-        """The forge's own explanation."""
-
-
-class NotFound(KaizenError):
-    """It does not exist, or the token may not see it."""
 
 
 class Comment(NamedTuple):
@@ -181,11 +163,16 @@ class Client:
             self._send("DELETE", f"issues/comments/{comment.id}")
 
     def _with_retries(self, request: Callable[[], T]) -> T:
-        for delay in RETRY_DELAYS:
+        for delay, rate_limit_delay in zip(RETRY_DELAYS, RATE_LIMIT_DELAYS, strict=True):
             try:
                 return self._call(request)
             except Busy:
-                time.sleep(delay)
+                sleep(delay)
+            except RateLimited as limit:
+                seconds = rate_limit_delay if limit.seconds is None else limit.seconds
+                if seconds > MAX_WAIT:
+                    raise
+                sleep(seconds)
         return self._call(request)
 
     def _pulls(self, limit: int, **filters: str) -> list[PullRequest]:
@@ -202,7 +189,7 @@ class Client:
         try:
             return request()
         except GithubException as problem:
-            raise _translate_error(problem, self.site) from None
+            raise translate_error(problem, self.site) from None
         except OSError as problem:
             raise Busy(f"{self.site.api} did not answer ({type(problem).__name__}). Try again later.") from None
         except (AssertionError, AttributeError, KeyError, RuntimeError, TypeError, ValueError):
@@ -217,33 +204,3 @@ def _as_comment(comment: IssueComment) -> Comment:
 
 def _as_draft(title: str) -> str:
     return f"WIP: {title}"
-
-
-def _translate_error(problem: GithubException, site: Site) -> KaizenError:
-    message = _error_message(problem)
-    headers, status = problem.headers or {}, problem.status
-    if status == 429 or (status == 403 and "rate limit" in message.lower()):
-        reset = str(headers.get("x-ratelimit-reset", "")) if headers.get("x-ratelimit-remaining") == "0" else ""
-        when = f"after {datetime.fromtimestamp(int(reset), UTC):%H:%M} UTC" if reset.isdecimal() else "in a few minutes"
-        return Outage(f"The forge's rate limit is used up. Try again {when}.")
-    if status >= 500:
-        return Busy(f"{site.api} answered {status}. Try again later.")
-    token = f"token in {site.variable}"
-    if status == 401:
-        return KaizenError(f"The forge rejected the {token} (401). It may have expired: make a new one.")
-    if status == 403:
-        advice = f"The {token} needs write access to contents and pull requests."
-        return Forbidden(f"The forge forbade the request (403: {message}). {advice}", message)
-    if status == 404:
-        return NotFound(f"{site.repo} was not found (404). Check the name, and that the {token} may see it.")
-    return Refused(f"The forge refused ({status}: {message}).")
-
-
-def _error_message(problem: GithubException) -> str:
-    """The forge's own explanation, as one short, redacted line."""
-    data = problem.data if isinstance(problem.data, dict) else {}
-    parts = [data.get("message", "")]
-    for error in data.get("errors") or []:
-        parts.append(error["message"] if isinstance(error, dict) and error.get("message") else error)
-    words = redact(": ".join(map(str, parts))).split()
-    return " ".join(words)[:300].rstrip(".")

@@ -2,15 +2,19 @@
 
 import base64
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from ..records.errors import KaizenError
 from ..records.patch import CAUSE_TRAILER, TREE_TRAILER
 from ..redact import FORGE_TOKENS, learn
 from ..repo.git import GitError, run_git
 from .site import locate
 
 TIMEOUT = 120
+MIN_GIT = (2, 31)
+"""The first to take settings from the environment, which is how it gets the token."""
 
 
 class Remote:
@@ -32,6 +36,7 @@ class Remote:
 
     def tip(self, branch: str, where: str | None = None) -> str | None:
         """The branch's commit there, which is fetched without moving any ref here."""
+        self._require_recent_git()
         where, ref = where or self.name, f"refs/heads/{branch}"
         listed = [line.split("\t") for line in self._git("ls-remote", where, ref).splitlines()]
         commit = next((commit for commit, name in listed if name == ref), None)
@@ -64,7 +69,22 @@ class Remote:
         """The lease fails the push if anyone has pushed since `expected` was read."""
         ref = f"refs/heads/{branch}"
         lease = f"--force-with-lease={ref}:{expected or ''}"
-        self._git("push", "--no-follow-tags", "--no-recurse-submodules", lease, self.name, f"{ref}:{ref}")
+        try:
+            self._git("push", "--no-follow-tags", "--no-recurse-submodules", lease, self.name, f"{ref}:{ref}")
+        except GitError as problem:
+            if "returned error: 403" not in str(problem):
+                raise
+            raise GitError(
+                f"{problem} The token in {self.site.variable} needs write access to contents: in Actions, "
+                "`contents: write` in the workflow's `permissions`."
+            ) from None
+
+    def _require_recent_git(self) -> None:
+        """An older one would ignore the token, and blame the credentials."""
+        found = re.search(r"(\d+)\.(\d+)", self._git("version"))
+        if found and (int(found[1]), int(found[2])) < MIN_GIT:
+            needed = ".".join(map(str, MIN_GIT))
+            raise KaizenError(f"Publishing needs git {needed} or later, and this is {found[0]}. Upgrade git.")
 
     def _authorise(self) -> None:
         """Pass the token in the environment, so that it is in no argument or file. Git sends it only to the forge."""

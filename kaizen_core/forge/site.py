@@ -72,16 +72,16 @@ def _api(host: str, env: Mapping[str, str]) -> str:
     else:
         return "https://api.github.com"
     if not re.fullmatch(r"https?://[\w.-]+(:\d{1,5})?(/[\w./-]*)?", api):
-        raise KaizenError(f"{variable} does not give a usable address. See docs/fixer.md for its form.")
+        raise KaizenError(f"{variable} does not give a usable address. See docs/pull-requests.md for its form.")
     return api
 
 
 def _token_variables(api: str, env: Mapping[str, str]) -> tuple[str, ...]:
     """The environment variables that may hold this API's token, in order of preference.
 
-    As in `gh`, GITHUB_TOKEN and GH_TOKEN belong to github.com, unless GITHUB_API_URL says otherwise, as in Actions.
+    As in `gh`, GH_TOKEN and GITHUB_TOKEN belong to github.com, unless GITHUB_API_URL says otherwise, as in Actions.
     """
-    usual = ("GITHUB_TOKEN", "GH_TOKEN")
+    usual = ("GH_TOKEN", "GITHUB_TOKEN")
     if api == "https://api.github.com":
         return usual
     own = ("GITEA_TOKEN",) if api.endswith("/api/v1") else ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")

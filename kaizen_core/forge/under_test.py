@@ -85,7 +85,7 @@ def find_pull_request(
 @contextlib.contextmanager
 def commenting(remote: Remote, env: Mapping[str, str], *, from_fork: bool) -> Iterator["Client"]:
     """A client whose refusals say what commenting needs."""
-    from .client import Forbidden
+    from .errors import Forbidden
 
     try:
         with contextlib.closing(connect(remote)) as client:
@@ -135,7 +135,7 @@ def _branch_pull(client: "Client", branch: str | None, base_branch: str | None) 
 
 
 def _login(client: "Client", env: Mapping[str, str]) -> str:
-    from .client import Forbidden, NotFound, Refused
+    from .errors import Forbidden, NotFound, Refused
 
     try:
         return client.login()

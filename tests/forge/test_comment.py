@@ -2,18 +2,11 @@ import json
 
 import pytest
 from support.forge_checkout import BRANCH, Checkout
-from support.github_server import ACTIONS, REPO, TOKEN, Fault, GitHubServer
+from support.github_server import ACTIONS, REPO, TOKEN, Fault
 
-from kaizen_core.forge import client, find_pull_request, upsert_comment
+from kaizen_core.forge import find_pull_request, upsert_comment
 from kaizen_core.records.errors import KaizenError, Outage
 from kaizen_core.repo.checkout import read_checkout
-
-
-@pytest.fixture
-def github(tmp_path, monkeypatch):
-    monkeypatch.setattr(client, "RETRY_DELAYS", (0, 0))
-    with GitHubServer(tmp_path) as server:
-        yield server
 
 
 @pytest.fixture

@@ -1,15 +1,12 @@
+import os
+import shutil
+import time
+
 import pytest
 from support.forge_checkout import BRANCH, Checkout
 from support.github_server import REPO, TOKEN, Fault, GitHubServer
 
-from kaizen_core.forge import client, diagnose
-
-
-@pytest.fixture
-def github(tmp_path, monkeypatch):
-    monkeypatch.setattr(client, "RETRY_DELAYS", (0, 0))
-    with GitHubServer(tmp_path) as server:
-        yield server
+from kaizen_core.forge import client, diagnose, is_private
 
 
 @pytest.fixture
@@ -135,6 +132,7 @@ def test_max_open_holds_back_a_new_pull_request_but_not_an_update(checkout, gith
     assert checkout.publish(max_open=1).url and checkout.publish(max_open=1).url
     checkout.fix("b - a\n", "kaizen/fix/other")
     held = checkout.publish(branch="kaizen/fix/other", patch_id="p2", max_open=1)
+    assert not held.failed
     assert held.url is None and "limit is 1" in held.next_step and "kaizen/fix/other" not in github.branches
 
 
@@ -157,15 +155,20 @@ def test_a_transient_fault_makes_exactly_one_pull_request(checkout, github, monk
     assert sum(line.startswith("POST") and line.endswith("/pulls") for line in github.requests) <= 2 - fault.carried_out
 
 
-_LIMITED = {"x-ratelimit-remaining": "0", "x-ratelimit-reset": "1800000000"}
+_DAY = 24 * 3600
+_AT_EIGHT_IN_TWO_DAYS = (int(time.time()) // _DAY + 2) * _DAY + 8 * 3600
+_LIMITED = {"x-ratelimit-remaining": "0", "x-ratelimit-reset": _AT_EIGHT_IN_TWO_DAYS}
 
 
 def test_a_lasting_fault_names_the_next_step(checkout, github):
     faults = {
         "rejected the token in GITHUB_TOKEN": Fault("GET", 401, "Bad credentials"),
         "Try again after 08:00 UTC": Fault("GET", 403, "API rate limit exceeded for user", headers=_LIMITED),
-        "in a few minutes": Fault("POST", 403, "You have exceeded a secondary rate limit"),
+        "in a few minutes": Fault("POST", 403, "You have exceeded a secondary rate limit", times=3),
         "needs write access": Fault("POST", 403, "Resource not accessible by integration"),
+        "Allow GitHub Actions to create and approve pull requests": Fault(
+            "POST", 403, "GitHub Actions is not permitted to create or approve pull requests."
+        ),
         f"{REPO} was not found": Fault("GET", 404, "Not Found"),
         "refused (422: Validation Failed": Fault("POST", 422, f"Validation Failed for {TOKEN}"),
         "answered 502": Fault("POST", 502, times=9),
@@ -175,7 +178,66 @@ def test_a_lasting_fault_names_the_next_step(checkout, github):
         github.faults = [fault]
         published = checkout.publish()
         assert advice in published.next_step and f"git push origin {BRANCH}" in published.next_step
-        assert published.url is None and not github.pulls and TOKEN not in published.next_step
+        assert published.failed and not published.url and not github.pulls and TOKEN not in published.next_step
+
+
+SECONDARY = "You have exceeded a secondary rate limit. Please wait a few minutes before you try again."
+
+
+@pytest.mark.parametrize(
+    ("fault", "expected"),
+    [
+        (Fault("POST .*/pulls", 403, SECONDARY, headers={"Retry-After": "17"}), [17]),
+        (Fault("GET .*/pulls", 429, SECONDARY, headers={"Retry-After": "5", **_LIMITED}), [5]),
+        (Fault("labels", 403, "You have triggered an abuse detection mechanism.", headers={"Retry-After": "9"}), [9]),
+        (Fault("POST .*/pulls", 403, SECONDARY, times=2), [60, 120]),
+    ],
+)
+def test_a_secondary_limit_is_waited_for_as_github_asks(checkout, github, waits, fault, expected):
+    github.faults.append(fault)
+    published = checkout.publish()
+    assert waits == expected and published.next_step == ""
+    assert [pull["html_url"] for pull in github.pulls] == [published.url]
+
+
+def test_a_limit_is_waited_for_until_its_reset_unless_that_is_far_off(checkout, github, waits):
+    github.faults.append(Fault("POST .*/pulls", 403, SECONDARY, headers={"Retry-After": "3600"}))
+    assert checkout.publish().failed and not waits and github.requests[-1].startswith("POST")
+    reset = int(time.time()) + 280
+    github.faults.append(Fault("GET", 403, "API rate limit", headers=_LIMITED | {"x-ratelimit-reset": reset}))
+    assert checkout.publish().url
+    assert len(waits) == 1 and time.time() + waits[0] >= reset
+
+
+def test_gh_token_comes_before_github_token(checkout):
+    checkout.env |= {"GH_TOKEN": TOKEN, "GITHUB_TOKEN": "the-workflows-own"}
+    assert checkout.publish().url
+
+
+def test_a_token_that_may_not_push_is_told_what_it_needs(checkout, github):
+    github.may_push = False
+    published = checkout.publish()
+    assert published.failed and "`contents: write`" in published.next_step
+
+
+def test_an_old_git_is_named_as_the_cause(checkout, github, tmp_path):
+    (old := tmp_path / "old").mkdir()
+    script = f'case "$*" in *" version") echo git version 2.30.2;; *) exec {shutil.which("git")} "$@";; esac'
+    (old / "git").write_text(f"#!/bin/sh\n{script}\n")
+    (old / "git").chmod(0o755)
+    checkout.env["PATH"] = f"{old}{os.pathsep}{checkout.env['PATH']}"
+    published = checkout.publish()
+    assert published.failed and "needs git 2.31 or later, and this is 2.30" in published.next_step
+    assert github.branches == ["main"]
+
+
+def test_a_repository_is_private_only_if_the_forge_says_so(checkout, github):
+    assert not is_private(checkout.top, checkout.env, None)
+    github.private = True
+    assert is_private(checkout.top, checkout.env, None)
+    assert not is_private(checkout.top, checkout.env | {"GITHUB_TOKEN": ""}, None)
+    github.faults.append(Fault("GET", 502, times=3))
+    assert not is_private(checkout.top, checkout.env, None)
 
 
 def test_with_no_token_nothing_is_sent(checkout, github):
@@ -228,9 +290,10 @@ def test_a_repository_without_drafts_gets_a_marked_title(checkout, github):
 
 
 def test_labels_that_fail_do_not_lose_the_pull_request(checkout, github):
-    github.faults.append(Fault("labels", 403, "Must have triage rights"))
+    github.faults.append(Fault("labels", 403, "You do not have permission to create labels on this repository."))
     published = checkout.publish()
-    assert published.url and "labels could not be set" in published.next_step
+    assert published.url and not published.failed
+    assert "labels could not be set" in published.next_step and "`issues: write`" in published.next_step
 
 
 def test_diagnose_stops_at_the_first_fault_and_writes_nothing(checkout, github):

@@ -50,7 +50,7 @@ class GitHubServer(LoopbackServer):
         self.private = False
         self.login = ACTIONS
         """Whose the token is. A name that ends in `[bot]` is an app's."""
-        self.may_comment = True
+        self.may_comment = self.may_push = True
         self.comments = []
         self._comment_ids = itertools.count(1001)
         super().__init__(_Handler)
@@ -200,6 +200,8 @@ class _Handler(BaseHTTPRequestHandler):
         expected = "Basic " + base64.b64encode(f"x-access-token:{TOKEN}".encode()).decode()
         if self.headers.get_all("authorization") != [expected]:
             return self._send(401, b"", {"www-authenticate": 'Basic realm="GitHub"'})
+        if "git-receive-pack" in self.path and not server.may_push:
+            return self._send(403, f"Permission to {REPO}.git denied.".encode(), {"content-type": "text/plain"})
         env = {"PATH": os.environ["PATH"], "GIT_PROJECT_ROOT": str(server.folder), "GIT_HTTP_EXPORT_ALL": "1"}
         env |= {"REQUEST_METHOD": self.command, "PATH_INFO": address.path, "QUERY_STRING": address.query}
         env |= {"CONTENT_TYPE": self.headers.get("content-type", ""), "REMOTE_USER": "x-access-token"}
