@@ -106,6 +106,7 @@ _SHAPES = (
     _label("sig", r"(?:(?<=[?&])|(?<=amz-)|(?<=goog-))sig(?:nature)?"),
 )
 
+_IMAGE = re.compile(r"data:image/[\w.+-]+;base64,[a-z0-9+/]+")
 _compiled = functools.cache(re.compile)
 
 
@@ -113,6 +114,8 @@ def find_secrets(text: str) -> Iterator[tuple[int, int]]:
     """Where each secret starts and ends. They come in no order, and may overlap."""
     # Unlike `text.lower()`, this keeps every character in its place.
     lowered = text.encode("ascii", "replace").lower().decode()
+    if ";base64," in lowered:  # A large image would have a key's prefix by chance.
+        lowered = _IMAGE.sub(lambda image: " " * len(image[0]), lowered)
     for shape in [shape for shape in _SHAPES if shape.opening in lowered]:
         pattern, at = _compiled(shape.pattern), lowered.find(shape.opening)
         while at >= 0:

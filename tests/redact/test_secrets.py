@@ -151,6 +151,7 @@ def test_a_key_of_a_map_labels_its_value():
         '{"token": 123456789, "next_page_token": "a1b2c3d4e5", "key": "order-8841a7", "password": "********"}',
         "http://localhost:8000/users/@dana and git@example.com:acme/agent.git",
         "Cookie: theme=dark; lang=en",
+        "data:image/png;base64,iVBOR/" + "AIza" + RANDOM * 2,
         "task-force-on-risk-management-2024",
     ],
 )
