@@ -11,9 +11,9 @@ from ..records.text import clipped, count, listed
 from ..records.trial import Usage
 from ..redact import printable, redact, shorten
 from .disclosure import Disclosure
-from .fix import BETTER_OVERALL, remaining, still_failing_first
+from .fix import BETTER_OVERALL, carries_over, headline, remaining, still_failing_first
 from .markdown import escape, render
-from .verdict import evidence, limits, verdict_summary
+from .verdict import evidence, limits
 
 MAX_BODY = 60_000
 """Under GitHub's 65,536 characters, with room for the forge's marker."""
@@ -33,7 +33,7 @@ def title(fix: Fix) -> str:
         text += f" and {count(len(fix.cases) - 1, 'more case')}"
     if fix.verdict == "trade":
         text += ", at a cost"
-    elif fix.overfitted:
+    if fix.overfitted:
         text += ", perhaps overfitted"
     if fix.still_failing:
         text += f" ({len(fix.still_failing):,} still failing)"
@@ -42,8 +42,8 @@ def title(fix: Fix) -> str:
 
 def body(fix: Fix, config: str, disclosure: Disclosure = Disclosure(quotes_cases=False)) -> str:  # noqa: B008
     """The body as Markdown, verdict first. `config` is the suite file's path from the top of the repository."""
-    headline = disclosure.text(still_failing_first(fix.still_failing, _headline(fix)))
-    opening = f"**{escape(shorten(headline, 1200))}**\n\n"
+    verdict = disclosure.text(still_failing_first(fix.still_failing, headline(fix)))
+    opening = f"**{escape(shorten(verdict, 1200))}**\n\n"
     sections = [
         _cause(fix, disclosure),
         _change(fix),
@@ -81,18 +81,6 @@ def commit_message(fix: Fix, *, publish_cases: bool = False) -> str:
     return "\n\n".join([title(fix), *paragraphs, f"{tree}{CAUSE_TRAILER}: {fix.fingerprint}\n"])
 
 
-def _headline(fix: Fix) -> str:
-    if not fix.overfitted:
-        return verdict_summary(fix.evaluation.result) if fix.evaluation else f"{fix.verdict.capitalize()}: {fix.reason}"
-    text = (
-        f"Draft: this patch may be overfitted. It repairs {listed(fix.cases, 3)}, but not the failing "
-        f"cases that were hidden from the fixer ({listed(fix.hidden, 3)}). Check that it is general."
-    )
-    if fix.evaluation and fix.evaluation.result.regressed:
-        text += f" It also breaks {listed(fix.evaluation.result.regressed, 3)}."
-    return text
-
-
 def _cause(fix: Fix, disclosure: Disclosure) -> list[Block]:
     blocks: list[Block] = [Heading("Cause")]
     if not disclosure.quotes_cases:
@@ -106,7 +94,11 @@ def _cause(fix: Fix, disclosure: Disclosure) -> list[Block]:
 def _change(fix: Fix) -> list[Block]:
     tier = f" ({_TIERS[fix.tier]})" if fix.tier else ""
     files = Text(f"{count(len(fix.files), 'file')}{tier}: {listed(fix.files, 20)}")
-    return [Heading("Change"), files, _code(fix.diff, 12_000, "diff")]
+    blocks: list[Block] = [Heading("Change"), files]
+    if fix.follows:
+        advice = "Once that is merged, change the base to where it went, unless the forge has done so."
+        blocks.append(Text(f"This pull request is against {fix.follows}. {advice}"))
+    return [*blocks, _code(fix.diff, 12_000, "diff")]
 
 
 def _evidence(fix: Fix) -> list[Block]:
@@ -128,12 +120,7 @@ def _example(fix: Fix) -> list[Block]:
 
 
 def _not_checked(fix: Fix) -> list[Block]:
-    hidden = (
-        f"Hidden from the fixer, as a check on overfitting: {listed(fix.hidden)}."
-        if fix.hidden
-        else "The fixer saw every failing case, so nothing shows that the patch carries over to similar inputs."
-    )
-    return [Heading("What was not checked"), *(limits(fix.evaluation) if fix.evaluation else []), Text(hidden)]
+    return [Heading("What was not checked"), *(limits(fix.evaluation) if fix.evaluation else []), carries_over(fix)]
 
 
 def _cost(fix: Fix) -> list[Block]:

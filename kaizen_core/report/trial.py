@@ -19,6 +19,7 @@ def trial_report(run_id: str, trial: Trial) -> Report:
         "commit": trial.commit and trial.commit[:10] + (" with edits" if trial.dirty else ""),
         "tags": " ".join(trial.tags) or None,
         "score": None if trial.score is None else _number(trial.score),
+        "images": len(detail.images) or None,
         "seconds": f"{trial.seconds:.3f}",
     }
     blocks: list[Block] = [
@@ -33,6 +34,7 @@ def trial_report(run_id: str, trial: Trial) -> Report:
         ("Input", trial.input),
         ("Conversation", "\n".join(messages)),
         ("Output", output),
+        ("Context", "" if detail.context is None else as_text(detail.context)),
     ):
         if text:
             blocks += [Heading(title), Code(text)]
