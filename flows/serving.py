@@ -2,51 +2,54 @@
 
 import asyncio
 import contextlib
+import fcntl
 import os
 import signal
-import socket
-import subprocess
-import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import cast
 from uuid import UUID
 
 from prefect.client.orchestration import get_client
+from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
+from prefect.exceptions import PrefectHTTPStatusError
 from prefect.runner import Runner
 from prefect.schedules import Cron
-from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
+from prefect.settings import get_current_settings
+from prefect.states import Crashed
 from prefect.types.entrypoint import EntrypointType
 
 from kaizen_core.api import Processes, Store
+from kaizen_core.records.base import digest
 from kaizen_core.records.errors import KaizenError, Outage
 
 from . import flows
-from .schedules import ScheduleOptions, deployments
-
-_HOST = "127.0.0.1"
-_START_SECONDS = 180
-_STOP_SECONDS = 10
+from .local_server import local_server, unreachable
+from .schedules import Deployment, ScheduleOptions, deployments
 
 
 def serve(options: ScheduleOptions, store: Store, port: int, now: bool, ready: Callable[[str], None]) -> None:
-    """Until a signal, which cancels the runs under way and pauses the schedules. `ready` is given the UI's address."""
+    """Until a signal, which cancels the runs under way and pauses the schedules. `ready` is told where the UI is."""
     with contextlib.ExitStack() as stack:
+        home = _private_folder(store)
+        stack.enter_context(_serving_alone(home, options.suite))
         processes = stack.enter_context(contextlib.closing(Processes(os.environ)))
         processes.start_watchdog()
         os.environ.update(processes.env)  # With its marker, so that no flow run outlives us either.
-        if not get_current_settings().api.url:
-            ui = stack.enter_context(_local_server(processes, store, port))
-        elif problem := _unreachable():
-            raise Outage(
-                f"The Prefect server at {get_current_settings().api.url} does not answer: {problem}. "
-                "Start it, or unset PREFECT_API_URL to have a local one."
-            )
-        else:
+        if get_current_settings().api.url:
+            _check_configured_server()
             ui = get_current_settings().ui_url or ""
-        runner = _runner(options, now)
+            # Other machines may run these deployments too, so only the runs in this store are known to be ours.
+            own_runs = {run.flow_run_id for run in store.runs() if run.flow_run_id}
+        else:
+            ui, own_runs = stack.enter_context(local_server(processes, home, port)), None
+        runner = Runner(name="kaizen")
+        ids = {each.flow: _add_deployment(runner, each) for each in deployments(options)}
+        _mark_crashed(ids.values(), own_runs)
+        if now:
+            with get_client(sync_client=True) as client:
+                client.create_flow_run_from_deployment(ids["cycle"])
         ready(ui)
         for name in (signal.SIGINT, signal.SIGHUP):  # The runner takes SIGTERM itself.
             if signal.getsignal(name) is not signal.SIG_IGN:
@@ -54,69 +57,65 @@ def serve(options: ScheduleOptions, store: Store, port: int, now: bool, ready: C
         asyncio.run(runner.start())
 
 
-def _runner(options: ScheduleOptions, now: bool) -> Runner:
-    runner = Runner(name="kaizen")
-    for each in deployments(options):
-        deployment = getattr(flows, each.flow).to_deployment(
-            each.name,
-            description=each.description,
-            schedules=[Cron(each.cron, timezone="UTC", slug=each.flow, active=each.active)],
-            concurrency_limit=ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW),
-            parameters=each.parameters,
-            entrypoint_type=EntrypointType.MODULE_PATH,
-        )
-        deployment_id = runner.add_deployment(deployment)
-        if now and each.flow == "cycle":
-            with get_client(sync_client=True) as client:
-                client.create_flow_run_from_deployment(cast(UUID, deployment_id))
-    return runner
+def _private_folder(store: Store) -> Path:
+    """Closed to other users, since Prefect's database holds both its Secret blocks and their key."""
+    home = store.folder / "prefect"
+    with store.lock("serve"):  # Which also makes the store, and has git ignore it.
+        home.mkdir(exist_ok=True)
+        home.chmod(0o700)
+    return home
 
 
 @contextlib.contextmanager
-def _local_server(processes: Processes, store: Store, port: int) -> Iterator[str]:
-    """Its database and log are kept in the store."""
-    _check_free(port)
-    address, home = f"http://{_HOST}:{port}", store.folder / "prefect"
-    with store.lock("serve"):  # Which also makes the store, and has git ignore it.
-        home.mkdir(exist_ok=True)
-    env = {
-        "PREFECT_HOME": str(home),
-        "PREFECT_API_URL": f"{address}/api",
-        # By default any web page may call it, and so read its secrets or start runs.
-        "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": f"{address},http://localhost:{port}",
-        "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
-    }
-    argv = [sys.executable, "-P", "-m", "prefect", "server", "start", "--host", _HOST, "--port", str(port)]
-    with (home / "server.log").open("wb") as log:
-        server = processes.start([*argv, "--analytics-off"], home, env=env, stdout=log.fileno(), stderr=log.fileno())
-    try:
-        with temporary_settings({PREFECT_API_URL: env["PREFECT_API_URL"]}):
-            _wait_for(server, home / "server.log")
-            yield address
-    finally:
-        server.terminate()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            server.wait(_STOP_SECONDS)
+def _serving_alone(home: Path, suite: str) -> Iterator[None]:
+    """A second `serve` would take the runs of the first for dead."""
+    with (home / f"{digest(suite)}.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise KaizenError(f"Another `kaizen serve` is serving {suite} from this folder. Stop it first.") from None
+        yield
 
 
-def _check_free(port: int) -> None:
+def _check_configured_server() -> None:
+    url = get_current_settings().api.url
+    if problem := unreachable():
+        raise Outage(
+            f"The Prefect server at {url} does not answer: {problem}. "
+            "Start it, or unset PREFECT_API_URL to have a local one."
+        )
     try:
-        socket.create_server((_HOST, port)).close()
-    except OSError as problem:
+        with get_client(sync_client=True) as client:
+            client.read_flows(limit=1)  # The health check needs no password.
+    except PrefectHTTPStatusError as refusal:
         raise KaizenError(
-            f"Cannot listen on port {port}: {os.strerror(problem.errno or 0)}. Pass another --port, "
-            f"or use a Prefect server that is there by setting PREFECT_API_URL=http://{_HOST}:{port}/api"
-        ) from problem
+            f"The Prefect server at {url} answered {refusal.response.status_code}. Put its password in "
+            "PREFECT_API_AUTH_STRING, or for Prefect Cloud, a key in PREFECT_API_KEY."
+        ) from None
 
 
-def _wait_for(server: "subprocess.Popen[bytes]", log: Path) -> None:
-    deadline = time.monotonic() + _START_SECONDS
-    while _unreachable():
-        if server.poll() is not None or time.monotonic() > deadline:
-            raise Outage(f"The Prefect server did not start. Its log is {log}.")
-        time.sleep(0.5)
+def _add_deployment(runner: Runner, schedule: Deployment) -> UUID:
+    deployment = getattr(flows, schedule.flow).to_deployment(
+        schedule.name,
+        description=schedule.description,
+        schedules=[Cron(schedule.cron, timezone="UTC", slug=schedule.flow, active=schedule.active)],
+        concurrency_limit=ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW),
+        parameters=schedule.parameters,
+        entrypoint_type=EntrypointType.MODULE_PATH,
+    )
+    return cast(UUID, runner.add_deployment(deployment))
 
 
-def _unreachable() -> Exception | None:
+def _mark_crashed(deployment_ids: Collection[UUID], only: Collection[str] | None) -> None:
+    """End the runs that a killed `serve` left under way. Each holds the one slot of its deployment until it ends."""
+    under_way = FlowRunFilter.model_validate(
+        {
+            "deployment_id": {"any_": list(deployment_ids)},
+            "state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}},
+        }
+    )
     with get_client(sync_client=True) as client:
-        return client.api_healthcheck()
+        for run in client.read_flow_runs(flow_run_filter=under_way):
+            if only is None or str(run.id) in only:
+                message = "`kaizen serve` was killed during this run. Finished trials are stored."
+                client.set_flow_run_state(run.id, Crashed(message=message), force=True)

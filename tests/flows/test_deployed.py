@@ -1,10 +1,12 @@
 """Kaizen as it is deployed: `prefect.yaml` on a work pool, and `kaizen serve`."""
 
+import contextlib
 import shutil
 import signal
 from datetime import UTC, datetime
 from pathlib import Path
 
+import httpx2
 import psutil
 import pytest
 from support.loopback import free_port, listens
@@ -86,16 +88,42 @@ def test_cancelling_a_flow_run_stops_the_agent(server, clone, tmp_path):
     assert project.survivors(30) == []
 
 
+@contextlib.contextmanager
+def serving(project, folder, *words):
+    """`kaizen serve --now`, once the agent of a `hanging` project has started. It ends by `kill -9`."""
+    env = {name: value for name, value in offline_env(folder).items() if name.endswith(("_HOME", "_PATH"))}
+    (folder / "started").unlink(missing_ok=True)
+    with (folder / "log").open("w") as log:
+        serve = project.start("serve", "--now", *words, env=env, stdout=log, stderr=log)
+    try:
+        wait_for(lambda: (folder / "started").exists() or serve.poll() is not None, 300)
+        assert serve.poll() is None, (folder / "log").read_text()
+        yield serve
+    finally:
+        serve.kill()
+        serve.wait()
+
+
+def cycles_under_way(api):
+    query = {"flows": {"name": {"any_": ["kaizen-cycle"]}}, "flow_runs": {"state": {"type": {"any_": ["RUNNING"]}}}}
+    return [run["id"] for run in api.post("flow_runs/filter", **query)]
+
+
 def test_serve_starts_a_private_server_and_stops_everything_on_one_signal(tmp_path, monkeypatch):
     monkeypatch.delenv("PREFECT_API_URL", raising=False)
     project, port = hanging(tmp_path), free_port()
-    env = {name: value for name, value in offline_env(tmp_path).items() if name.endswith(("_HOME", "_PATH"))}
-    with (tmp_path / "log").open("w") as log:
-        serve = project.start("serve", "--now", "--port", port, env=env, stdout=log, stderr=log)
-    try:
-        wait_for(lambda: (tmp_path / "started").exists() or serve.poll() is not None, 300)
-        assert serve.poll() is None, (tmp_path / "log").read_text()
-        api = Api(port)
+    file = project.path / ".kaizen/prefect/password"
+    with serving(project, tmp_path, "--port", port) as serve:
+        password = file.read_text().strip()
+        assert (file.stat().st_mode & 0o777, file.parent.stat().st_mode & 0o777) == (0o600, 0o700)
+        for stranger in (Api(port), Api(port, "kaizen:wrong")):
+            with pytest.raises(httpx2.HTTPStatusError, match="401"):
+                stranger.post("block_documents/filter")
+        api = Api(port, password)
+        assert "Another `kaizen serve`" in project.kaizen("serve", "--port", free_port(), code=2).stderr
+        (tmp_path / "other").mkdir()
+        refused = calculator(tmp_path / "other").kaizen("serve", code=2, env={"PREFECT_API_URL": api.url})
+        assert "PREFECT_API_AUTH_STRING" in refused.stderr
         names = {each["name"] for each in api.post("deployments/filter")}
         assert names == {"project-nightly", "project-daily", "project-hourly"}
         assert api.get("admin/settings")["server"]["analytics_enabled"] is False
@@ -104,12 +132,35 @@ def test_serve_starts_a_private_server_and_stops_everything_on_one_signal(tmp_pa
         assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
         serve.send_signal(signal.SIGINT)
         assert serve.wait(90) == 0
-    finally:
-        serve.kill()
     said = (tmp_path / "log").read_text()
+    assert ".kaizen/prefect/password" in said and password not in said
     assert "cannot fix what fails" in said and "kaizen serve --fixer mutate" in said
     assert project.survivors() == [] and not listens(port)
     assert project.git("status", "--porcelain") == ""
+
+
+def test_serve_runs_cycles_again_after_it_was_killed(tmp_path, monkeypatch):
+    monkeypatch.delenv("PREFECT_API_URL", raising=False)
+    project, port = hanging(tmp_path), free_port()
+    with serving(project, tmp_path, "--port", port):
+        api = Api(port, project.read(".kaizen/prefect/password").strip())
+        [dead] = cycles_under_way(api)
+    assert project.survivors(30) == []
+    with serving(project, tmp_path, "--port", port):
+        assert api.state(dead)["type"] == "CRASHED"
+        assert len(cycles_under_way(api)) == 1
+
+
+def test_on_a_shared_server_only_its_own_dead_runs_are_marked_crashed(server, tmp_path):
+    project = hanging(tmp_path)
+    project.env["PREFECT_API_URL"] = server.url
+    with serving(project, tmp_path):
+        [dead] = cycles_under_way(server)
+    assert project.survivors(30) == []
+    nightly = server.get("deployments/name/kaizen-baseline/project-nightly")["id"]
+    elsewhere = server.post(f"deployments/{nightly}/create_flow_run", state={"type": "RUNNING"})["id"]
+    with serving(project, tmp_path):
+        assert (server.state(dead)["type"], server.state(elsewhere)["type"]) == ("CRASHED", "RUNNING")
 
 
 def test_serve_names_a_server_that_is_down_and_a_port_that_is_taken(server, tmp_path, monkeypatch):

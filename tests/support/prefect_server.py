@@ -37,8 +37,9 @@ class Services(Processes):
 
 
 class Api:
-    def __init__(self, port):
+    def __init__(self, port, password=None):
         self.url = f"http://127.0.0.1:{port}/api"
+        self._auth = tuple(password.split(":")) if password else None
 
     def get(self, path):
         return self._request("GET", path)
@@ -49,7 +50,9 @@ class Api:
     def _request(self, method, path, **options):
         """The server answers 503 while its SQLite file is locked, and its own client tries again too."""
         for _ in range(20):
-            reply = httpx2.request(method, f"{self.url}/{path}", timeout=60, trust_env=False, **options)
+            reply = httpx2.request(
+                method, f"{self.url}/{path}", auth=self._auth, timeout=60, trust_env=False, **options
+            )
             if reply.status_code != 503:
                 break
             time.sleep(0.5)
