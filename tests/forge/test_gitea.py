@@ -12,7 +12,7 @@ from support.loopback import free_port, listens
 from support.project import wait_for
 from support.targets import opted_in
 
-from kaizen_core.forge import diagnose, find_pull_request, upsert_comment
+from kaizen_core.forge import diagnose, find_pull_request, is_private, upsert_comment
 from kaizen_core.records.errors import KaizenError
 from kaizen_core.repo.checkout import read_checkout
 
@@ -98,6 +98,7 @@ def test_the_life_of_a_pull_request(gitea, tmp_path):
         return api("GET", "repos/acme/agent/pulls?state=all")
 
     assert [finding for finding in diagnose(checkout.top, checkout.env, None) if not finding.ok] == []
+    assert is_private(checkout.top, checkout.env, None)
 
     published = checkout.publish()
     [pull] = pulls()
