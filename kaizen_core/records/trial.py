@@ -65,6 +65,8 @@ class Trace(Record, frozen=True, omit_defaults=True):
     tool_calls: list[ToolCall] | None = None
     """None if nothing could be observed, which differs from seeing no calls."""
     messages: list[dict[str, Any]] = []
+    transcript: list[Any] = []
+    """The messages that the agent returned, in its own format, for its next turn. Not stored."""
     tools_hash: str | None = None
     usage: list[Usage] = []
     variables: dict[str, Any] = {}

@@ -27,7 +27,7 @@ from .threads import stream
 MAX_REASON = 4000
 # While the judge is slow or still loading, agents may run this many times `max_workers` trials ahead of it.
 _BACKLOG = 4
-_DETAIL = ("messages", "variables", "turns", "fault", "error", "skipped")
+_DETAIL = ("messages", "images", "variables", "turns", "fault", "error", "skipped")
 
 Layer = Callable[[], contextlib.AbstractContextManager[object]]
 """Gives the calling thread files of its own for the length of a block."""
@@ -127,6 +127,8 @@ class TrialRunner:
         case = job.case
         grade = self._grader.grade(case, trace)
         detail = {name: value for name in _DETAIL if (value := getattr(trace, name))}
+        if trace.context is not None:  # An empty one says that nothing was retrieved.
+            detail["context"] = trace.context
         return Trial(
             case_id=case.id,
             status=grade.status,

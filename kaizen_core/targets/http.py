@@ -14,6 +14,7 @@ from ..records.suite import Case
 from ..records.trial import Trace
 from .capture.observe import observe
 from .child.kaizen_provider_errors import ENDPOINT_STATUSES
+from .child.kaizen_values import data_url
 from .conversation import Arguments, as_payload, decode_answer, run_conversation
 from .endpoint import Endpoint, expand_headers
 from .process import MAX_OUTPUT, Processes
@@ -78,7 +79,8 @@ def _send(client: httpx2.Client, request: httpx2.Request, deadline: float) -> Tr
         response.close()
     text = body.decode(response.encoding or "utf-8", "backslashreplace")
     if response.is_success:
-        return Trace(output=decode_answer(text))
+        kind = response.headers.get("content-type", "")
+        return Trace(output=(kind.startswith("image/") and data_url(body)) or decode_answer(text, kind))
     status = f"The agent answered HTTP {response.status_code} {response.reason_phrase}".rstrip()
     if response.is_redirect:
         return Trace(error=f"{status}. Redirects are not followed: set `url` to {response.headers.get('location')}.")

@@ -14,6 +14,7 @@ from ..records.agent import Agent
 from ..records.protocols import Workspace
 from ..records.suite import Case
 from ..records.trial import Trace
+from .answers import read_answer
 from .capture.observe import observe
 from .conversation import Arguments, arguments_of, run_conversation
 from .pool import Pool, StartFailure
@@ -81,7 +82,9 @@ class PythonAgent:
         try:
             with self._lease(timeout) as worker:
                 requests = [_request(case, arguments_of(case), first=True) for case in cases]
-                yield from _run_calls(worker, requests, timeout)
+                waiting = iter(cases)
+                for traces in _run_calls(worker, requests, timeout):
+                    yield [read_answer(trace, next(waiting)) for trace in traces]
         except StartFailure as problem:
             yield [problem.trace] * len(cases)
 

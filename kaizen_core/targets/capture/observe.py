@@ -103,6 +103,7 @@ def _from_output(trace: Trace, output: Any, given: Any) -> Trace:
         output=answer,
         tool_calls=None if single_reply and not calls else calls,
         messages=msgspec.to_builtins(messages),
+        transcript=[] if single_reply else as_list(output[key] if key else output),
         usage=trace.usage or _reported_usage(output[key] if key else output),
     )
 

@@ -6,10 +6,10 @@ import importlib
 import os
 import sys
 import time
-from collections.abc import AsyncIterator, Awaitable, Iterator
+from collections.abc import Awaitable
 
 import kaizen_capture
-from kaizen_values import build_argument, escape_surrogates, resolve, to_json_data
+from kaizen_values import build_argument, escape_surrogates, resolve, resolve_result, to_json_data
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class LoadedAgent:
         pid = os.getpid()
         kaizen_capture.begin()
         try:
-            output = self.resolve_result(self.call(request))
+            output = resolve_result(self.call(request), self.wait)
             reply = {"seconds": time.perf_counter() - started, "output": to_json_data(output)}
             found = [name for name in request["variables"] if hasattr(self.instance, name)]
             reply["variables"] = {name: to_json_data(getattr(self.instance, name)) for name in found}
@@ -66,7 +66,8 @@ class LoadedAgent:
         if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted):
             values = {parameter.name: values[parameter.name] for parameter in wanted if parameter.name in values}
         try:
-            return {"output": to_json_data(self.resolve_result(function(output, **values)))}
+            result = function(output, **values)
+            return {"output": to_json_data(self.wait(result) if isinstance(result, Awaitable) else result)}
         except BaseException as problem:  # noqa: BLE001
             return {"fault": describe_exception(problem)}
 
@@ -79,20 +80,12 @@ class LoadedAgent:
             return function(**{name: build_argument(value) for name, value in arguments.items()})
         return function(*map(build_argument, arguments))
 
-    def resolve_result(self, result: Any) -> Any:
-        """Await a coroutine, and join a stream."""
-        if type(result) in (str, dict, list):
-            return result
-        if isinstance(result, (Awaitable, AsyncIterator)):
-            import asyncio
+    def wait(self, awaitable: Awaitable[Any]) -> Any:
+        import asyncio
 
-            # One loop for the worker's life, since a client made at import is tied to the first loop that uses it.
-            self.loop = self.loop or asyncio.new_event_loop()
-            return self.resolve_result(self.loop.run_until_complete(_await_result(result)))
-        if isinstance(result, Iterator):
-            parts = list(result)
-            return "".join(parts) if all(isinstance(part, str) for part in parts) else parts
-        return result
+        # One loop for the worker's life, since a client made at import is tied to the first loop that uses it.
+        self.loop = self.loop or asyncio.new_event_loop()
+        return self.loop.run_until_complete(_await(awaitable))
 
 
 def missing_dependency(problem: BaseException, agent_module: str) -> str | None:
@@ -130,10 +123,8 @@ def describe_exception(problem: BaseException) -> str:
     return escape_surrogates(f"{type(problem).__name__}: {problem}".replace(here, "") + location)
 
 
-async def _await_result(result: Any) -> Any:
-    if isinstance(result, Awaitable):
-        return await result
-    return iter([part async for part in result])
+async def _await(awaitable: Awaitable[Any]) -> Any:
+    return await awaitable
 
 
 def _member(owner: Any, name: str) -> Any:

@@ -6,6 +6,7 @@ import { createRequire } from "node:module";
 import { Socket } from "node:net";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
+import { resolveResult } from "./kaizen_values.mjs";
 
 const METHODS_GIVEN_ALL_ARGUMENTS = ["run", "process", "execute", "invoke", "call"];
 const METHODS_GIVEN_FIRST_ARGUMENT = ["generate", "generateText"];
@@ -94,16 +95,6 @@ function callable(owner, method) {
 
 function fail(message) {
   throw new Error(message);
-}
-
-async function resolveResult(result) {
-  const stream = result?.textStream ?? result;
-  if (!stream?.[Symbol.asyncIterator]) return result ?? null;
-  let text = "";
-  for await (const part of stream) {
-    text += typeof part === "string" ? part : (part?.textDelta ?? part?.text ?? part?.content ?? "");
-  }
-  return text;
 }
 
 function describeError(error) {
