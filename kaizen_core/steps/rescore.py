@@ -2,16 +2,21 @@
 
 import itertools
 from collections.abc import Iterator
+from typing import Any
+
+from msgspec import UNSET
 
 from ..experiment.recorder import Recorder, new_run, recording
 from ..experiment.session import Session
 from ..experiment.summary import summarise
-from ..records.base import replace
+from ..records.base import Status, as_text, replace
 from ..records.errors import KaizenError
+from ..records.expect import Expect
 from ..records.results import RunResult
 from ..records.suite import Case
-from ..records.trial import Outcome, Run, Trial
+from ..records.trial import Outcome, Run, Trace, Trial
 from ..records.variant import Variant
+from ..redact import MARK
 from ..runner import Job, Provenance, TrialRunner
 from ..runner.runner import shown_input
 from ..runner.threads import stream
@@ -49,7 +54,7 @@ def _grade_again(session: Session, recorder: Recorder, old: Run, left_out: set[s
         for trial in trials:
             case = _todays_case(cases, trial)
             if case and session.budget.has_remaining():
-                new = runner.grade(Job(case, trial.repeat, purpose="rescore"), trial.trace, trial.started_at)
+                new = _grade_stored(runner, case, trial)
                 graded.append(replace(new, prompt_hash=trial.prompt_hash, variant=trial.variant))
             else:
                 left_out.add(trial.case_id)
@@ -68,6 +73,33 @@ def _grade_again(session: Session, recorder: Recorder, old: Run, left_out: set[s
                 recorder.add_trial(trial)
                 outcomes.append(trial.outcome)
     return outcomes
+
+
+def _grade_stored(runner: TrialRunner, case: Case, trial: Trial) -> Trial:
+    """Secrets were removed before the trial was stored, so a check that would have read one cannot run again."""
+    trace = trial.trace
+    new = runner.grade(Job(case, trial.repeat, purpose="rescore"), trace, trial.started_at)
+    if trace.fault or trace.error or not any(_may_miss_a_secret(expect, trace, new.status) for expect in case.expects):
+        return new
+    if case.hash == trial.case_hash and not any(expect.is_scored or expect.needs_judge for expect in case.expects):
+        return replace(new, status=trial.status, reason=trial.reason, score=trial.score, checks=trial.checks)
+    reason = f"The stored trial has {MARK} in place of a secret, so its checks cannot tell. Run the case again."
+    return replace(new, status="error", reason=reason, score=None, checks=[])
+
+
+def _may_miss_a_secret(expect: Expect, trace: Trace, status: Status) -> bool:
+    """The judge never sees secrets, and a phrase that is found without them would be found with them."""
+
+    def is_redacted(*parts: Any) -> bool:
+        return MARK in as_text(parts)
+
+    if expect.functions or expect.checks:
+        return is_redacted(replace(trace, log="", messages=[]))
+    if any(rule.params for rule in expect.tools) and is_redacted(*(call.arguments for call in trace.tool_calls or [])):
+        return True
+    reads_all = expect.equals is not UNSET or expect.not_contains is not None or expect.matches or expect.schema
+    found_nothing = status == "fail" and (expect.contains is not None or expect.icontains is not None)
+    return bool(reads_all or found_nothing) and is_redacted(trace.output, *(turn.output for turn in trace.turns))
 
 
 def _todays_case(cases: dict[str, Case], trial: Trial) -> Case | None:

@@ -13,9 +13,11 @@ from ..models.loop import run_tool_loop
 from ..records.agent import Agent, McpCall
 from ..records.base import Count, Record, as_text, digest, replace
 from ..records.errors import KaizenError
+from ..records.images import without_images
 from ..records.protocols import Message, Tool, ToolUse, Workspace
 from ..records.suite import Case
 from ..records.trial import ToolCall, Trace
+from .answers import read_answer
 from .mcp_client import McpConnection, McpServerFailure, McpToolResult
 from .process import Processes
 from .reasons import last_lines, timed_out, with_log
@@ -57,7 +59,7 @@ class McpAgent:
         else:
             self.prepare()
             work = partial(self.run_task, as_text(case.given), timeout)
-        return run_on_service(self._servers, timeout, partial(_run_and_record, work))
+        return read_answer(run_on_service(self._servers, timeout, partial(_run_and_record, work)), case)
 
     def close(self) -> None:
         if self._model:
@@ -88,7 +90,8 @@ class McpAgent:
                 return McpToolResult("Not run.", is_error=True)
             started = time.monotonic()
             try:
-                return server.call(names[call.name], call.arguments, deadline, timeout)
+                text, is_error = server.call(names[call.name], call.arguments, deadline, timeout)
+                return McpToolResult(without_images(text, []), is_error)
             except McpServerFailure as problem:
                 failures.append(_failure_trace(call.name, problem))
                 return McpToolResult(f"The server {problem.how}.", is_error=True)
@@ -168,7 +171,7 @@ def _call_once(call: McpCall, timeout: float, server: McpConnection) -> Trace:
         text, is_error = server.call(call.tool, call.arguments, time.monotonic() + timeout, timeout)
     except McpServerFailure as problem:
         return _failure_trace(call.tool, problem)
-    trace = Trace(output=text, tool_calls=[ToolCall(call.tool, call.arguments, 1, text)])
+    trace = Trace(output=text, tool_calls=[ToolCall(call.tool, call.arguments, 1, without_images(text, []))])
     if is_error == call.is_error:
         return trace
     unexpected = _tool_error(call.tool, text) if is_error else f"The tool {call.tool} should have reported an error."

@@ -18,11 +18,11 @@ from mcp.shared.exceptions import ConnectionClosedError
 from mcp.shared.message import SessionMessage
 
 from ..records.agent import Agent
-from ..records.base import as_text
 from ..records.protocols import Tool, Workspace
 from ..records.trial import Trace
 from .child.kaizen_provider_errors import ENDPOINT_STATUSES
 from .endpoint import Endpoint, expand_headers, expand_variables
+from .mcp_content import result_text
 from .pool import StartFailure
 from .process import MAX_OUTPUT, Processes
 from .reasons import timed_out, with_log
@@ -90,7 +90,10 @@ class McpConnection(Endpoint):
 
     def call(self, tool: str, arguments: dict[str, Any], deadline: float, timeout: float) -> McpToolResult:
         """Call a tool. Raises `McpServerFailure`."""
-        return self._result(self._submit(self._call(tool, arguments)), deadline, timeout)
+        result = self._result(self._submit(self._call(tool, arguments)), deadline, timeout)
+        if isinstance(result, McpServerFailure):
+            raise result
+        return result
 
     def stop(self) -> None:
         self._loop.call_soon_threadsafe(self._stopped.set)
@@ -124,10 +127,19 @@ class McpConnection(Endpoint):
         raise McpServerFailure(self.kill(how, grace=0.5), at_fault=at_fault)
 
     async def _run_session(self) -> None:
+        """Start with the older handshake, since early servers die when they are asked which protocols they speak."""
+        try:
+            await self._stay_connected("legacy")
+        except* ConnectionClosedError:
+            raise
+        except* MCPError:
+            await self._stay_connected("auto")
+
+    async def _stay_connected(self, mode: str) -> None:
         """Connect, list the tools, and keep the session open until the loop stops."""
         transport = self._over_http() if self.server.url else self._over_stdio()
-        async with Client(transport, cache=None, validate_tool_results=False) as client:
-            cursor = None
+        async with Client(transport, mode=mode, cache=None, validate_tool_results=False) as client:
+            cursor, self.tools = None, []
             while True:
                 page = await client.list_tools(cursor=cursor)
                 self.tools += [Tool(tool.name, tool.description or "", tool.input_schema) for tool in page.tools]
@@ -138,21 +150,26 @@ class McpConnection(Endpoint):
             self._client.set_result(client)
             await anyio.sleep_forever()
 
-    async def _call(self, tool: str, arguments: dict[str, Any]) -> McpToolResult:
+    async def _call(self, tool: str, arguments: dict[str, Any]) -> McpToolResult | McpServerFailure:
+        """A broken output schema is returned and not raised, since the connection is still good."""
+        client = self._client.result()
         try:
-            result = await self._client.result().call_tool(tool, arguments)
+            result = await client.call_tool(tool, arguments)
         except ConnectionClosedError:
             raise
         except MCPError as problem:  # Some servers reject an unknown tool or bad arguments this way.
             return McpToolResult(str(problem), is_error=True)
-        texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
-        if not texts and result.structured_content is not None:
-            texts = [as_text(result.structured_content)]
-        return McpToolResult("\n".join(texts), bool(result.is_error))
+        try:
+            if not result.is_error:
+                await client.session.validate_tool_result(tool, result)
+        except RuntimeError as problem:
+            cause = str(problem).partition("\n")[0]
+            return McpServerFailure(Termination(f"broke the tool's output schema ({cause})", ""), at_fault=True)
+        return McpToolResult(result_text(result), bool(result.is_error))
 
     async def _check_status(self, response: httpx2.Response) -> None:
         """Raise on an HTTP failure. The SDK would report it as a tool error, which a case may be expecting."""
-        # During the handshake, a 5xx may only mean that the SDK is trying a newer protocol.
+        # During the handshake, a 5xx may only mean that the server speaks the other protocol.
         server_failed = response.is_server_error and self._client.done()
         if response.request.method == "POST" and (server_failed or response.status_code in ENDPOINT_STATUSES):
             raise _HttpStatusError(response)

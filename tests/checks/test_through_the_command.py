@@ -79,3 +79,19 @@ def test_text_reaches_the_agent_and_the_judge_as_written_in_any_locale(tmp_path)
     for text, request in zip(inputs, judge.requests, strict=True):
         assert f'"output": "{text}"' in request.text and request.text.endswith(text)
     assert "é — 北京" in project.kaizen("show", "c4", code=0, env=ascii_only).stdout
+
+
+def test_rescore_does_not_take_a_removed_secret_for_an_absent_one(tmp_path):
+    suite = """
+        agent: {module: bot, method: reply}
+        cases:
+          - {id: same, input: x, expect: {not_contains: sk-}}
+          - {id: edited, input: x, expect: {not_contains: old}}
+          - {id: found, input: x, expect: {contains: old}}
+    """
+    bot = "def reply(text): return 'The key is sk-' + 'aB3dE6gH9jK2mN5pQ8sT1vW4'"
+    project = Project(tmp_path, {"kaizen.yaml": suite, "bot.py": bot})
+    assert project.statuses("run") == {"same": "fail", "edited": "pass", "found": "fail"}
+    project.edit("kaizen.yaml", "not_contains: old", "not_contains: aB3")
+    project.edit("kaizen.yaml", "{contains: old", "{contains: The key")
+    assert project.statuses("rescore") == {"same": "fail", "edited": "error", "found": "pass"}

@@ -1,6 +1,8 @@
+import json
 import os
 
 import pytest
+from support.grading import grade
 from support.model_server import KEY, Fail, ModelServer, Say, call
 from support.targets import alive, opted_in
 
@@ -91,6 +93,88 @@ def test_a_server_is_shared_except_in_the_gate(harness, fresh):
     assert len(pids) == (2 if fresh else 1)
     harness.close()
     assert not any(map(alive, pids))
+
+
+# It returns the result that it is given. With `old` it dies on the probe; with `new` it refuses the older handshake.
+ECHO_SERVER = """
+    import json, sys
+
+    for line in sys.stdin:
+        asked = json.loads(line)
+        method, params = asked["method"], asked.get("params") or {}
+        cached = {"ttlMs": 0, "cacheScope": "private", "resultType": "complete"}
+        reply = {"error": {"code": -32601, "message": "Unknown"}}
+        if method == "server/discover":
+            assert sys.argv[1] == "new"
+            reply = {"result": {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}, **cached}}
+        elif method == "initialize" and sys.argv[1] == "old":
+            about = {"name": "echo", "version": "1"}
+            reply = {"result": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": about}}
+        elif method == "tools/list":
+            echo = {"name": "echo", "inputSchema": {"type": "object"}}
+            typed = {**echo, "name": "typed", "outputSchema": {"type": "object", "required": ["seats"]}}
+            reply = {"result": {"tools": [echo, typed], **cached}}
+        elif method == "tools/call":
+            reply = {"result": {**params["arguments"], "resultType": "complete"}}
+        if "id" in asked:
+            print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], **reply}), flush=True)
+"""
+PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+
+
+def echo(harness, *content, tool="echo", era="old", is_error=False, **result):
+    harness.write({"echo.py": ECHO_SERVER})
+    blocks = [{"type": "text", "text": block} if isinstance(block, str) else block for block in content]
+    made = {"tool": tool, "arguments": {"content": blocks, **result}, "is_error": is_error}
+    return harness.run(agent={"mcp": {"command": ["python", "-S", "echo.py", era]}}, mcp_tool_call=made)
+
+
+@pytest.mark.parametrize("era", ["old", "new"])
+def test_a_server_that_speaks_only_one_protocol(harness, era):
+    trace = echo(harness, "Hi", era=era)
+    assert (trace.output, trace.fault, trace.error) == ("Hi", None, None)
+
+
+@pytest.mark.optin
+def test_a_server_on_an_early_sdk(harness):
+    source = SDK_SERVER.replace("mcpserver", "fastmcp").replace("MCPServer", "FastMCP")
+    harness.write({"early.py": source})
+    agent = {"mcp": {"command": [str(opted_in("KAIZEN_TEST_OLD_MCP")), "early.py"]}}
+    trace = harness.run(agent=agent, mcp_tool_call={"tool": "find_order", "arguments": {"order_id": 7}})
+    assert (trace.output, trace.error) == ("Order 7 is in Leeds.", None)
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        {"type": "resource", "resource": {"uri": "file:///a", "text": "the password"}},
+        {"type": "resource", "resource": {"uri": "file:///a", "blob": "dGhlIHBhc3N3b3Jk"}},
+        {"type": "resource_link", "uri": "file:///password", "name": "a"},
+    ],
+)
+def test_every_kind_of_content_is_checked(harness, block):
+    assert grade({"not_contains": "password"}, echo(harness, "Done.", block).output).status == "fail"
+
+
+def test_an_image_in_a_result_is_an_image(harness):
+    trace = echo(harness, "A chart:", {"type": "image", "data": PNG, "mimeType": "image/png"})
+    assert trace.images == [f"data:image/png;base64,{PNG}"]
+    assert trace.output == trace.tool_calls[0].result and trace.output.startswith("A chart:\n[image/png ")
+
+
+def test_structured_content_is_read_beside_the_text_unless_it_repeats_it(harness):
+    seats = {"seats": 2}
+    output = echo(harness, "Booked.", structuredContent=seats).output
+    assert grade({"contains": "Booked.", "equals": seats, "schema": {"required": ["seats"]}}, output).status == "pass"
+    assert grade({"not_contains": "seats"}, output).status == "fail"
+    assert echo(harness, json.dumps(seats), structuredContent=seats).output == json.dumps(seats)
+    assert echo(harness, "1", "2", structuredContent={"result": [1, 2]}).output == "1\n2"
+
+
+def test_a_result_must_fit_the_tools_output_schema(harness):
+    assert echo(harness, "Booked.", tool="typed", structuredContent={"seats": 2}).fault is None
+    assert "'seats' is a required" in echo(harness, "Booked.", tool="typed", structuredContent={}).fault
+    assert "output schema" in echo(harness, "Booked.", tool="typed", is_error=True).fault
 
 
 def test_a_description_changes_the_hash(harness):
