@@ -40,7 +40,7 @@ def title(fix: Fix) -> str:
     return _disable_triggers(text)
 
 
-def body(fix: Fix, config: str, disclosure: Disclosure = Disclosure(quotes_cases=False)) -> str:  # noqa: B008
+def body(fix: Fix, config: str, disclosure: Disclosure) -> str:
     """The body as Markdown, verdict first. `config` is the suite file's path from the top of the repository."""
     verdict = disclosure.text(still_failing_first(fix.still_failing, headline(fix)))
     opening = f"**{escape(shorten(verdict, 1200))}**\n\n"
