@@ -1,4 +1,4 @@
-"""Anthropic's Messages API."""
+"""Anthropic's Messages API, from Anthropic, Bedrock or Vertex AI."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,9 +6,10 @@ from typing import Any
 import anthropic
 
 from ..records.protocols import Message, Reply, Stop, ToolUse
+from .anthropic_clients import open_client, sign_in_errors
 from .failures import translate_errors
-from .prices import usage_of
-from .providers import ModelEndpoint
+from .providers import CLOUDS, ModelEndpoint
+from .replies import read_reply
 from .request import CONNECT_SECONDS, Request
 
 MAX_TOKENS = 16_000
@@ -22,19 +23,12 @@ _STOPS: dict[str, Stop] = {
 
 class MessagesApi:
     def __init__(self, endpoint: ModelEndpoint) -> None:
-        self.name = endpoint.model
-        self._endpoint = endpoint
-        bearer = endpoint.key_variable == "ANTHROPIC_AUTH_TOKEN"
-        self._client = anthropic.Anthropic(
-            api_key=None if bearer else endpoint.key or "none",
-            auth_token=endpoint.key if bearer else None,
-            base_url=endpoint.url,
-            max_retries=0,
-        )
+        self._client = open_client(endpoint)
+        self._endpoint = endpoint._replace(url=endpoint.url or str(self._client.base_url))
 
     def send(self, request: Request) -> Reply:
         fields: dict[str, Any] = {
-            "model": self.name,
+            "model": self._endpoint.model,
             "max_tokens": request.max_tokens or MAX_TOKENS,
             "messages": _to_wire_format(request.messages),
             "extra_body": request.options,
@@ -46,17 +40,26 @@ class MessagesApi:
             fields["tools"] = [
                 {"name": t.name, "description": t.description, "input_schema": t.parameters} for t in request.tools
             ]
-            # Each turn of a tool loop resends all the earlier ones.
-            fields["cache_control"] = {"type": "ephemeral"}
+            self._use_cache(fields)
         if request.schema:
             fields["output_config"] = {"format": {"type": "json_schema", "schema": request.schema}}
-        with translate_errors(anthropic, self._endpoint):
-            body = self._client.messages.with_raw_response.create(**fields).http_response.json()
+        with translate_errors(anthropic, self._endpoint), sign_in_errors(self._endpoint):
+            response = self._client.messages.with_raw_response.create(**fields).http_response
+            body, usage = read_reply(response, request, self._endpoint)
             blocks = body["content"]
             text = "".join(block["text"] for block in blocks if block["type"] == "text")
             calls = [ToolUse(b["id"], b["name"], b["input"]) for b in blocks if b["type"] == "tool_use"]
             stop = _STOPS.get(body["stop_reason"], "cut_off")
-            return Reply(Message("assistant", text, calls, raw=blocks), stop, usage_of(self.name, body.get("usage")))
+            return Reply(Message("assistant", text, calls, raw=blocks), stop, usage)
+
+    def _use_cache(self, fields: dict[str, Any]) -> None:
+        """Each turn of a tool loop resends all the earlier ones. Some clouds' models take only a mark on a block."""
+        mark = {"cache_control": {"type": "ephemeral"}}
+        if self._endpoint.provider in CLOUDS:
+            blocks = fields["messages"][-1]["content"]
+            blocks[-1] = blocks[-1] | mark
+        else:
+            fields |= mark
 
 
 def _to_wire_format(messages: Sequence[Message]) -> list[dict[str, Any]]:

@@ -14,16 +14,19 @@ from ..records.errors import KaizenError, Outage
 from ..records.protocols import Message, Model, Reply, Tool, load_extension
 from ..records.suite import Models
 from ..redact import learn, redact, redacted
-from .failures import RetryableError, TimedOut
+from .failures import RetryableError, TimedOut, Unreachable
+from .fallbacks import ResponsesFallback, SchemaFallback
 from .prices import usage_of
 from .providers import PROVIDERS, ModelEndpoint, Role, choose, locate
 from .request import Api, Request, reply_before
 
 INITIAL_BACKOFF_SECONDS = 0.5
+MAX_DOUBLINGS = 4
+UNREACHABLE_RETRIES = 4
+"""By default, for an address that has never answered: waiting is unlikely to help."""
 COOLDOWN_AFTER = 3
 COOLDOWN_SECONDS = 30
 """Once `COOLDOWN_AFTER` requests in a row have exhausted their retries, new ones fail immediately for this long."""
-_STOPPED = "The run was stopped."
 
 
 def connect(role: Role, settings: Models, env: Mapping[str, str], root: Path | None = None) -> "ModelClient":
@@ -36,7 +39,7 @@ def connect(role: Role, settings: Models, env: Mapping[str, str], root: Path | N
     name = f"{provider}:{model}"
     if provider in PROVIDERS:
         endpoint = locate(provider, model, settings, env)
-        return ModelClient(name, endpoint.url, role, settings, lambda: _api_for(endpoint))
+        return ModelClient(name, endpoint.url, role, settings, lambda: SchemaFallback(_api_for(endpoint)))
     try:
         build = load_extension(name, root or Path.cwd())
     except KaizenError as problem:
@@ -44,7 +47,7 @@ def connect(role: Role, settings: Models, env: Mapping[str, str], root: Path | N
             f"{name!r} names neither a provider ({', '.join(PROVIDERS)}) nor a model class: {problem.__cause__}. "
             "For an OpenAI-compatible server, write openai:NAME and set `model.base_url`."
         ) from problem
-    return ModelClient(name, "", role, settings, lambda: _CustomApi(build()))
+    return ModelClient(name, "", role, settings, lambda: _CustomApi(build(), settings))
 
 
 class ModelClient:
@@ -54,6 +57,7 @@ class ModelClient:
         self._lock = threading.Lock()
         self._api: Api | None = None
         self._closed = threading.Event()
+        self._has_answered = False
         self._consecutive_outages = 0
         self._cooldown_until = 0.0
         self._cooldown_reason = ""
@@ -85,8 +89,7 @@ class ModelClient:
         max_tokens: int | None = None,
     ) -> Reply:
         """Send one of Kaizen's own requests, without secrets. A reply longer than `max_tokens` is cut off."""
-        # The model's own messages may be signed, so they are sent back unredacted.
-        sent = [message if message.raw is not None else redacted(message) for message in messages]
+        sent = list(map(_without_secrets, messages))
         return self.send(Request(redact(system), sent, redacted(list(tools)), schema, max_tokens))
 
     def send(self, request: Request, timeout: float = math.inf) -> Reply:
@@ -96,40 +99,48 @@ class ModelClient:
         api = self.load()
         deadline = time.monotonic() + timeout
         last_start = min(deadline, time.monotonic() + self._settings.max_wait)
-        retries, pause = 0, 0.0
-        while not self._closed.wait(pause):
+        failures: list[RetryableError] = []
+        while True:
             try:
-                reply = self._attempt(api, request, deadline, is_retry=retries > 0)
+                reply = self._attempt(api, request, deadline)
+            except TimedOut:
+                if failures:  # The provider used up some of the time, so the model is not to blame.
+                    raise self._give_up(failures) from failures[-1]
+                raise
             except RetryableError as problem:
-                backoff = INITIAL_BACKOFF_SECONDS * 2 ** min(retries, 6) * random.uniform(0.75, 1.25)
-                pause = max(problem.retry_after, backoff)
-                if retries == self._settings.max_retries or time.monotonic() + pause > last_start:
-                    raise self._give_up(problem, retries + 1) from problem
-                retries += 1
+                failures.append(problem)
+                self._has_answered |= not isinstance(problem, Unreachable)
+                self._back_off(failures, last_start)
             else:
-                self._consecutive_outages = 0
-                return replace(
-                    reply, usage=replace(reply.usage, role="agent" if self._role == "runner" else self._role)
-                )
-        raise Outage(_STOPPED)
+                self._has_answered, self._consecutive_outages = True, 0
+                role = "agent" if self._role == "runner" else self._role
+                return replace(reply, usage=replace(reply.usage, role=role))
 
     def close(self) -> None:
         """Interrupt any request or backoff, and reject further requests."""
         self._closed.set()
 
-    def _attempt(self, api: Api, request: Request, deadline: float, *, is_retry: bool) -> Reply:
+    def _attempt(self, api: Api, request: Request, deadline: float) -> Reply:
         if deadline < math.inf:
             # A little longer, so that the deadline comes first and the SDK's time-out only closes the connection.
             request = replace(request, seconds=max(deadline - time.monotonic(), 0) + 1)
-        if reply := reply_before(deadline, lambda: api.send(request), self._closed):
+        if not self._closed.is_set() and (reply := reply_before(deadline, lambda: api.send(request), self._closed)):
             return reply
-        if self._closed.is_set():
-            raise Outage(_STOPPED)
-        if is_retry:  # Waiting for the provider used some of the time.
-            raise RetryableError("the time ran out during a retry.")
-        raise TimedOut(f"{self.name} did not answer in time.")
+        raise Outage("The run was stopped.") if self._closed.is_set() else TimedOut(f"{self.name} took too long.")
 
-    def _give_up(self, problem: RetryableError, attempts: int) -> Outage:
+    def _back_off(self, failures: list[RetryableError], last_start: float) -> None:
+        """Wait for the next attempt, or raise `Outage` if there is to be none."""
+        limit, retries = self._settings.max_retries, len(failures) - 1
+        if limit is None and not self._has_answered:
+            limit = UNREACHABLE_RETRIES
+        asked, remaining = failures[-1].retry_after, last_start - time.monotonic()
+        if (limit is not None and retries >= limit) or asked >= remaining:
+            raise self._give_up(failures) from failures[-1]
+        backoff = INITIAL_BACKOFF_SECONDS * 2 ** min(retries, MAX_DOUBLINGS) * random.uniform(0.75, 1.25)
+        self._closed.wait(min(max(asked, backoff), remaining))
+
+    def _give_up(self, failures: list[RetryableError]) -> Outage:
+        problem, attempts = failures[-1], len(failures)
         reason = f"{self.name} is unavailable after {attempts} {'try' if attempts == 1 else 'attempts'}: {problem}"
         self._consecutive_outages += 1
         if self._consecutive_outages >= COOLDOWN_AFTER or problem.retry_after > self._settings.max_wait:
@@ -141,13 +152,25 @@ class ModelClient:
 class _CustomApi:
     """A user's `Model`. Its protocol has no place for a limit on tokens or for options."""
 
-    def __init__(self, model: Model) -> None:
-        self._model = model
+    def __init__(self, model: Model, settings: Models) -> None:
+        self._model, self._prices = model, settings.prices
 
     def send(self, request: Request) -> Reply:
         if request.options:
             raise KaizenError(f"The model class {self._model.name!r} takes no `options`. Set them in its code.")
-        return self._model.complete(request.system, request.messages, tools=request.tools, schema=request.schema)
+        reply = self._model.complete(request.system, request.messages, tools=request.tools, schema=request.schema)
+        usage = reply.usage
+        if usage.cost is None:
+            tokens = {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens}
+            usage = usage_of(usage.model, tokens, self._prices)
+        return replace(reply, usage=usage)
+
+
+def _without_secrets(message: Message) -> Message:
+    """The model's own messages may be signed, and an image's data may look like a key, so neither is changed."""
+    if message.raw is not None:
+        return message
+    return replace(redacted(replace(message, images=[])), images=message.images)
 
 
 def _api_for(endpoint: ModelEndpoint) -> Api:
@@ -157,4 +180,6 @@ def _api_for(endpoint: ModelEndpoint) -> Api:
         return MessagesApi(endpoint)
     from .openai_api import ChatApi, ResponsesApi
 
+    if endpoint.api is None:
+        return ResponsesFallback(ChatApi(endpoint), ResponsesApi(endpoint))
     return ChatApi(endpoint) if endpoint.api == "chat" else ResponsesApi(endpoint)

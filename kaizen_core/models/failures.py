@@ -1,20 +1,15 @@
-"""Classifies Kaizen's own failed model requests: retry, fail this request, or stop the run. Covers both SDKs."""
+"""Turns a failure of Kaizen's own model request into one of: retry, fail this request, or stop the run."""
 
 import contextlib
 import math
-import re
-import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
 from ..records.errors import KaizenError, Outage
 from ..redact import redact
 from .providers import ModelEndpoint
-
-
-class TimedOut(Outage):
-    """The model was still at work on the request when the caller's time ran out."""
+from .refusals import Refusal, read_refusal
 
 
 class RetryableError(Outage):
@@ -25,48 +20,54 @@ class RetryableError(Outage):
         self.retry_after = retry_after
 
 
+class Unreachable(RetryableError):
+    """No model API answered. If none ever has, the address is more likely wrong than the server busy."""
+
+
+class TimedOut(Outage):
+    """The model was still at work on the request when the caller's time ran out."""
+
+
+class MalformedReply(Outage):
+    """The server could not parse the tool call or the JSON that the model wrote."""
+
+
 @contextlib.contextmanager
 def translate_errors(sdk: ModuleType, endpoint: ModelEndpoint) -> Iterator[None]:
     """Turn the SDK's exceptions, and any from parsing its reply, into Kaizen's."""
     try:
         yield
     except sdk.APIConnectionError as problem:
-        raise RetryableError(redact(f"no answer from {endpoint.url} ({problem.__cause__ or problem}).")) from problem
+        raise Unreachable(redact(f"no answer from {endpoint.url} ({problem.__cause__ or problem}).")) from problem
     except sdk.APIStatusError as problem:
-        raise _classify(problem.response, endpoint) from problem
+        raise_for_refusal(problem.response, endpoint)
+        raise Unreachable(redact(f"{endpoint.url} answered HTTP {problem.response.status_code}.")) from problem
     except (ValueError, LookupError, TypeError, AttributeError) as problem:
         # A proxy's sign-in page, or a server that implements only part of the API.
-        raise RetryableError(
+        raise Unreachable(
             redact(f"{endpoint.url} did not return a valid model API response ({problem!r:.200}).")
         ) from problem
 
 
-def _classify(response: Any, endpoint: ModelEndpoint) -> KaizenError:
-    status, body = response.status_code, redact(response.text)
-    message = re.search(r'"message":\s*"((?:[^"\\]|\\.){1,400})', body)
-    summary = message[1] if message else " ".join(body[:200].split())
-    detail = f"HTTP {status}, {summary.rstrip('.')}."
-    name = f"{endpoint.provider}:{endpoint.model}"
-    if status == 402 or re.search("insufficient_quota|credit balance", body):
-        return RetryableError(f"its quota is used up. {detail}", math.inf)
-    if status in (408, 409, 429) or status >= 500:
-        return RetryableError(detail, _retry_after(response.headers))
-    # Gemini answers a bad key with 400, and some servers do so for an unknown model.
-    if status in (401, 403) or re.search("API_KEY_INVALID|valid API key|API key not valid", body):
-        uses_entra = endpoint.provider == "azure" and not endpoint.key
-        credential = "your Entra role" if uses_entra else endpoint.key_variable
-        return KaizenError(f"{name} refused the key: {detail} Check {credential}.")
-    if status in (404, 405) or re.search("model_not_found|invalid model|not a valid model", body, re.IGNORECASE):
-        return KaizenError(f"{name} was not found at {redact(endpoint.url)}: {detail} Check its name under `model`.")
-    return Outage(f"{name} rejected the request: {detail}")
+def raise_for_refusal(response: Any, endpoint: ModelEndpoint) -> None:
+    """Raise the error in an HTTP response, which may also be inside a 200."""
+    if refusal := read_refusal(response.status_code, response.text, response.headers):
+        raise _as_error(refusal, endpoint)
 
 
-def _retry_after(headers: Mapping[str, str]) -> float:
-    from email.utils import parsedate_to_datetime
-
-    value = headers.get("retry-after", "")
-    with contextlib.suppress(ValueError):
-        return max(0, float(value))
-    with contextlib.suppress(ValueError):
-        return parsedate_to_datetime(value).timestamp() - time.time()
-    return 0
+def _as_error(refusal: Refusal, endpoint: ModelEndpoint) -> KaizenError:
+    name, detail = endpoint.name, f"{refusal.message}."
+    match refusal.kind:
+        case "busy":
+            return RetryableError(detail, refusal.retry_after)
+        case "quota":
+            return RetryableError(f"its quota or balance is used up. {detail}", refusal.retry_after or math.inf)
+        case "key":
+            return KaizenError(f"{name} refused the key: {detail} Check {endpoint.credential}.")
+        case "model":
+            where = redact(endpoint.url)
+            return KaizenError(f"{name} was not found at {where}: {detail} Check its name under `model`.")
+        case "malformed":
+            return MalformedReply(f"{name} wrote a reply that its server could not parse: {detail}")
+        case "forbidden" | "request":
+            return Outage(f"{name} rejected the request: {detail}")

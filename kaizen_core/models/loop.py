@@ -8,14 +8,35 @@ from ..records.base import Record
 from ..records.errors import Outage
 from ..records.protocols import Message, Model, Reply, Tool, ToolUse
 from ..records.trial import Usage
+from .failures import MalformedReply
 from .request import reply_before
 
 Ending = Literal["end", "done", "max_turns", "deadline", "max_cost", "cut_off", "refused", "outage"]
 
+TURN_RETRIES = 2
+"""How many replies in a row may be cut off or malformed before the loop ends."""
+# In place of such a reply, whose calls may be half written. Some servers need the roles to alternate.
+_TRY_AGAIN = (
+    Message("assistant", "(This reply was lost.)"),
+    Message(
+        "user",
+        "Your last reply was cut off or held a malformed tool call, so none of it was run. "
+        "Go on with a shorter reply, in smaller steps, and with valid JSON arguments.",
+    ),
+)
+
+
+class Interrupted(Outage):
+    """An outage after some requests were already paid for."""
+
+    def __init__(self, message: str, usage: list[Usage]) -> None:
+        super().__init__(message)
+        self.usage = usage
+
 
 class Conversation(Record, frozen=True):
     messages: list[Message]
-    """From the prompt on. Each assistant message is one loop."""
+    """From the prompt on. Each assistant message is one loop. Replies that were retried are left out."""
     usage: list[Usage]
     """One for each request."""
     stop: Ending
@@ -44,34 +65,41 @@ def run_tool_loop(
     each turn's calls. A bad key or model raises `KaizenError`; an outage is returned, with the usage so far.
     """
     messages = [Message("user", prompt)]
+    sent = list(messages)
     usage: list[Usage] = []
     names = [tool.name for tool in tools]
+    retries = 0
     for _ in range(max_turns):
         if max_cost is not None and sum(spent.cost or 0 for spent in usage) >= max_cost:
             return Conversation(messages, usage, "max_cost")
         try:
-            reply = reply_before(deadline, lambda: model.complete(system, list(messages), tools=tools))
+            if not (reply := reply_before(deadline, lambda: model.complete(system, list(sent), tools=tools))):
+                return Conversation(messages, usage, "deadline")
+        except MalformedReply:
+            reply = None
         except Outage as problem:
             return Conversation(messages, usage, "outage", str(problem))
-        if reply is None:
-            return Conversation(messages, usage, "deadline")
+        else:
+            usage.append(reply.usage)
+            if on_reply:
+                on_reply(reply)
+        if reply is None or reply.stop == "cut_off":
+            if retries == TURN_RETRIES:
+                return Conversation(messages, usage, "cut_off")
+            retries += 1
+            sent.extend(_TRY_AGAIN)
+            continue
+        retries, first_new = 0, len(messages)
         messages.append(reply.message)
-        usage.append(reply.usage)
-        if on_reply:
-            on_reply(reply)
-        # The calls of a reply that was cut off may be half written, so none is run.
-        if reply.stop in ("cut_off", "refused"):
-            return Conversation(messages, usage, reply.stop)
-        if not reply.message.calls:
-            return Conversation(messages, usage, "end")
+        if reply.stop == "refused" or not reply.message.calls:
+            return Conversation(messages, usage, "refused" if reply.stop == "refused" else "end")
         for call in reply.message.calls:
             if time.monotonic() >= deadline:
                 return Conversation(messages, usage, "deadline")
-            if error := _call_error(call, names):
-                text, is_error = error, True
-            else:
-                text, is_error = execute(call)
+            error = _call_error(call, names)
+            text, is_error = (error, True) if error else execute(call)
             messages.append(Message("tool", text, call_id=call.id, is_error=is_error))
+        sent.extend(messages[first_new:])
         if done and done():
             return Conversation(messages, usage, "done")
     return Conversation(messages, usage, "max_turns")

@@ -1,27 +1,32 @@
 """OpenAI's chat completions and Responses APIs, which Azure, Gemini and local servers also implement."""
 
+import os
+import re
 from collections.abc import Callable
 from typing import Any
 
 import msgspec
 import openai
 
-from ..records.base import as_text, decoded
+from ..records.base import as_list, as_text, decoded
 from ..records.errors import KaizenError
 from ..records.protocols import Message, Reply, Stop, ToolUse
-from .failures import RetryableError, translate_errors
-from .prices import usage_of
+from .failures import translate_errors
 from .providers import ModelEndpoint
+from .replies import read_reply
 from .request import CONNECT_SECONDS, Request
 
 ENTRA_SCOPE = "https://cognitiveservices.azure.com/.default"
 MIN_OUTPUT_TOKENS = 16
 """The Responses API rejects a lower limit."""
+_OPENAI_MODEL = re.compile(r"gpt-(?!oss)|o\d")
+# Servers that put the model's reasoning beside its message need it back, under the same name.
+_REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks", "extra_content")
+_UNUSABLE_FINISH = re.compile(r"length|max_tokens|malformed|unexpected_tool_call", re.IGNORECASE)
 
 
 class _Api:
     def __init__(self, endpoint: ModelEndpoint) -> None:
-        self.name = endpoint.model
         self._endpoint = endpoint
         options: dict[str, Any] = {"max_retries": 0}
         token = _entra_token() if endpoint.provider == "azure" and not endpoint.key else None
@@ -34,7 +39,7 @@ class _Api:
 
     def _common_fields(self, request: Request) -> dict[str, Any]:
         timeout = openai.Timeout(request.seconds, connect=CONNECT_SECONDS)
-        return {"model": self.name, "extra_body": request.options, "timeout": timeout}
+        return {"model": self._endpoint.model, "extra_body": request.options, "timeout": timeout}
 
 
 class ChatApi(_Api):
@@ -47,20 +52,21 @@ class ChatApi(_Api):
         if request.schema:
             fields["response_format"] = {"type": "json_schema", "json_schema": _schema_format(request.schema)}
         if request.max_tokens:
-            fields["max_completion_tokens" if self._endpoint.provider == "azure" else "max_tokens"] = request.max_tokens
+            # OpenAI's reasoning models reject the older name, and some other servers ignore the newer one.
+            is_openai = self._endpoint.provider == "azure" or _OPENAI_MODEL.match(self._endpoint.model)
+            fields["max_completion_tokens" if is_openai else "max_tokens"] = request.max_tokens
         with translate_errors(openai, self._endpoint):
-            body = self._client.chat.completions.with_raw_response.create(**fields).http_response.json()
-            answer, finish = body["choices"][0]["message"], body["choices"][0].get("finish_reason")
-            calls = [_parse_call(call["id"], call["function"]) for call in answer.get("tool_calls") or []]
-            # Gemini signs its calls, inside `tool_calls`, and needs them back unchanged.
-            raw = {"role": "assistant", "content": answer.get("content") or ""}
-            if calls:
-                raw["tool_calls"] = answer["tool_calls"]
-            refused = finish == "content_filter" or bool(answer.get("refusal"))
-            stop = _stop_reason(calls, cut=finish == "length", refused=refused)
-            text = as_text(answer.get("content") or answer.get("refusal") or "")
-            message = Message("assistant", text, calls, raw=raw)
-            return Reply(message, stop, usage_of(self.name, body.get("usage")))
+            response = self._client.chat.completions.with_raw_response.create(**fields).http_response
+            body, usage = read_reply(response, request, self._endpoint)
+            choice = body["choices"][0]
+            finish = choice.get("finish_reason") or ""
+            # Gemini sends no message when it stops a reply.
+            answer = (choice.get("message") or {}) if finish else choice["message"]
+            message = _read_chat_message(answer)
+            refused = finish.startswith("content_filter") or bool(answer.get("refusal"))
+            is_lost = finish == "tool_calls" and not (message.calls or message.text)
+            stop = _stop_reason(message.calls, cut=is_lost or bool(_UNUSABLE_FINISH.search(finish)), refused=refused)
+            return Reply(message, stop, usage)
 
 
 class ResponsesApi(_Api):
@@ -77,16 +83,34 @@ class ResponsesApi(_Api):
         if request.max_tokens:
             fields["max_output_tokens"] = max(request.max_tokens, MIN_OUTPUT_TOKENS)
         with translate_errors(openai, self._endpoint):
-            body = self._client.responses.with_raw_response.create(**fields).http_response.json()
-            if body.get("error"):
-                raise RetryableError(f"the response failed: {as_text(body['error']):.400}")
+            response = self._client.responses.with_raw_response.create(**fields).http_response
+            body, usage = read_reply(response, request, self._endpoint)
             output = body["output"]
             parts = [part for item in output if item["type"] == "message" for part in item["content"]]
             text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
             calls = [_parse_call(item["call_id"], item) for item in output if item["type"] == "function_call"]
             refused = any(part["type"] == "refusal" for part in parts)
+            refused |= (body.get("incomplete_details") or {}).get("reason") == "content_filter"
             stop = _stop_reason(calls, cut=body.get("status") == "incomplete", refused=refused)
-            return Reply(Message("assistant", text, calls, raw=output), stop, usage_of(self.name, body.get("usage")))
+            return Reply(Message("assistant", text, calls, raw=output), stop, usage)
+
+
+def _read_chat_message(answer: dict[str, Any]) -> Message:
+    raw = {"role": "assistant", "content": answer.get("content") or ""}
+    raw |= {key: answer[key] for key in _REASONING_KEYS if answer.get(key) is not None}
+    calls, echoes = [], []
+    for call in answer.get("tool_calls") or []:
+        use = _parse_call(call.get("id") or f"call_{os.urandom(8).hex()}", call["function"])
+        calls.append(use)
+        # Gemini signs its calls, so their other keys are kept. Servers reject a history whose arguments do not parse.
+        arguments = call["function"].get("arguments") if isinstance(use.arguments, dict) else None
+        echoes.append({**call, "id": use.id, "function": {"name": use.name, "arguments": as_text(arguments or {})}})
+    if calls:
+        raw["tool_calls"] = echoes
+    # Mistral's content is a list of parts, with its thinking among them.
+    parts = as_list(answer.get("content") or answer.get("refusal"))
+    text = "".join(part.get("text", "") if isinstance(part, dict) else as_text(part) for part in parts)
+    return Message("assistant", text, calls, raw=raw)
 
 
 def _chat_message(message: Message) -> Any:
@@ -122,7 +146,7 @@ def _schema_format(schema: dict[str, Any]) -> dict[str, Any]:
 def _parse_call(call_id: str, function: dict[str, Any]) -> ToolUse:
     """Read a tool call. Arguments that are not valid JSON stay text, so that the error can be sent to the model."""
     arguments = as_text(function.get("arguments") or {})
-    return ToolUse(call_id, function["name"], decoded(arguments))
+    return ToolUse(call_id, function.get("name") or "unnamed", decoded(arguments))
 
 
 def _stop_reason(calls: list[ToolUse], *, cut: bool, refused: bool) -> Stop:

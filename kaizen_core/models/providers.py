@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
+from urllib.parse import urlsplit
 
 from ..records.errors import KaizenError
-from ..records.suite import Azure, Models
+from ..records.suite import Azure, Models, Price
 
 Role = Literal["judge", "fixer", "runner"]
 
@@ -38,20 +39,34 @@ PROVIDERS = {
     ),
     "azure": Provider(("AZURE_OPENAI_API_KEY",), "AZURE_OPENAI_ENDPOINT"),
     "ollama": Provider(("OLLAMA_API_KEY",), "OLLAMA_BASE_URL", "http://localhost:11434/v1"),
+    "bedrock": Provider(("AWS_BEARER_TOKEN_BEDROCK",), "ANTHROPIC_BEDROCK_BASE_URL"),
+    "bedrock_mantle": Provider(("AWS_BEARER_TOKEN_BEDROCK",), "ANTHROPIC_BEDROCK_MANTLE_BASE_URL"),
+    "vertex": Provider(("GOOGLE_OAUTH_ACCESS_TOKEN",), "ANTHROPIC_VERTEX_BASE_URL"),
 }
-_ALIASES = {"gemini": "google", "google_genai": "google", "azure_openai": "azure"}
+CLOUDS = {"bedrock": "bedrock", "bedrock_mantle": "bedrock", "vertex": "vertex"}
+"""The providers that serve Claude under a cloud's own credentials, each with the extra that installs its library."""
+_ALIASES = {"gemini": "google", "google_genai": "google", "azure_openai": "azure", "vertex_ai": "vertex"}
 _FAMILIES = {"gpt-": "openai", "gemini-": "google"}
 
 
 class ModelEndpoint(NamedTuple):
     provider: str
     model: str
-    api: Literal["messages", "chat", "responses"]
+    api: Literal["messages", "chat", "responses"] | None
+    """None for chat completions, unless the server asks for Responses."""
     url: str
+    """Empty for a cloud's usual address, which its client derives from the region."""
     key: str | None
-    """None for a server that needs none, and for Azure with an Entra identity."""
-    key_variable: str
+    """None for a server that needs none, and for a cloud's own sign-in."""
+    credential: str
+    """What to check if the request is refused: usually the key's variable."""
+    env: Mapping[str, str]
+    prices: Mapping[str, Price]
     api_version: str | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.provider}:{self.model}"
 
 
 class ModelName(NamedTuple):
@@ -92,18 +107,31 @@ def locate(name: str, model: str, settings: Models, env: Mapping[str, str]) -> M
     base_url = settings.base_url if _owns_base_url(name, settings) else None
     configured = settings.azure.endpoint if name == "azure" and settings.azure else base_url
     url = configured or env.get(provider.url_variable) or provider.url
-    if not url.startswith(("http://", "https://")):
+    if not url.startswith(("http://", "https://")) and (url or name not in CLOUDS):
         setting = "model.azure.endpoint" if name == "azure" else "model.base_url"
         raise KaizenError(f"{name}:{model} needs an http(s) address in `{setting}` or {provider.url_variable}.")
+    endpoint = ModelEndpoint(name, model, "chat", url, key, variable, env, settings.prices)
     if name == "azure":
-        return _azure(model, settings.azure or Azure(url), key, variable)
-    self_hosted = base_url or name == "ollama" or (name == "openai" and url != provider.url)
-    if not key and not self_hosted:
+        return _azure(endpoint._replace(api=settings.api), settings.azure or Azure(url))
+    if name in CLOUDS:
+        own_sign_in = "your Google Cloud credentials" if name == "vertex" else "your AWS credentials"
+        return endpoint._replace(api="messages", credential=variable if key else own_sign_in)
+    is_openai = _is_openai(url)
+    needs_key = is_openai or not (base_url or name in ("ollama", "openai"))
+    if needs_key and not key:
         raise KaizenError(f"{name}:{model} needs a key. Set {variable} in the environment or in .env.")
-    if name == "anthropic":
-        return ModelEndpoint(name, model, "messages", url, key, variable)
-    # OpenAI's newer models take tools on Responses only, and compatible servers all speak chat completions.
-    return ModelEndpoint(name, model, "responses" if url == PROVIDERS["openai"].url else "chat", url, key, variable)
+    if name == "openai":
+        # OpenAI's newer models take tools on Responses only, and compatible servers all speak chat completions.
+        return endpoint._replace(api=settings.api or ("responses" if is_openai else None))
+    return endpoint._replace(api="messages") if name == "anthropic" else endpoint
+
+
+def _is_openai(url: str) -> bool:
+    """Whether it is OpenAI's own API, in any region."""
+    try:
+        return f".{urlsplit(url).hostname}".endswith(".api.openai.com")
+    except ValueError as problem:
+        raise KaizenError(f"The model's address is not a valid URL: {problem}. Check `model.base_url`.") from problem
 
 
 def _parse_name(name: str) -> ModelName:
@@ -129,13 +157,14 @@ def _owns_base_url(provider: str, settings: Models) -> bool:
     return True
 
 
-def _azure(deployment: str, azure: Azure, key: str | None, variable: str) -> ModelEndpoint:
+def _azure(endpoint: ModelEndpoint, azure: Azure) -> ModelEndpoint:
     if azure.auth_mode not in (None, "api_key", "azure_ad"):
         raise KaizenError(f"`model.azure.auth_mode` is {azure.auth_mode!r}. It must be api_key or azure_ad.")
-    if azure.auth_mode == "api_key" and not key:
-        raise KaizenError(f"azure:{deployment} needs a key. Set {variable}, or use `auth_mode: azure_ad`.")
-    key = None if azure.auth_mode == "azure_ad" else key
-    if azure.api_version and not azure.use_responses_api:
-        return ModelEndpoint("azure", deployment, "chat", azure.endpoint, key, variable, azure.api_version)
-    url = f"{azure.endpoint.rstrip('/').removesuffix('/openai/v1')}/openai/v1/"
-    return ModelEndpoint("azure", deployment, "responses" if azure.use_responses_api else "chat", url, key, variable)
+    if azure.auth_mode == "api_key" and not endpoint.key:
+        raise KaizenError(f"{endpoint.name} needs a key. Set {endpoint.credential}, or use `auth_mode: azure_ad`.")
+    if azure.auth_mode == "azure_ad" or not endpoint.key:
+        endpoint = endpoint._replace(key=None, credential="your Entra role")
+    api = "responses" if azure.use_responses_api else endpoint.api
+    if azure.api_version and api != "responses":
+        return endpoint._replace(api="chat", api_version=azure.api_version)
+    return endpoint._replace(api=api, url=f"{azure.endpoint.rstrip('/').removesuffix('/openai/v1')}/openai/v1/")

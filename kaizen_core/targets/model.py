@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from ..models import connect
-from ..models.failures import TimedOut
+from ..models.failures import MalformedReply, TimedOut
 from ..models.request import Request
 from ..records.agent import Agent
 from ..records.base import as_text, decoded, replace
@@ -55,6 +55,8 @@ class ModelAgent:
             trace = _trace(chat, self._client.send(request, timeout))
         except TimedOut:
             trace = Trace(fault=f"The agent {timed_out(timeout)}.", messages=chat)
+        except MalformedReply as problem:
+            trace = Trace(fault=str(problem), messages=chat)
         except Outage as problem:
             trace = Trace(error=str(problem), messages=chat)
         return replace(trace, seconds=time.monotonic() - started)
@@ -103,7 +105,7 @@ def _trace(chat: list[dict[str, Any]], reply: Reply) -> Trace:
     is_empty = reply.stop == "cut_off" and not text.strip() and not calls
     return Trace(
         output=text,
-        fault="The model reached its limit of tokens before it answered. Raise `max_tokens`." if is_empty else None,
+        fault="The reply was cut off before it held an answer. `max_tokens` may be too low." if is_empty else None,
         tool_calls=[ToolCall(call.name, call.arguments, 1) for call in calls],
         messages=[*chat, {"role": "assistant", "content": text}],
         usage=[reply.usage],

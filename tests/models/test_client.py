@@ -146,11 +146,11 @@ def test_the_limits_of_a_loop(server):
         ("max_cost", 1),
         ("done", 1),
     ]
-    server.script = [call("add"), Fail(400), Say("", [("add", {})], stop="cut_off"), Say("Late", delay=1)]
+    server.script = [call("add"), Fail(400), *[Say("", [("add", {})], stop="cut_off")] * 3, Say("Late", delay=1)]
     conversations = [run_loop(model), run_loop(model, pytest.fail), run_loop(model, deadline=time.monotonic() + 0.1)]
     assert [(conversation.stop, len(conversation.usage)) for conversation in conversations] == [
         ("outage", 1),
-        ("cut_off", 1),
+        ("cut_off", 3),
         ("deadline", 0),
     ]
 
@@ -197,7 +197,8 @@ class Echo:
 
 
 @pytest.mark.parametrize(
-    ("api", "field"), [("messages", "max_tokens"), ("chat", "max_tokens"), ("responses", "max_output_tokens")]
+    ("api", "field"),
+    [("messages", "max_tokens"), ("chat", "max_completion_tokens"), ("responses", "max_output_tokens")],
 )
 def test_a_reply_can_be_bounded(server, api, field):
     server.script = [Say("One line and", stop="cut_off")]

@@ -1,5 +1,7 @@
 """A scripted model API on loopback: Messages, chat completions and Responses, streamed or not.
 
+It also answers Messages, not streamed, at Bedrock's and Vertex AI's paths.
+
     with ModelServer([call("find_order", order_id=7), "Refunded."]) as server:
         ...  # Run something with `server.env`, then look at `server.requests`.
 
@@ -14,6 +16,7 @@ import re
 import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
 from .loopback import LoopbackServer
 
@@ -118,6 +121,7 @@ class ModelServer(LoopbackServer):
     def answer(self, request):
         self.requests.append(request)
         sent = [request.headers.get(name, "") for name in ("authorization", "x-api-key", "api-key")]
+        sent += re.findall(r"^AWS4-HMAC-SHA256 Credential=([^/]+)/", sent[0])
         if self.key and self.key not in [value.removeprefix("Bearer ") for value in sent]:
             return Fail(401, "Invalid API key")
         if self.models is not None and request.body.get("model") not in self.models:
@@ -153,6 +157,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         api = _APIS.get(self.path.partition("?")[0].rpartition("/")[2])
+        if in_path := re.search(r"/models?/([^/]+)(/invoke|:rawPredict)$", self.path):
+            api, body = "messages", body | {"model": unquote(in_path[1])}
         request = Request(api, self.path, {name.lower(): value for name, value in self.headers.items()}, body)
         reply = self.server.owner.answer(request) if api else Fail(404, "Not found")
         if isinstance(reply, Fail):
@@ -221,8 +227,10 @@ def _schema_violations(schema):
 
 def _messages_violations(request):
     body = request.body
-    if "anthropic-version" not in request.headers or "max_tokens" not in body:
+    if not ("anthropic-version" in request.headers or "anthropic_version" in body) or "max_tokens" not in body:
         yield "anthropic-version and max_tokens are required"
+    if "cache_control" in body and request.path.endswith("/invoke"):
+        yield "cache_control: Extra inputs are not permitted"
     for name in {"temperature", "top_p", "top_k", "response_format"} & body.keys():
         yield f"{name}: not supported"
     if (body.get("tool_choice") or {}).get("type") in ("any", "tool") and re.search("opus|fable|mythos", body["model"]):
@@ -263,6 +271,11 @@ def _openai_violations(request):
         if waiting and message.get("role") == "user":
             break
         waiting -= {answered}
+        for made in message.get("tool_calls") or []:
+            try:
+                json.loads(made["function"]["arguments"])
+            except ValueError:
+                yield "tool_calls: arguments must be JSON"
         waiting |= {made["id"] for made in message.get("tool_calls") or []}
         waiting |= {message["call_id"]} if message.get("type") == "function_call" else set()
     if waiting:

@@ -2,8 +2,7 @@
 
 import time
 
-from ...models.loop import run_tool_loop
-from ...records.errors import Outage
+from ...models.loop import Interrupted, run_tool_loop
 from ...records.patch import Proposal
 from ...records.protocols import Model, Reply
 from ..task import Task
@@ -22,8 +21,9 @@ _STOP_REASONS = {
     "max_turns": "it ran out of turns (fixer.max_turns)",
     "deadline": "it ran out of time (fixer.timeout)",
     "max_cost": "it reached its cost limit (fixer.max_cost)",
-    "cut_off": "its reply was cut off",
+    "cut_off": "its replies kept being cut off or malformed",
     "refused": "the model refused",
+    "outage": "its model became unavailable",
 }
 
 
@@ -53,15 +53,15 @@ class ModelFixer:
             on_reply=emit_reply,
             done=lambda: toolbox.gave_up is not None,
         )
-        if conversation.stop == "outage":
-            raise Outage(conversation.problem)
+        if conversation.stop == "outage" and not toolbox.edited:
+            raise Interrupted(conversation.problem, conversation.usage)
         summary = truncate(conversation.messages[-1].text.strip(), 2000) if conversation.stop == "end" else ""
         stopped = (
             f"The fixer stopped early: {_STOP_REASONS[conversation.stop]}."
             if conversation.stop in _STOP_REASONS
             else ""
         )
-        # Edits that a limit interrupted may still be right, so they go to the gate.
+        # Edits that a limit or an outage interrupted may still be right, so they go to the gate.
         if toolbox.gave_up is None and toolbox.edited:
             return Proposal(summary or stopped, usage=conversation.usage)
         return Proposal(

@@ -11,6 +11,7 @@ from support.model_server import Fail, ModelServer, Say, call
 from kaizen_core.fixer import choose
 from kaizen_core.fixer.backends import sandbox
 from kaizen_core.fixer.task import Task
+from kaizen_core.models.loop import Interrupted
 from kaizen_core.records.base import replace
 from kaizen_core.records.errors import KaizenError, Outage
 from kaizen_core.records.trial import Trial
@@ -143,6 +144,14 @@ def test_turns_and_cost_are_bounded(task, reply, settings):
 def test_an_outage_is_not_giving_up(task):
     with pytest.raises(Outage):
         propose(task, Fail(529))
+
+
+def test_an_outage_loses_neither_the_cost_nor_an_edit(task):
+    with pytest.raises(Interrupted) as raised:
+        propose(task, call("list_files"), Fail(529))
+    assert len(raised.value.usage) == 1
+    proposal, _ = propose(task, EDIT, Fail(529))
+    assert (proposal.gave_up, len(proposal.usage)) == (None, 1) and "unavailable" in proposal.summary
 
 
 def test_the_shell_sees_no_secret_no_network_and_cannot_write(task, monkeypatch):
