@@ -80,8 +80,8 @@ def choose(role: Role, settings: Models, env: Mapping[str, str]) -> ModelName:
         return _parse_name(name)
     if settings.base_url or settings.azure:
         # A custom server has no known default model, so use the one configured for another role.
-        if name := settings.judge_model or settings.fixer_model or settings.runner_model:
-            return _parse_name(name)
+        if names := _configured_models(settings):
+            return _parse_name(names[0])
         example = "azure:DEPLOYMENT" if settings.azure else "openai:NAME"
         raise KaizenError(f"The suite gives a model address but no model. Set `model.{role}_model: {example}`.")
     if name := env.get(f"KAIZEN_{role.upper()}_MODEL"):
@@ -144,13 +144,17 @@ def _parse_name(name: str) -> ModelName:
     return ModelName(_ALIASES.get(provider, provider), model)
 
 
+def _configured_models(settings: Models) -> list[str]:
+    roles = (settings.judge_model, settings.fixer_model, settings.runner_model)
+    return [*filter(None, roles), *settings.agent_models]
+
+
 def _owns_base_url(provider: str, settings: Models) -> bool:
     """Whether `base_url` applies to this provider.
 
     With a local judge and a hosted fixer, the URL is the local server's, and the hosted key must not be sent there.
     """
-    names = (settings.judge_model, settings.fixer_model, settings.runner_model)
-    configured = {_parse_name(name).provider for name in names if name}
+    configured = {_parse_name(name).provider for name in _configured_models(settings)}
     for local in ("ollama", "openai"):
         if local in configured:
             return provider == local

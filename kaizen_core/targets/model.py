@@ -8,7 +8,7 @@ from ..models import connect
 from ..models.failures import MalformedReply, TimedOut
 from ..models.request import Request
 from ..records.agent import Agent
-from ..records.base import as_text, decoded, replace
+from ..records.base import as_list, as_text, decoded, replace
 from ..records.errors import KaizenError, Outage
 from ..records.protocols import Message, Reply, ToolUse, Workspace
 from ..records.suite import Case
@@ -22,7 +22,11 @@ _SYSTEM_ROLES = ("system", "developer")
 class ModelAgent:
     def __init__(self, agent: Agent, workspace: Workspace) -> None:
         self._agent, self._root = agent, workspace.root
-        models = replace(workspace.models, runner_model=agent.model)
+        models = workspace.models
+        # The suite's own runner keeps its claim to `base_url`.
+        models = replace(
+            models, runner_model=agent.model, agent_models=[*models.agent_models, *as_list(models.runner_model)]
+        )
         self._client = connect("runner", models, workspace.env, workspace.root)
 
     def run(self, case: Case, timeout: float) -> Trace:

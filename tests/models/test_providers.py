@@ -29,6 +29,16 @@ def test_a_hosted_key_is_not_sent_to_the_address_of_a_local_model():
     assert addresses == [settings.base_url, "https://api.anthropic.com"]
 
 
+def test_the_address_of_a_local_agent_is_not_taken_for_a_hosted_judges():
+    settings = Models("anthropic:claude-haiku-5-5", base_url="http://127.0.0.1:1/v1", agent_models=["openai:local"])
+    assert connect("judge", settings, {"ANTHROPIC_API_KEY": KEY}).address == "https://api.anthropic.com"
+
+
+def test_with_a_local_agent_and_no_other_model_the_agents_is_used():
+    settings = Models(base_url="http://127.0.0.1:1/v1", agent_models=["openai:local"])
+    assert connect("fixer", settings, {}).name == "openai:local"
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [

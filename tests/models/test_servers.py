@@ -44,16 +44,16 @@ def completion(finish, **choice):
 
 def test_an_overload_is_waited_out_for_as_long_as_max_wait_allows(server):
     server.script = [*[Fail(529)] * 20, "Hi"]
-    assert model_for(server, "messages", max_retries=None).complete("", HELLO).message.text == "Hi"
+    assert model_for(server, "messages").complete("", HELLO).message.text == "Hi"
     server.script = lambda _: Fail(529)
     with pytest.raises(Outage, match="HTTP 529"):
-        model_for(server, "messages", max_retries=None, max_wait=0.2).complete("", HELLO)
+        model_for(server, "messages", max_wait=0.2).complete("", HELLO)
 
 
 def test_an_address_that_has_never_answered_is_not_waited_for(server):
     with socket.socket() as unserved:
         unserved.bind(("127.0.0.1", 0))
-        model = model_for(server, base_url=f"http://127.0.0.1:{unserved.getsockname()[1]}", max_retries=None)
+        model = model_for(server, base_url=f"http://127.0.0.1:{unserved.getsockname()[1]}")
         with pytest.raises(Outage, match="after 5 attempts: no answer"):
             model.complete("", HELLO)
 
