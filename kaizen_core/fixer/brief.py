@@ -11,11 +11,8 @@ from ..records.suite import Case, Suite
 from ..records.text import fenced
 from ..records.trial import Trial
 from ..redact import redact
-from .examples import scalars
+from .hidden_text import HiddenText
 from .truncate import truncate
-
-HIDDEN = "[a hidden case]"
-_MIN_MASKED = 8  # Characters. A shorter text of a hidden case is likely to occur elsewhere by chance.
 
 _TASK = """\
 # Fix the failing cases of {name}
@@ -52,7 +49,7 @@ def brief(
     cases = {case.id: case for case in suite.cases}
     shown = [trial for trial in failing if trial.case_id not in hidden]
     neighbours = [case for case in passing if case.id not in hidden]
-    formatter = _BriefFormatter(cases, shown, hidden)
+    formatter = _BriefFormatter(cases, hidden)
     files = list(formatter.referenced_files(policy, top))
     sections = [
         _TASK.format(name=suite.name or "this suite"),
@@ -91,11 +88,9 @@ def _section(title: str, items: Iterable[str], count: int, budget: int) -> str:
 class _BriefFormatter:
     """Formats the parts of the brief that quote data, and keeps hidden cases out of them."""
 
-    def __init__(self, cases: dict[str, Case], shown: Sequence[Trial], hidden: Collection[str]) -> None:
-        self.cases, self.hidden = cases, hidden
-        shown_texts = {text for trial in shown if trial.case_id in cases for text in _case_texts(cases[trial.case_id])}
-        hidden_texts = {text for name in hidden if name in cases for text in _case_texts(cases[name])} - shown_texts
-        self.masked = sorted((text for text in hidden_texts if len(text) >= _MIN_MASKED), key=len, reverse=True)
+    def __init__(self, cases: dict[str, Case], hidden: Collection[str]) -> None:
+        self.cases, self.hidden = cases, set(hidden)
+        self.hidden_text = HiddenText(cases.values(), self.hidden)
 
     def failure(self, trial: Trial) -> str:
         case = self.cases.get(trial.case_id)
@@ -128,14 +123,16 @@ class _BriefFormatter:
                 if visible := [name for name in ids if name not in self.hidden]:
                     evidence.append(f"{label}: {', '.join(visible)}")
         if fix.overfitted:
-            evidence.append("Cases that were not shown did not improve, so the change was too narrow.")
-        # An attempt of an earlier run may have seen a case that is hidden now, and its summary may paraphrase it.
+            evidence.append("It was too narrow: it fits the cases that were shown, and not others like them.")
+        # An attempt of an earlier run may have seen a case that is hidden now, and its words may paraphrase it.
         saw_hidden = any(name in self.hidden and name not in fix.hidden for name in fix.attempted or fix.cases)
         summary = "" if saw_hidden else fix.summary
-        diff = "" if saw_hidden and not fix.evaluation else fix.diff
-        reason = fix.reason
-        for name in self.hidden:
-            reason = re.sub(rf"(?<![\w-]){re.escape(name)}(?![\w-])", HIDDEN, reason)
+        diff = "" if saw_hidden else fix.diff
+        # Even without its id, a refusal would tell that the patch had hit on a hidden case.
+        names_hidden = any(re.search(rf"case {re.escape(name)}(?![\w-])", fix.reason) for name in self.hidden)
+        reason = "The patch special-cases the suite." if names_hidden else fix.reason
+        if saw_hidden and not fix.evaluation:
+            reason = ""
         return f"### Attempt {fix.attempt}: {fix.verdict}\n\n" + "".join(
             [
                 self.quote("Evidence", "\n".join([reason, *evidence]), 1500),
@@ -159,14 +156,8 @@ class _BriefFormatter:
         """The text as a labelled code block, with hidden cases masked. Empty if the text is blank."""
         if not text.strip():
             return ""
-        for hidden_text in self.masked:
-            text = text.replace(hidden_text, HIDDEN)
-        text = truncate(text.strip("\n"), limit)
+        text = truncate(self.hidden_text.mask(text).strip("\n"), limit)
         return f"{label}:\n{fenced(text)}\n"
-
-
-def _case_texts(case: Case) -> Iterator[str]:
-    return scalars([case.given, case.expect.equals, case.expected_output])
 
 
 def _expected(case: Case) -> str:

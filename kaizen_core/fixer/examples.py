@@ -17,6 +17,7 @@ from ..records.suite import Case
 LITERAL = re.compile(
     r"""("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|(?<![\w.])-?\d+(?:\.\d+)?\b|\b(?:[Tt]rue|[Ff]alse)\b)"""
 )
+COMMENT = re.compile(r"(^|\s)(#|//)\s[^\"']*$|^\s*(#|//).*")
 MAX_LINE = 2000
 """How many characters of a line are searched for literals."""
 

@@ -1,7 +1,7 @@
 """Groups failures by likely cause."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -59,14 +59,26 @@ def fingerprint(group: Sequence[Trial]) -> str:
 
 
 def hide(group: Sequence[Trial], cases: Mapping[str, Case]) -> list[str]:
-    """Choose the ids to hold out from the fixer: a third of the agent cases, if there are three or more.
+    """Choose the ids to hold out from the fixer: those with `split: test`, and enough others to make a third.
 
-    Command cases are never hidden, because the fixer can read their test files. Nor are other cases' dependencies.
+    Of two cases, one is hidden if they raise the same exception or expect the same answer. A command case is not
+    chosen, because the fixer can read its test file. Nor is a dependency, or a case whose input another has too.
     """
-    ids = {trial.case_id for trial in group if trial.case_id in cases and not cases[trial.case_id].command}
+    members = sorted((cases[trial.case_id] for trial in group if trial.case_id in cases), key=lambda c: digest(c.id))
+    held_out = [case.id for case in members if case.split == "test"]
+    agent_cases = [case for case in members if not case.command]
+    inputs = Counter(digest(case.given) for case in cases.values() if case.given is not None)
     dependencies = {earlier for case in cases.values() for earlier in case.depends_on}
-    shuffled = sorted(ids - dependencies, key=digest)
-    return sorted(shuffled[: len(ids) // 3])
+    by_answer: dict[str, list[Case]] = defaultdict(list)
+    for case in agent_cases:
+        if case.split != "test":
+            by_answer[digest([case.expects, case.expected_output])].append(case)
+    # Each answer gives up the same share of its cases, and its last one only if no other is left to hide.
+    ranks = {case.id: (index + 1) / len(same) for same in by_answer.values() for index, case in enumerate(same)}
+    choices = [name for name in ranks if name not in dependencies and inputs[digest(cases[name].given)] < 2]
+    is_one_cause = len(by_answer) == 1 or all(map(_exception_site, group))
+    size = 1 if len(agent_cases) == 2 and is_one_cause else len(agent_cases) // 3
+    return sorted(held_out + sorted(choices, key=ranks.__getitem__)[: max(0, size - len(held_out))])
 
 
 def _keys(trial: Trial) -> list[_Key]:

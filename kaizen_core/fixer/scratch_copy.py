@@ -39,7 +39,7 @@ class ScratchCopy:
         self._session, self._repo, self._hidden = session, session.repo, hidden
         self._cases = session.suite.cases if cases is None else cases
         self._policy = Policy(session.suite, session.checkout.top)
-        self._text = HiddenText(self._cases, hidden)
+        self.hidden_text = HiddenText(self._cases, hidden)
         self._left_out = self._files_of_cases() if hidden else set()
         self._cleanup = contextlib.ExitStack()
         self._scratch = self._cleanup.enter_context(scratch_folder(self._repo.top, self._repo.common_dir))
@@ -98,7 +98,7 @@ class ScratchCopy:
 
     def _mask(self, path: str, blob: Blob) -> Blob | None:
         """The file with markers for hidden text, or None if it is binary and has some."""
-        file, hidden = self._worktree.path / path, self._text
+        file, hidden = self._worktree.path / path, self.hidden_text
         if not file.is_file():  # A sparse checkout lacks it.
             return blob
         masked = text = file.read_bytes().decode(errors="surrogateescape")

@@ -13,11 +13,10 @@ from ..policy.policy import Policy
 from ..records.base import Record
 from ..records.patch import Change, Patch
 from ..records.suite import Case
-from .examples import LITERAL, MAX_LINE, Example, find_examples, normalise, normalised_values, word_count
+from .examples import COMMENT, LITERAL, MAX_LINE, Example, find_examples, normalise, normalised_values, word_count
 
 # Captures literals, but skips a threshold, a divisor or a length: those apply to many inputs, even if they equal one.
 _SPECIFIC_LITERAL = re.compile(rf"(?:[%*/+<>]=?|(?:len\(\w+\)|\.length) ===?) *-?[\d.]+|{LITERAL.pattern}")
-_COMMENT = re.compile(r"(^|\s)(#|//)\s[^\"']*$|^\s*(#|//).*")
 _COMPARISON = re.compile(
     r"==|\bin\b(?! range)|\bcase\b|\.(starts_?with|ends_?with|includes|contains|equals|search|match)\(|[\"')\d]:",
     re.IGNORECASE,
@@ -73,7 +72,7 @@ class _AddedLines:
     def __init__(self, change: Change, base: str, diff: str) -> None:
         self.is_code = change.path.endswith(CODE_SUFFIXES)
         lines = [line.rstrip("\r") for line in change.added if line.strip()]
-        self.lines = [_COMMENT.sub("", line) if self.is_code and len(line) < MAX_LINE else line for line in lines]
+        self.lines = [COMMENT.sub("", line) if self.is_code and len(line) < MAX_LINE else line for line in lines]
         self.base = base
         self.base_words, self.added_words = normalise(base), normalise("\n".join(self.lines))
         self.removed_literals = {literal for line in change.removed for literal in _literals(line)}

@@ -85,7 +85,7 @@ class Fix(Record, frozen=True):
     overfit_reason: str = ""
     """What shows that it is `overfitted`, as the rest of a sentence."""
     unseen: list[str] = []
-    """Of an accepted patch: the failures that pass with it, and that its fixer was not shown."""
+    """Of an accepted patch: the hidden failures that pass with it."""
 
 
 class Event(Record, frozen=True):

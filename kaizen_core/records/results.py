@@ -50,6 +50,8 @@ class FixResult(Record, frozen=True):
     stopped: str | None = None
     outage: bool = False
     """It was stopped by an outage, so a retry may finish it."""
+    hidden: list[str] = []
+    """Failing cases that no fixer was shown."""
 
 
 class Regression(Record, frozen=True):

@@ -24,6 +24,9 @@ def fix_report(result: FixResult) -> Report:
         blocks.append(Text(f"Flaky (passed when run again), so not sent to the fixer: {listed(result.flaky)}."))
     if result.errors:
         blocks.append(Text(f"Ended in an error, so not sent to the fixer: {listed(result.errors)}."))
+    if waiting := [name for name in _still_failing(result) if name in result.hidden]:
+        advice = "`--id` shows it one, unless that has `split: test`."
+        blocks.append(Text(f"Still failing, and hidden from the fixer: {listed(waiting)}. {advice}"))
     if result.stopped:
         blocks.append(Text(result.stopped))
     data: dict[str, Any] = {"still_failing": _still_failing(result), **asdict(result)}
@@ -58,10 +61,10 @@ def headline(fix: Fix) -> str:
 def carries_over(fix: Fix) -> Text:
     """What shows, or does not, that an accepted patch works beyond the cases that its fixer saw."""
     if fix.unseen:
-        return Text(f"Not shown to the fixer, and passing with this patch: {listed(fix.unseen)}.")
+        return Text(f"Hidden from the fixer, and passing with this patch: {listed(fix.unseen)}.")
     if fix.hidden:
         return Text(f"Hidden from the fixer, and not improved: {listed(fix.hidden)}.")
-    return Text("The fixer saw every case that it repairs, so nothing shows that it carries over to similar inputs.")
+    return Text("No case of this cause was hidden, so nothing shows that the patch carries over to similar inputs.")
 
 
 def remaining(fix: Fix) -> list[Block]:
@@ -79,11 +82,17 @@ def _still_failing(result: FixResult) -> list[str]:
     """The cases that fail once the branches are merged, or with no branch to merge, those that were attempted."""
     if branches := _merge_order(result):
         return branches[-1].still_failing
-    return [name for fix in result.fixes for name in fix.attempted or fix.cases]
+    attempted = (name for fix in result.fixes for name in fix.attempted or fix.cases)
+    return list(dict.fromkeys([*attempted, *result.hidden]))
 
 
 def _merge_order(result: FixResult) -> list[Fix]:
-    return [fix for fix in result.fixes if fix.branch and not fix.overfitted]
+    """The branches that are ready, each on top of the one before."""
+    ready: list[Fix] = []
+    for fix in result.fixes:
+        if fix.branch and not fix.overfitted and fix.follows == (ready[-1].branch if ready else None):
+            ready.append(fix)
+    return ready
 
 
 def _ready(result: FixResult, accepted: list[Fix]) -> str:
@@ -113,6 +122,8 @@ def _summary_and_exit_code(result: FixResult) -> tuple[str, int]:
         return "No patch was accepted, and the work could not be finished. Run it again.", 3
     if result.fixes:
         return f"No patch was accepted for {listed([case for fix in result.fixes for case in fix.cases], 3)}.", 1
+    if result.hidden:
+        return f"Nothing was attempted: only held-out cases fail ({listed(result.hidden, 3)}).", 1
     if result.errors:
         return f"No case failed, but {count(len(result.errors), 'case')} ended in an error. `kaizen run` shows why.", 3
     return f"Nothing to fix: no case {'fails twice' if result.flaky else 'fails'} on {result.base[:10]}.", 0

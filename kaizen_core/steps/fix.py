@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import re
 from collections.abc import Sequence
 
 from ..experiment.baseline import Baseline, ensure_baseline
@@ -14,7 +13,7 @@ from ..experiment.session import Session
 from ..experiment.versions import suite_at, with_suite_at
 from ..fixer import choose
 from ..fixer.attempts import Attempts, is_accepted
-from ..fixer.groups import fingerprint, group
+from ..fixer.causes import Causes, needs_no_attempt
 from ..records.base import Record, replace
 from ..records.errors import Outage, OverBudget
 from ..records.patch import Fix
@@ -81,28 +80,27 @@ def _fix_each_cause(
     fixer = choose(options.fixer, session.suite, session.env)
     earlier = [old if _still_holds(old, session) else replace(old, base="") for old in session.store.fixes()]
     limit = options.max_retries or session.suite.fixer.max_retries
-    fixes = list(result.fixes)
+
+    def message(accepted: Fix) -> str:
+        text = commit_message(accepted, publish_cases=session.suite.gate.publish_cases)
+        return f"{options.subject}\n\n{text}" if options.subject else text
+
     with contextlib.closing(Attempts(experiment, base, baseline, fixer, limit, earlier)) as attempts:
+        causes = Causes(experiment, attempts, earlier, message)
+        causes.resume(options.settled)
         try:
             again = _confirm(experiment, base, failing)
             flaky = [trial.case_id for trial in again if trial.status == "pass"]
             errors = [trial.case_id for trial in again if trial.status == "error"]
-            result = replace(result, flaky=flaky, errors=result.errors + errors)
             baseline.status.update(dict.fromkeys(flaky, "pass"))  # So that the gate looks for harm to them.
             left = [trial for trial in again if trial.status == "fail"]
-            while left:
-                cause = group(left)[0]
-                waiting, accepted = [trial.case_id for trial in left], list(filter(is_accepted, fixes))
-                best = _proven_before(earlier, result.base, cause) or attempts.best(cause, waiting, accepted)
-                if not is_accepted(best):
-                    fixes.append(best)
-                elif all(other.tree != best.tree for other in accepted):
-                    fixes.append(_make_branch(experiment, best, earlier, options.subject))
-                settled = _settled_by(best, cause)
-                left = [trial for trial in left if trial.case_id not in settled]
+            attempts.hide_some(left, (name for old in options.settled for name in old.hidden))
+            hidden = [trial.case_id for trial in left if trial.case_id in attempts.hidden]
+            result = replace(result, flaky=flaky, errors=result.errors + errors, hidden=hidden)
+            causes.attempt_all(left)
         except (Outage, OverBudget) as problem:
             result = replace(result, stopped=str(problem), outage=isinstance(problem, Outage))
-    return replace(result, fixes=fixes, attempts=attempts.made)
+    return replace(result, fixes=causes.fixes, attempts=attempts.made)
 
 
 def _with_cases_at(session: Session, commit: str) -> Session:
@@ -118,7 +116,12 @@ def _with_cases_at(session: Session, commit: str) -> Session:
         session.watcher.note(
             f"These cases are new or edited, and count only once they are committed: {listed(changed)}."
         )
-    suite = replace(committed, fixer=current.fixer, model=current.model, gate=current.gate, settings=current.settings)
+    # A case is held out as soon as it is marked so, even before that is committed.
+    held_out = {case.id for case in current.cases if case.split == "test"}
+    cases = [replace(case, split="test") if case.id in held_out else case for case in committed.cases]
+    suite = replace(
+        committed, cases=cases, fixer=current.fixer, model=current.model, gate=current.gate, settings=current.settings
+    )
     return dataclasses.replace(session, suite=suite)
 
 
@@ -126,7 +129,7 @@ def _chosen_failures(baseline: Baseline, options: FixOptions) -> list[str]:
     cases = list(baseline.cases.values())
     ids = split_names(options.ids, baseline.cases)
     tags = split_names(options.tags, {tag for case in cases for tag in case.tags})
-    failing = set(baseline.having("fail")).difference(*map(_needs_no_attempt, options.settled))
+    failing = set(baseline.having("fail")).difference(*map(needs_no_attempt, options.settled))
     return [case.id for case in select(cases, ids, tags) if case.id in failing]
 
 
@@ -144,43 +147,3 @@ def _still_holds(old: Fix, session: Session) -> bool:
     with no `attempted`, since such a record may call cases repaired without pairs, and omits what still fails.
     """
     return old.cases_hash == session.suite.cases_hash and (bool(old.attempted) or not is_accepted(old))
-
-
-def _proven_before(earlier: list[Fix], base: str, cause: list[Trial]) -> Fix | None:
-    ids = {trial.case_id for trial in cause}
-    proven = (old for old in earlier if old.base == base and old.verdict == "fix" and old.branch)
-    return next((old for old in proven if ids.intersection(old.cases or old.attempted)), None)
-
-
-def _needs_no_attempt(fix: Fix) -> set[str]:
-    """The cases that this attempt has dealt with, which need not be repaired. A gain that names no case covers all."""
-    return {*(fix.cases or fix.attempted), *fix.unproven}
-
-
-def _settled_by(best: Fix, cause: list[Trial]) -> set[str]:
-    """The cases that need no further attempt. What a patch leaves of its group may have another cause."""
-    settled = _needs_no_attempt(best)
-    if best.overfitted:  # Shown to a fixer that overfits, hidden cases would get a second such patch, and no warning.
-        settled.update(best.hidden)
-    rest = [trial for trial in cause if trial.case_id not in settled]
-    if len(rest) == len(cause) or (rest and fingerprint(rest) == best.fingerprint):
-        settled.update(trial.case_id for trial in rest)
-    return settled
-
-
-def _make_branch(experiment: Experiment, accepted: Fix, earlier: list[Fix], subject: str | None) -> Fix:
-    """Commit the very tree that the gate judged. A cause keeps its branch from run to run."""
-    assert accepted.tree
-    session = experiment.session
-    same_cause = [old for old in earlier if old.fingerprint == accepted.fingerprint and old.branch]
-    last_word = accepted.cases[0].split("::")[-1] if accepted.cases else "overall"
-    slug = re.sub(r"[^a-z0-9]+", "-", last_word.lower())[:40].strip("-") or "case"
-    name = f"{session.suite.gate.branch_prefix.rstrip('/')}/{slug}-{accepted.fingerprint[:6]}"
-    if same_cause:
-        name = same_cause[-1].branch or name
-    message = commit_message(accepted, publish_cases=session.suite.gate.publish_cases)
-    message = f"{subject}\n\n{message}" if subject else message
-    ours = {old.tree for old in same_cause if old.tree}
-    accepted = replace(accepted, branch=session.repo.make_branch(name, accepted.base, accepted.tree, message, ours))
-    experiment.recorder.update_fix(accepted)
-    return accepted

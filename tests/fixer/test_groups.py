@@ -54,10 +54,20 @@ def test_a_third_of_the_agent_cases_are_hidden():
     def hidden(names, **keys):
         return hide([wrong(name, "equals") for name in names], {name: Case(name, **keys) for name in names})
 
-    assert [len(hidden("abcdefg"[:size])) for size in (1, 2, 3, 5, 7)] == [0, 0, 1, 1, 2]
+    assert [len(hidden("abcdefg"[:size])) for size in (1, 2, 3, 5, 7)] == [0, 1, 1, 1, 2]
     assert hidden("abcdef") == hidden("fedcba")
     assert hidden("abcdef", command=["pytest"]) == []
     assert hidden("abc", depends_on=["a", "b"]) == ["c"]
+    assert hidden("abcdef", input="the same") == []
+    assert hidden("a", split="test", command=["pytest"]) == ["a"]
+
+
+def test_hiding_leaves_a_case_of_each_answer():
+    def hidden(*answers):
+        cases = {f"{text}{n}": Case(f"{text}{n}", expected_output=text) for n, text in enumerate(answers)}
+        return sorted(name[0] for name in hide([wrong(name, "equals") for name in cases], cases))
+
+    assert (hidden(*"aaabbbccc"), hidden(*"aabcd"), hidden(*"ab")) == (["a", "b", "c"], ["a"], [])
 
 
 @pytest.mark.parametrize("path", ["t.py", "x" * 37 + ".py", "a b/(c)/" * 80 + "t.py", "C:\\src\\t.cs", "assert.py"])

@@ -124,7 +124,7 @@ def test_separate_bugs_each_get_a_branch(tmp_path):
     result = mutated(tmp_path, code, [(50, True, "limit"), (49, False, "limit"), (-3, -103, "debt")], 0)
     first, second = result["fixes"]
     assert "+LIMIT = 50" in first["diff"] and "+        return x - 100" in second["diff"]
-    assert (first["still_failing"], second["still_failing"], result["still_failing"]) == (["of--3"], ["of-50"], [])
+    assert (first["still_failing"], second["still_failing"], result["still_failing"]) == (["of--3"], [], [])
 
 
 def test_bugs_in_two_functions_with_one_test_file_each_get_a_branch(tmp_path):
