@@ -10,7 +10,7 @@ from .anthropic_clients import open_client, sign_in_errors
 from .failures import translate_errors
 from .providers import CLOUDS, ModelEndpoint
 from .replies import read_reply
-from .request import CONNECT_SECONDS, Request
+from .request import Request
 
 MAX_TOKENS = 16_000
 _STOPS: dict[str, Stop] = {
@@ -32,7 +32,7 @@ class MessagesApi:
             "max_tokens": request.max_tokens or MAX_TOKENS,
             "messages": _to_wire_format(request.messages),
             "extra_body": request.options,
-            "timeout": anthropic.Timeout(request.seconds, connect=CONNECT_SECONDS),
+            "timeout": anthropic.Timeout(request.seconds, connect=request.connect_seconds),
         }
         if request.system:
             fields["system"] = request.system

@@ -14,7 +14,7 @@ from ..records.protocols import Message, Reply, Stop, ToolUse
 from .failures import translate_errors
 from .providers import ModelEndpoint
 from .replies import read_reply
-from .request import CONNECT_SECONDS, Request
+from .request import Request
 
 ENTRA_SCOPE = "https://cognitiveservices.azure.com/.default"
 MIN_OUTPUT_TOKENS = 16
@@ -38,7 +38,7 @@ class _Api:
             self._client = openai.OpenAI(base_url=endpoint.url, api_key=token or endpoint.key or "none", **options)
 
     def _common_fields(self, request: Request) -> dict[str, Any]:
-        timeout = openai.Timeout(request.seconds, connect=CONNECT_SECONDS)
+        timeout = openai.Timeout(request.seconds, connect=request.connect_seconds)
         return {"model": self._endpoint.model, "extra_body": request.options, "timeout": timeout}
 
 

@@ -27,6 +27,11 @@ class Request(Record, frozen=True):
     seconds: float = REQUEST_SECONDS
     """The connection is then closed, which makes a local server stop generating."""
 
+    @property
+    def connect_seconds(self) -> float:
+        """Short enough that a server which cannot be reached is not taken for a slow model."""
+        return min(CONNECT_SECONDS, self.seconds / 3)
+
 
 class Api(Protocol):
     """One wire format. It makes one attempt, and leaves retries to the client."""

@@ -13,6 +13,7 @@ from ..records.errors import KaizenError, Outage
 from ..records.protocols import Message, Reply, ToolUse, Workspace
 from ..records.suite import Case
 from ..records.trial import ToolCall, Trace
+from .capture.meter import current_meter
 from .conversation import Arguments, as_payload, run_conversation
 from .reasons import timed_out
 
@@ -54,6 +55,9 @@ class ModelAgent:
                 f"Case {case.id!r} has a message that cannot be sent to a model ({problem!r}). "
                 "Write each in OpenAI's chat format, such as {role: user, content: ...}."
             ) from problem
+        meter = current_meter.get()
+        if meter and (refusal := meter.refusal()):
+            return Trace(error=refusal)
         started = time.monotonic()
         try:
             trace = _trace(chat, self._client.send(request, timeout))
@@ -63,6 +67,8 @@ class ModelAgent:
             trace = Trace(fault=str(problem), messages=chat)
         except Outage as problem:
             trace = Trace(error=str(problem), messages=chat)
+        if meter and trace.usage:
+            meter.charge(trace.usage[0])
         return replace(trace, seconds=time.monotonic() - started)
 
 

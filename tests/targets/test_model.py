@@ -6,8 +6,10 @@ import pytest
 from support.model_server import Fail, ModelServer, Raw, Say, call
 from support.project import Project
 
+from kaizen_core.experiment.budget import Budget
 from kaizen_core.records.agent import Agent
 from kaizen_core.records.errors import KaizenError
+from kaizen_core.targets.capture.meter import current_meter
 
 AGENT = {"model": "anthropic:claude-haiku-5-5", "system": "system.txt"}
 PIXEL = "data:image/png;base64,iVBORw0KGgo="
@@ -97,6 +99,16 @@ def test_a_cut_off_reply_is_graded_unless_it_is_empty(harness, server):
     assert "max_tokens" in empty.fault
 
 
+def test_the_spending_cap_stops_a_conversation_between_turns(harness, server):
+    server.script = lambda _: Say("Go on.", tokens=(10_000_000, 1))
+    budget = Budget(0.01)
+    token = current_meter.set(budget)
+    trace = harness.run(agent=AGENT, turns=[{"input": "More"}] * 5)
+    current_meter.reset(token)
+    assert "spending cap" in trace.error and len(server.requests) == 1
+    assert budget.spent == trace.usage[0].cost
+
+
 def test_a_missing_prompt_is_an_error(harness, server):
     trace = harness.run(agent=AGENT | {"system": "Be brief."}, input="Hi")
     assert "'Be brief.', the file" in trace.error and not server.requests
@@ -129,6 +141,18 @@ def test_a_case_that_cannot_be_sent_is_named(harness, server, case):
 def test_a_malformed_agent_is_rejected(agent, message):
     with pytest.raises(msgspec.ValidationError, match=message):
         msgspec.convert(agent, Agent)
+
+
+def test_a_fixer_may_change_the_prompt_wherever_it_is_kept(tmp_path):
+    with ModelServer(lambda request: "yes" if "Agree" in request.system else "no") as server:
+        suite = """
+            agent: {model: "anthropic:claude-haiku-5-5", system: evals/agent.txt}
+            cases: [{id: agrees, input: "Well?", expect: {equals: "yes"}}]
+        """
+        project = Project(tmp_path, {"kaizen.yaml": suite, "evals/agent.txt": "Answer."})
+        project.use_fixer("edit('evals/agent.txt', 'Answer', 'Agree')")
+        (fix,) = project.json("fix", env=server.env, code=0)["fixes"]
+    assert (fix["verdict"], fix["tier"]) == ("fix", "tier_1_safe")
 
 
 def test_each_variant_has_its_own_prompt_model_and_options(tmp_path, isolation):
