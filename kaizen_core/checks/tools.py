@@ -15,8 +15,9 @@ from .text import normal
 from .values import CheckError, compare, lookup, same, search, show, show_mismatch
 
 NOT_OBSERVED = (
-    "No tool calls could be observed. Use the anthropic or openai SDK from a Python agent, return the transcript "
-    "or a `tool_calls` list, or call kaizen_tools.report()."
+    "The agent's tool calls could not all be observed: it made no model request that Kaizen can read, or one that it "
+    "cannot, or it parses calls out of the model's text. Return the transcript or a `tool_calls` list, or call "
+    "kaizen_tools.report()."
 )
 
 Differences = dict[int, list[str]]

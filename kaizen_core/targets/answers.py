@@ -8,7 +8,7 @@ from ..records.suite import Case
 from ..records.trial import Trace
 from ..redact import shorten
 from .child.kaizen_values import ANSWER_KEYS, STREAM
-from .chunks import CONTEXT_KEYS, StreamError, UnreadableStream, assemble, parse_events
+from .chunks import CONTEXT_KEYS, StreamError, UnreadableStream, assemble, is_list_of_chunks, parse_events
 from .replies import reply_content, text_of
 
 _ECHO_KEYS = ("input", "question", "query")
@@ -45,10 +45,13 @@ def _unwrap(trace: Trace, case: Case) -> Trace:
     output = trace.output
     if isinstance(output, dict) and output.keys() == {STREAM}:
         return _unwrap(replace(trace, output=assemble(output[STREAM])), case)
+    if is_list_of_chunks(output):
+        return _unwrap(replace(trace, output=assemble(output)), case)
     if (content := _last_reply(output)) is not None:
         images = list(trace.images)
         content = without_images(content, images)
-        return replace(trace, output=text_of(content) or content, images=images)
+        transcript = output if isinstance(output, list) else trace.transcript
+        return replace(trace, output=text_of(content) or content, images=images, transcript=transcript)
     return _unwrap_map(trace, case) if isinstance(output, dict) else trace
 
 
@@ -66,7 +69,7 @@ def _unwrap_map(trace: Trace, case: Case) -> Trace:
     aside = output.keys() & {context_key, *_HISTORY_KEYS}
     if context_key or answer_key in ("output", "messages"):
         aside |= {key for key in _ECHO_KEYS if key in output and _is_echo(output[key], case)}
-    if answer_key != "messages" and "messages" in output and (trace.messages or _last_reply(output["messages"])):
+    if answer_key != "messages" and "messages" in output and (trace.transcript or _last_reply(output["messages"])):
         aside.add("messages")
     expected = _expected_fields(case)
     rest = {key: item for key, item in output.items() if key not in aside or key in expected}

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from msgspec import UNSET
-
 from ..records.base import as_list, as_text, decoded
 from .child.kaizen_values import ANSWER_KEYS
 from .replies import reply_content, text_of
@@ -68,9 +66,19 @@ def assemble(events: list[Any]) -> Any:
     return {"output": answer, "context": context} if context and isinstance(answer, str) else answer
 
 
+def is_list_of_chunks(value: Any) -> bool:
+    """Whether a plain list is a model's stream, which the agent collected."""
+    match value:
+        case [{"choices": [] | [{"delta": _}, *_]} | {"candidates": _} | {"done": False, "model": _}, *_]:
+            return True
+        case [{"type": "message_start" | "response.created" | "AIMessageChunk"}, *_]:
+            return True
+    return False
+
+
 def _answer(events: list[Any]) -> Any:
     match events[-1]:
-        case {"event_kind": "agent_run_result", "result": result} | {"type": "result", "result": result}:
+        case {"event_kind": "agent_run_result", "result": {"output": result}} | {"type": "result", "result": result}:
             return result
         case {"messages": list()}:
             return events[-1]  # LangGraph's whole state, after each step.
@@ -194,13 +202,16 @@ def _server_sent_events(text: str) -> Iterator[Any]:
         elif field == "event":
             name = value.strip()
         elif not line:
-            data = "\n".join(lines)
-            if lines and data != "[DONE]":
-                parsed = decoded(data, UNSET)
-                if isinstance(parsed, list) and _model_delta(parsed):
-                    yield parsed
-                elif isinstance(parsed, dict):
-                    yield _ServerSentEvent({"event": name} | parsed)
-                else:
-                    yield _ServerSentEvent(event=name, data=parsed if isinstance(parsed, str) else data)
+            # Some servers leave out the empty line between events.
+            are_apart = all(isinstance(decoded(line), dict) or line == "[DONE]" for line in lines)
+            yield from (_event(name, data) for data in (lines if are_apart else ["\n".join(lines)]) if data != "[DONE]")
             name, lines = "message", []
+
+
+def _event(name: str, data: str) -> Any:
+    parsed = decoded(data)
+    if isinstance(parsed, dict):
+        return _ServerSentEvent({"event": name} | parsed)
+    if isinstance(parsed, list) and _model_delta(parsed):
+        return parsed
+    return _ServerSentEvent(event=name, data=parsed if isinstance(parsed, str) else data)

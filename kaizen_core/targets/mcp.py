@@ -18,6 +18,7 @@ from ..records.protocols import Message, Tool, ToolUse, Workspace
 from ..records.suite import Case
 from ..records.trial import ToolCall, Trace
 from .answers import read_answer
+from .capture.meter import current_meter
 from .mcp_client import McpConnection, McpServerFailure, McpToolResult
 from .process import Processes
 from .reasons import last_lines, timed_out, with_log
@@ -82,6 +83,7 @@ class McpAgent:
         deadline = time.monotonic() + timeout
         failures: list[Trace] = []
         tool_seconds: list[float] = []
+        meter = current_meter.get()  # These requests are made in Kaizen's own process, where no hook counts them.
         tools = _with_api_safe_names(server.tools)
         names = {offered.name: tool.name for offered, tool in zip(tools, server.tools, strict=True)}
 
@@ -98,6 +100,11 @@ class McpAgent:
             finally:
                 tool_seconds.append(time.monotonic() - started)
 
+        def is_done() -> bool:
+            if meter and not failures and (refusal := meter.refusal()):
+                failures.append(Trace(error=refusal))
+            return bool(failures)
+
         system = "\n\n".join(filter(None, (self.options.system or SYSTEM, server.instructions)))
         limit = self.options.max_turns
         conversation = run_tool_loop(
@@ -108,7 +115,8 @@ class McpAgent:
             execute,
             max_turns=limit,
             deadline=deadline,
-            done=lambda: bool(failures),
+            done=is_done,
+            on_reply=(lambda reply: meter.charge(reply.usage)) if meter else None,
         )
         trace = replace(
             self.summarise([_renamed(message, names) for message in conversation.messages]), usage=conversation.usage

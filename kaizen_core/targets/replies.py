@@ -1,4 +1,4 @@
-"""What a model's reply says, in the forms that the providers' SDKs and LangChain give it."""
+"""What a model's reply says, in the forms that the providers' SDKs and the frameworks give it."""
 
 from typing import Any
 
@@ -21,6 +21,8 @@ def reply_content(value: Any) -> Any:
             return text
         case {"object": "response", "output": list(items)}:
             return items
+        case {"kind": "response", "parts": list(parts)}:  # pydantic-ai's.
+            return [part.get("content") for part in parts if isinstance(part, dict) and part.get("part_kind") == "text"]
         case {"lc": 1, "id": [*_, "AIMessage" | "AIMessageChunk"], "kwargs": dict(message)}:
             return _message_content(message)
         case {"role": str(role)} | {"type": str(role)} if role.lower() in _ASSISTANT:

@@ -13,12 +13,15 @@ export async function resolveResult(pending) {
   if ("fullStream" in result) return drain(result.fullStream);
   if ("textStream" in result) return drain(result.textStream);
   if ("finishReason" in result && "usage" in result && !isPlain(result)) return generated(result);
+  // And these are the OpenAI Agents SDK's.
+  if ("finalOutput" in result && "completed" in result) return drain(result).then(() => result.finalOutput ?? null);
+  if ("finalOutput" in result && "newItems" in result) return result.finalOutput ?? null;
   if (result instanceof Response) return fromResponse(result);
   if (result[Symbol.asyncIterator] || typeof result.next === "function") return drain(result);
   if (!isPlain(result)) return result;
-  const fields = { ...result };
-  for (const key of ANSWER_KEYS) if (fields[key]) fields[key] = await resolveResult(fields[key]);
-  return fields;
+  const key = ANSWER_KEYS.find((name) => result[name] && result[name] !== result);
+  const answer = key && (await resolveResult(result[key]));
+  return key && answer !== result[key] ? { ...result, [key]: answer } : result;
 }
 
 const isPlain = (value) => Object.getPrototypeOf(value) === Object.prototype;

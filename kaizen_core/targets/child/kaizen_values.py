@@ -33,14 +33,10 @@ _RESULTS: dict[tuple[str, str], Callable[[Any], Any]] = {
     ("llama_index", "StreamingResponse"): lambda result: _with_nodes(result.response_gen, result),
     ("llama_index", "AgentChatResponse"): lambda result: _with_nodes(result.response, result),
     ("starlette", "StreamingResponse"): lambda result: result.body_iterator,
-    ("anthropic", "MessageStreamManager"): lambda manager: manager.__enter__(),
-    ("anthropic", "AsyncMessageStreamManager"): lambda manager: manager.__aenter__(),
-    ("openai", "ChatCompletionStreamManager"): lambda manager: manager.__enter__(),
-    ("openai", "AsyncChatCompletionStreamManager"): lambda manager: manager.__aenter__(),
-    ("openai", "ResponseStreamManager"): lambda manager: manager.__enter__(),
-    ("openai", "AsyncResponseStreamManager"): lambda manager: manager.__aenter__(),
     ("botocore", "EventStream"): iter,
 }
+# How the names end of the context managers that give a stream, as the SDKs' `stream` methods return them.
+_STREAM_MANAGERS = ("StreamManager", "GeneratorContextManager", "StreamEventsContext")
 
 
 class TooLarge(ValueError):
@@ -83,6 +79,11 @@ def resolve_result(result: Any, wait: Callable[[Awaitable[Any]], Any]) -> Any:
     for kind in type(result).__mro__:
         if unwrap := _RESULTS.get((str(kind.__module__).partition(".")[0], kind.__name__)):
             return resolve_result(unwrap(result), wait)
+    if type(result).__name__.endswith(_STREAM_MANAGERS):
+        if hasattr(result, "__aenter__"):
+            return resolve_result(_read_within(result), wait)
+        with result as stream:
+            return resolve_result(stream, wait)
     if not isinstance(result, (AsyncIterable, Iterator)):
         return result
     parts = list(result) if isinstance(result, Iterator) else wait(_collect(result))
@@ -94,6 +95,11 @@ def resolve_result(result: Any, wait: Callable[[Awaitable[Any]], Any]) -> Any:
 
 async def _collect(stream: AsyncIterable[Any]) -> list[Any]:
     return [part async for part in stream]
+
+
+async def _read_within(manager: Any) -> Any:
+    async with manager as stream:
+        return await stream.get_output() if hasattr(stream, "get_output") else iter(await _collect(stream))
 
 
 async def _finish_run(result: Any) -> Any:
