@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from ..records.base import as_list
+from ..records.base import as_list, replace
 from ..records.errors import KaizenError
 from ..records.expect import Expect
-from ..records.suite import Suite, SuiteFile
+from ..records.suite import Case, Models, Suite, SuiteFile
 from . import cases
 from .convert import convert
 from .dialects import kaizen_agent, kaizen_ai
@@ -51,9 +51,8 @@ def load(path: Path, relocate: Relocate = Path) -> Suite:
     built = cases.build(entries(), file, shared_checks)
     if not built:
         raise source.at(key).error("the suite has no cases. Add one, such as {id: tests, command: [pytest, -q]}.")
-    shared = {
-        name: getattr(file, name) for name in ("prompts", "env_files", "hooks", "settings", "model", "gate", "fixer")
-    }
+    shared = {name: getattr(file, name) for name in ("prompts", "env_files", "hooks", "settings", "gate", "fixer")}
+    shared["model"] = _with_agent_models(file, built)
     suite = Suite(file.name or root.name, path, root, built, files, variants=file.variants, agent=file.agent, **shared)
     check_variants(suite, source.at("variants"))
     return suite
@@ -82,6 +81,12 @@ def missing_suite_error(path: Path) -> KaizenError:
     else:
         hint = "Name one with --config, or run `kaizen init`."
     return KaizenError(f"There is no suite file at {path.absolute()}. {hint}")
+
+
+def _with_agent_models(file: SuiteFile, built: list[Case]) -> Models:
+    agents = [file.agent, *(case.agent for case in built), *(variant.agent for variant in file.variants.values())]
+    names = dict.fromkeys(agent.model for agent in agents if agent and agent.model)
+    return replace(file.model, agent_models=list(names))
 
 
 def _glob(pattern: str, folder: Path) -> list[str]:

@@ -14,5 +14,6 @@ def json_schema() -> dict[str, Any]:
     path = {"type": "string", "description": "A path or glob of .yaml, .jsonl or .csv files that hold cases."}
     keys["cases"] = {"anyOf": [path, {"type": "array", "items": {"anyOf": [case, path]}}]}
     keys["expect"] = expect
+    del definitions["Models"]["properties"]["agent_models"]  # The loader fills it in.
     definitions["SuiteFile"]["patternProperties"] = {"^x-": {}}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **suite, "$defs": definitions}
