@@ -102,6 +102,7 @@ class CommitTrials:
         for trial in experiment.executor.run(variant, jobs):
             experiment.recorder.add_trial(trial)
             outcomes.append(self._outcome_of([trial]))
+        experiment.session.budget.check_not_interrupted()
         return outcomes
 
     def _outcome_of(self, trials: Iterable[Trial]) -> Outcome:

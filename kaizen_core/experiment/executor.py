@@ -14,8 +14,9 @@ class Executor(Protocol):
     def run(self, variant: Variant, jobs: Sequence[Job], workers: int | None = None) -> Iterator[Trial]:
         """Run the jobs in a clean copy of the variant, and yield each trial as it finishes.
 
-        Either all the jobs have an arm or none has. Jobs with none stop being started at the spending cap. Runs of
-        variants with different names may be read at once, from different threads, each with its share of `workers`.
+        Either all the jobs have an arm or none has. At the spending cap, trials are cut short or left out, and the
+        session's budget is `interrupted`. Runs of variants with different names may be read at once, from different
+        threads, each with its share of `workers`.
         """
 
     def left_files(self, variant: Variant) -> bool:

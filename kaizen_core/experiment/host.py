@@ -28,10 +28,11 @@ from ..runner import Job, Provenance, TrialRunner
 from ..runner.hooks import run_build
 from ..runner.workspace import env_from_files, make_workspace
 from ..sandbox.overlay import Layers, Mounts, enter
+from ..targets.capture.listener import listening_port
 from ..targets.process import OWNER_VARIABLE
 from ..targets.python import LAYERS_VARIABLE
-from .budget import Budget
 from .prompts import prompt_hash
+from .shared_budget import SharedBudget
 
 _NOT_WRITABLE = re.compile(r"Read-only file system|EROFS|EOVERFLOW|Value too large for defined data type")
 _CANNOT_RENAME = re.compile(r"cross-device link|EXDEV", re.IGNORECASE)
@@ -60,7 +61,7 @@ class Setup(NamedTuple):
 class Batch(NamedTuple):
     jobs: list[Job]
     workers: int | None
-    max_cost: float | None
+    is_capped: bool
 
 
 class Reply(Record, frozen=True, omit_defaults=True):
@@ -76,8 +77,9 @@ class Reply(Record, frozen=True, omit_defaults=True):
 
 
 class _Host:
-    def __init__(self, setup: Setup, layers: Layers | None) -> None:
-        self._setup, self._layers = setup, layers
+    def __init__(self, setup: Setup, layers: Layers | None, budget: SharedBudget) -> None:
+        self._setup, self._layers, self._budget = setup, layers, budget
+        listening_port()  # Now, so that its threads see the arm's files, and not a layer that will be thrown away.
         # A project's own `Target` or `Model` reads the environment of this process.
         os.environ.update(setup.env)
         for secret in setup.secrets:
@@ -94,7 +96,7 @@ class _Host:
         self._arm_runner: TrialRunner | None = None
 
     def run(self, batch: Batch) -> Generator[Reply, None, None]:
-        budget = Budget(batch.max_cost)
+        budget = self._budget if batch.is_capped else None
         with contextlib.ExitStack() as stack:
             layer = stack.enter_context(self._layers.fresh()) if self._layers else None
             if batch.jobs[0].arm:
@@ -102,9 +104,10 @@ class _Host:
                 runner = self._arm_runner = self._arm_runner or self._open_runner(self._fresh_workspace(), None)
             else:
                 runner = stack.enter_context(self._open_runner(self._workspace, self._setup.cache))
-            trials = runner.run(batch.jobs, None if batch.max_cost is None else budget.has_remaining, batch.workers)
+            trials = runner.run(batch.jobs, budget, batch.workers)
             for trial in stack.enter_context(contextlib.closing(trials)):
-                budget.spend(trial.usage)
+                if budget:
+                    budget.spend(trial.usage)
                 yield Reply(redacted(_excused(trial) if self._layers else trial))
             left_files = bool(self._layers and layer and self._layers.left_files(layer))
         yield Reply(shared_files=runner.shared_files, left_files=left_files)
@@ -147,7 +150,7 @@ def _excused(trial: Trial) -> Trial:
     return trial
 
 
-def serve(channel: socket.socket) -> None:
+def serve(channel: socket.socket, budget: SharedBudget) -> None:
     requests = channel.makefile("rb")
 
     def send(reply: Reply) -> None:
@@ -159,7 +162,7 @@ def serve(channel: socket.socket) -> None:
     except OSError as problem:
         return send(Reply(problem=problem.strerror or str(problem), no_overlay=True))
     os.chdir(setup.suite.root)
-    with contextlib.closing(_Host(setup, layers)) as host:
+    with contextlib.closing(_Host(setup, layers, budget)) as host:
         send(Reply())
         while True:
             batch: Batch = pickle.load(requests)
@@ -173,9 +176,10 @@ def serve(channel: socket.socket) -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that teardown hooks run.
-    channel = socket.socket(fileno=int(sys.argv[1]))
+    channel, budget_channel = (socket.socket(fileno=int(fd)) for fd in sys.argv[1:])
     channel.set_inheritable(False)
+    budget_channel.set_inheritable(False)
     with contextlib.suppress(KeyboardInterrupt, EOFError, ConnectionError):
-        serve(channel)
+        serve(channel, SharedBudget(budget_channel))
     sys.stdout.flush()
     os._exit(0)

@@ -6,6 +6,7 @@ import select
 import socket
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,7 +16,9 @@ from ..records.base import POLL_SECONDS
 from ..records.errors import KaizenError, Outage
 from ..runner.hooks import HOOK_SECONDS
 from ..targets.process import Processes, describe_exit
+from .budget import Budget
 from .host import Batch, Reply, Setup
+from .shared_budget import serve_budget
 
 _START = "from kaizen_core.experiment.host import main; main()"
 
@@ -33,10 +36,19 @@ class HostProcess:
         self._channel, theirs = socket.socketpair()
         self._buffer = bytearray()
         self._decoder = msgspec.json.Decoder(Reply)
-        with theirs:
-            argv, fd = [sys.executable, "-P", "-c", _START, str(theirs.fileno())], theirs.fileno()
+        self._budget_channel, their_budget = socket.socketpair()
+        self._sharing: threading.Thread | None = None
+        with theirs, their_budget:
+            fds = [theirs.fileno(), their_budget.fileno()]
+            argv = [sys.executable, "-P", "-c", _START, *map(str, fds)]
             # What a project's own checks print goes to standard error, as it does in `kaizen run`.
-            self._child = processes.start(argv, Path("/"), stdout=2, stderr=2, pass_fds=[fd])
+            self._child = processes.start(argv, Path("/"), stdout=2, stderr=2, pass_fds=fds)
+
+    def share(self, budget: Budget) -> None:
+        """Have its trials spend from this budget, as they go."""
+        if not self._sharing:
+            self._sharing = threading.Thread(target=serve_budget, args=(self._budget_channel, budget), daemon=True)
+            self._sharing.start()
 
     def ask(self, request: Setup | Batch) -> Iterator[Reply]:
         """Send a request, and yield its replies up to the one that ends it."""
@@ -70,6 +82,7 @@ class HostProcess:
         finally:
             self._processes.stop(self._child)
             self._channel.close()
+            self._budget_channel.close()
 
     def _receive(self) -> list[Reply]:
         poller = select.poll()

@@ -74,16 +74,17 @@ class LocalExecutor:
         with TrialRunner(
             suite, workspace, provenance, cache=session.judge_cache, build_failure=build_failure
         ) as runner:
-            yield from runner.run(jobs, None if budget.limit is None else budget.has_remaining, workers)
+            yield from runner.run(jobs, None if budget.limit is None else budget, workers)
 
     def _run_in_sandbox(self, sandbox: "Sandbox", jobs: Sequence[Job], workers: int | None) -> Iterator[Trial]:
         from .host import NEEDS_A_COPY, Batch
 
-        # The gate stops only between its rounds.
-        max_cost = None if jobs[0].arm else self._session.budget.remaining
+        budget = self._session.budget
+        if budget.limit is not None:
+            sandbox.host.share(budget)
         done, needs_a_copy = set(), False
         try:
-            for trial in sandbox.run(Batch(list(jobs), workers, max_cost)):
+            for trial in sandbox.run(Batch(list(jobs), workers, budget.limit is not None)):
                 if trial.reason.startswith(NEEDS_A_COPY) and not sandbox.variant.confined:
                     needs_a_copy = True
                 else:

@@ -1,8 +1,7 @@
 """Runs the gate's rounds on the base and the candidate."""
 
-import itertools
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from ..gate import Plan, Result
@@ -89,8 +88,7 @@ class Pairs:
         for slots in by_repeat.values():
             results |= self._run_batch(slots, purpose)
         for together in self._repeats_that_may_overlap(with_agent):
-            for slots in self._within_budget(together):
-                results |= self._run_agents(slots, purpose)
+            results |= self._run_agents(together, purpose)
         return results
 
     def _repeats_that_may_overlap(self, wanted: list[Slot]) -> list[list[Slot]]:
@@ -102,19 +100,6 @@ class Pairs:
         if is_chain or experiment.session.suite.hooks.setup or experiment.executor.why_no_sandbox(self._arms.base):
             return [[slot for slot in wanted if slot.repeat == repeat] for repeat in repeats]
         return [wanted]
-
-    def _within_budget(self, wanted: list[Slot]) -> Iterator[list[Slot]]:
-        """A spending cap is checked between batches, so under one a round is run a few cases at a time."""
-        session = self._experiment.session
-        size = len(wanted) if session.budget.limit is None or self._in_order else 2 * session.suite.settings.max_workers
-        batch: list[Slot] = []
-        for _, slots in itertools.groupby(wanted, lambda slot: slot.case_id):
-            batch += slots
-            if len(batch) >= size:
-                yield batch
-                batch = []
-        if batch:
-            yield batch
 
     def _run_agents(self, wanted: list[Slot], purpose: Purpose) -> Results:
         """Where trials share their files, an agent may cache one answer for many, so its pairs run singly."""

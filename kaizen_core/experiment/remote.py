@@ -7,7 +7,7 @@ import functools
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from ..records.base import Record, replace
 from ..records.errors import KaizenError
@@ -17,6 +17,8 @@ from ..records.variant import Variant
 from ..runner import Job
 from ..runner.jobs import is_chain, schedule
 from ..runner.threads import stream
+from ..targets.capture.meter import AT_THE_CAP
+from .allowances import Allowances
 from .session import Session
 
 MAX_PACK = 500 * 1024 * 1024
@@ -47,6 +49,15 @@ class ShardResult(Record, frozen=True):
     problem: KaizenError | None = None
     """What stopped the shard after those trials."""
     left_files: bool = False
+    interrupted: bool = False
+    """It spent its `max_cost` before all its jobs were done."""
+
+
+class _Unfinished(NamedTuple):
+    """What is left of a shard that used up its share of the budget."""
+
+    jobs: list[Job]
+    cut_short: list[Trial]
 
 
 class Cluster(Protocol):
@@ -66,6 +77,7 @@ class RemoteExecutor:
         self._pack = functools.lru_cache(8)(self._make_pack)
         self._delivered = delivered
         self._left_files: set[str] = set()
+        self._allowances = Allowances(session.budget)
 
     def run(self, variant: Variant, jobs: Sequence[Job], workers: int | None = None) -> Iterator[Trial]:
         """Each worker has a machine's `max_workers` to itself, so `workers` plays no part."""
@@ -75,23 +87,40 @@ class RemoteExecutor:
         jobs = [job._replace(case=variant.apply(job.case)) for job in jobs]
         self._left_files.discard(variant.name)
         template = self._describe(variant)
-        capped = session.budget.limit is not None and not jobs[0].arm  # The gate stops only between its rounds.
         problems: list[KaizenError] = []
+        unfinished: list[_Unfinished] = []
 
-        def run_shard(its_jobs: list[Job]) -> Iterator[list[Trial]]:
-            if problems or (capped and not session.budget.has_remaining()):
-                return
-            shard = replace(template, jobs=its_jobs, max_cost=session.budget.remaining if capped else None)
-            result = self._deliver(shard)
+        def send(its_jobs: list[Job], max_cost: float | None) -> ShardResult:
+            result = self._deliver(replace(template, jobs=its_jobs, max_cost=max_cost))
+            for usage in (usage for trial in result.trials for usage in trial.usage):
+                session.budget.charge(usage)
             if result.problem:  # Raised once the shards under way, which are paid for, have been yielded.
                 problems.append(result.problem)
             if result.left_files:
                 self._left_files.add(variant.name)
-            yield result.trials
+            return result
+
+        def run_beside_others(its_jobs: list[Job]) -> Iterator[list[Trial]]:
+            with self._allowances.share(slots) as max_cost:
+                if problems or session.budget.refusal():
+                    return
+                result = send(its_jobs, max_cost)
+            if result.interrupted:
+                unfinished.append(_unfinished(its_jobs, result.trials))
+            yield [trial for trial in result.trials if not (result.interrupted and _is_cut_short(trial))]
+
+        def run_alone(work: _Unfinished) -> Iterator[list[Trial]]:
+            trials: list[Trial] = []
+            with self._allowances.whole() as max_cost:
+                if work.jobs and not problems and not session.budget.refusal():
+                    result = send(work.jobs, max_cost)
+                    session.budget.interrupted |= result.interrupted
+                    trials = result.trials
+            yield _after(work.cut_short, trials)
 
         parallel, serial = split_into_shards(jobs, session.suite, slots)
-        yield from stream(parallel, run_shard, slots)
-        yield from stream([serial] if serial else [], run_shard, 1)
+        yield from stream(parallel, run_beside_others, slots)
+        yield from stream([*unfinished, _Unfinished(serial, [])], run_alone, 1)
         if problems:
             raise problems[0]
 
@@ -134,6 +163,25 @@ class RemoteExecutor:
                 f"The commit packs to {len(pack) >> 20} MB, and workers take {MAX_PACK >> 20}. Run it locally."
             )
         return pack
+
+
+def _is_cut_short(trial: Trial) -> bool:
+    return trial.status == "error" and AT_THE_CAP in trial.reason
+
+
+def _unfinished(jobs: list[Job], trials: list[Trial]) -> _Unfinished:
+    done = {(trial.case_id, trial.repeat) for trial in trials if not _is_cut_short(trial)}
+    return _Unfinished([job for job in jobs if (job.case.id, job.repeat) not in done], [*filter(_is_cut_short, trials)])
+
+
+def _after(cut_short: list[Trial], trials: list[Trial]) -> list[Trial]:
+    """A trial takes the place of its earlier attempt, and bears its cost."""
+    earlier = {(trial.case_id, trial.repeat): trial for trial in cut_short}
+    merged = []
+    for trial in trials:
+        attempt = earlier.pop((trial.case_id, trial.repeat), None)
+        merged.append(replace(trial, usage=attempt.usage + trial.usage) if attempt else trial)
+    return [*merged, *earlier.values()]
 
 
 def split_into_shards(jobs: Sequence[Job], suite: Suite, slots: int) -> tuple[list[list[Job]], list[Job]]:

@@ -11,6 +11,7 @@ from ..records.variant import Variant
 from ..repo.checkout import read_checkout
 from ..runner import Job
 from ..suite.select import with_dependencies
+from ..targets.capture.meter import AT_THE_CAP
 from .conditions import baseline_keys
 from .executor import Executor
 from .recorder import recording
@@ -44,17 +45,17 @@ def run_cases(
             slot = (trial.key, trial.repeat)
             earlier = outcomes.get(slot)
             # A dependency, or a command's other tests, may have been run again only for the sake of a missing trial.
-            if not earlier or (retry_errors and earlier.status == "error"):
+            if not earlier or _needs_another(earlier, retry_errors):
                 recorder.add_trial(replace(trial, retry=True) if earlier else trial)
                 outcomes[slot] = trial.outcome
+            else:
+                session.budget.spend(trial.usage, session.watcher)
         if variant.tree is None and variant.commit and not variant.dirty:
             now = read_checkout(session.suite.root)
             if now.edited or now.commit != variant.commit:
                 session.watcher.note("The checkout changed during this run, so it is stored as one with edits.")
                 recorder.run = replace(recorder.run, dirty=True)
-        if not session.budget.has_remaining():
-            reached = {(key.parent, repeat) for key, repeat in outcomes}
-            recorder.complete = all((job.case.key.parent, job.repeat) in reached for job in jobs)
+        recorder.complete = not session.budget.interrupted
 
     stopped = None if recorder.complete else session.budget.message()
     # The first read fails if the store is deleted under it.
@@ -87,9 +88,13 @@ def _finished(run: Run, cases: list[Case], stored: Outcomes, retry_errors: bool)
         return key if key in listed else CaseKey(key.parent)
 
     finished = {(case_of(key), repeat) for key, repeat in stored}
-    if retry_errors:
-        finished -= {(case_of(key), repeat) for (key, repeat), each in stored.items() if each.status == "error"}
+    finished -= {(case_of(key), repeat) for (key, repeat), each in stored.items() if _needs_another(each, retry_errors)}
     last_key, last_repeat = list(stored)[-1]
     if not run.finished_at and last_key not in listed:  # The run may have died between two tests of this command.
         finished.discard((case_of(last_key), last_repeat))
     return finished
+
+
+def _needs_another(outcome: Outcome, retry_errors: bool) -> bool:
+    """A trial that the spending cap cut short is as good as missing."""
+    return outcome.status == "error" and (retry_errors or AT_THE_CAP in outcome.reason)

@@ -40,7 +40,8 @@ def run_shard(shard: Shard, is_wanted: Callable[[], bool]) -> ShardResult | None
             for trial in executor.run(variant, shard.jobs):
                 trials.append(redacted(trial))  # Here, since the sender does not know this machine's keys.
                 session.budget.spend(trial.usage, session.watcher)
-            return ShardResult(trials, left_files=bool(shard.jobs[0].arm) and executor.left_files(variant))
+            left_files = bool(shard.jobs[0].arm) and executor.left_files(variant)
+            return ShardResult(trials, left_files=left_files, interrupted=session.budget.interrupted)
     except KaizenError as problem:
         kind = Outage if isinstance(problem, Outage) else KaizenError
         return ShardResult(trials, kind(redact(f"On a worker: {problem}")))

@@ -121,7 +121,7 @@ def _at_price(tokens: "genai_prices.Usage", price: Price) -> float:
 def _providers_figure(reply: Mapping[str, Any], headers: Mapping[str, str]) -> float | None:
     """US dollars, as OpenRouter, Perplexity or LiteLLM's gateway gives them."""
     usage = reply["usage"] if isinstance(reply.get("usage"), dict) else {}
-    figure = usage.get("cost", headers.get("x-litellm-response-cost"))
+    figure: Any = usage.get("cost", headers.get("x-litellm-response-cost"))
     with contextlib.suppress(KeyError, TypeError, ValueError):
         cost = float(figure["total_cost"] if isinstance(figure, dict) else figure)
         if usage.get("is_byok"):  # With the user's own key, `cost` is only OpenRouter's fee.

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -16,9 +17,10 @@ from ..records.base import Record, as_text, replace
 from ..records.errors import Outage
 from ..records.protocols import Target, Workspace
 from ..records.suite import Case, Suite
-from ..records.trial import DEFAULT_VARIANT, Trace, Trial
+from ..records.trial import DEFAULT_VARIANT, Trace, Trial, Usage
 from ..redact import redact
 from ..targets import open_target
+from ..targets.capture.meter import Meter, current_meter
 from ..targets.python import PythonAgent
 from .hooks import HookRunner
 from .jobs import Job, batches, is_chain, schedule, split_tests
@@ -28,6 +30,8 @@ MAX_REASON = 4000
 # While the judge is slow or still loading, agents may run this many times `max_workers` trials ahead of it.
 _BACKLOG = 4
 _DETAIL = ("messages", "images", "variables", "turns", "fault", "error", "skipped")
+_spent_by_checks: ContextVar[list[Usage]] = ContextVar("spent_by_checks")
+"""By the check functions of the trial that this thread is grading."""
 
 Layer = Callable[[], contextlib.AbstractContextManager[object]]
 """Gives the calling thread files of its own for the length of a block."""
@@ -79,9 +83,9 @@ class TrialRunner:
         self.close()
 
     def run(
-        self, jobs: Sequence[Job], may_start: Callable[[], bool] | None = None, workers: int | None = None
+        self, jobs: Sequence[Job], meter: Meter | None = None, workers: int | None = None
     ) -> Generator[Trial, None, None]:
-        """Once `may_start` is false no trial starts, and those under way finish. Stopping early closes the runner.
+        """Once the `meter` refuses, no trial starts and no agent sends a request. Stopping early closes the runner.
 
         A trial is `fresh`, with a process of its own, if it is in an arm or if cases are repeated. Serial jobs may rely
         on what earlier ones left in memory, so in a chain, or outside an arm, each repeat of them shares its processes.
@@ -98,8 +102,9 @@ class TrialRunner:
 
         def run_all(some: Sequence[Job], threads: int, *, fresh: bool) -> Iterator[Trial]:
             def run_job(job: Job) -> Iterator[list[Trial]]:
-                if may_start and not may_start():
+                if meter and meter.refusal():
                     return
+                current_meter.set(meter)
                 blocked_by = next((name for name in job.case.depends_on if (name, job.repeat) in errors), None)
                 with self._own_files(job, fresh=fresh, alone=some is not parallel):
                     trials = self._run_job(job, hooks, blocked_by, fresh=fresh)
@@ -112,9 +117,9 @@ class TrialRunner:
         with hooks:
             try:
                 fresh = self.workspace.fresh or any(job.repeat for job in jobs)
-                if not (may_start or fresh or self._build_failure):
+                if not (meter or fresh or self._build_failure):
                     parallel = yield from self._run_batches(parallel, workers)
-                judged = not may_start and any(job.case.expect.needs_judge for job in parallel)
+                judged = not meter and any(job.case.expect.needs_judge for job in parallel)
                 yield from run_all(parallel, workers * _BACKLOG if judged else workers, fresh=fresh)
                 for _, repeat in itertools.groupby(serial, lambda job: job.repeat):
                     yield from run_all(list(repeat), 1, fresh=self.workspace.fresh and not is_chain(jobs))
@@ -125,6 +130,8 @@ class TrialRunner:
 
     def grade(self, job: Job, trace: Trace, started: datetime | None) -> Trial:
         case = job.case
+        by_checks: list[Usage] = []
+        _spent_by_checks.set(by_checks)
         grade = self._grader.grade(case, trace)
         detail = {name: value for name in _DETAIL if (value := getattr(trace, name))}
         if trace.context is not None:  # An empty one says that nothing was retrieved.
@@ -146,7 +153,7 @@ class TrialRunner:
             checks=grade.checks,
             tool_calls=trace.tool_calls,
             detail=as_text(detail) if detail else None,
-            usage=trace.usage + grade.usage,
+            usage=trace.usage + grade.usage + by_checks,
             seconds=trace.seconds,
             started_at=started,
             commit=self.provenance.commit,
@@ -237,7 +244,9 @@ class TrialRunner:
             return self._targets[key]
 
     def _call(self, function: str, values: dict[str, Any]) -> Trace:
-        return self._functions.call(function, values, self.suite.settings.timeout)
+        trace = self._functions.call(function, values, self.suite.settings.timeout)
+        _spent_by_checks.get([]).extend(trace.usage)
+        return trace
 
 
 def _functions_agent(suite: Suite) -> Agent:

@@ -28,7 +28,7 @@ def env_from_files(suite: Suite, top: Path) -> dict[str, str]:
     """What the suite's `env_files` set. The nearest to the suite wins. The secrets of every such file are learnt."""
     files = read_env_files(suite, top)
     for values in files.values():
-        learn(values)
+        learn(values, from_file=True)
     loaded = (folder / name for folder in _env_folders(suite, top) for name in suite.env_files)
     return {name: value for file in loaded for name, value in files.get(file, {}).items()}
 

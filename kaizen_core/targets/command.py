@@ -9,8 +9,9 @@ from ..records.base import replace
 from ..records.protocols import Workspace
 from ..records.suite import Case
 from ..records.trial import Trace
-from .capture.observe import observe
-from .child.kaizen_provider_errors import PROVIDER_EXCEPTIONS
+from .capture.observe import observe, with_traffic
+from .capture.traffic import Traffic
+from .child.kaizen_provider_errors import MISSING_KEY_MESSAGE, PROVIDER_EXCEPTIONS
 from .conversation import Arguments, as_payload, decode_answer, run_conversation
 from .process import TRUNCATION_NOTICE, Processes
 from .reasons import TOO_LONG, cannot_start, describe_failure, last_lines, with_log
@@ -21,7 +22,9 @@ NOT_FOUND = 127
 """The exit code of a shell, or of `env`, that cannot find a program."""
 
 # The last line of a Python traceback for an uncaught provider error.
-_PROVIDER_TRACEBACK = re.compile(rf"^(anthropic|openai)\.(\w+\.)*({'|'.join(PROVIDER_EXCEPTIONS)})\b")
+_PROVIDER_TRACEBACK = re.compile(
+    rf"^(anthropic|openai)\.(\w+\.)*({'|'.join(PROVIDER_EXCEPTIONS)})\b|{MISSING_KEY_MESSAGE}"
+)
 
 
 def missing_program(code: int | None, stderr: str, *, expected: int = 0) -> str | None:
@@ -35,13 +38,21 @@ class CommandCase:
     """Runs `case.command`, which passes if it exits with `case.exit_code`."""
 
     def __init__(self, agent: Agent, workspace: Workspace) -> None:
-        self._root = workspace.root
+        self._workspace = workspace
         self._processes = Processes(workspace.env)
 
     def run(self, case: Case, timeout: float) -> Trace:
+        traffic = Traffic(self._workspace)
+        trace = self._run(case, timeout, traffic)
+        return with_traffic(trace, traffic.take(), has_passed=not trace.fault and case.expect.empty)
+
+    def close(self) -> None:
+        self._processes.close()
+
+    def _run(self, case: Case, timeout: float, traffic: Traffic) -> Trace:
         assert case.command
         try:
-            done = self._processes.run(case.command, self._root, timeout)
+            done = self._processes.run(case.command, self._workspace.root, timeout, env=traffic.added_to({}))
         except OSError as problem:
             return Trace(error=cannot_start(case.command, problem))
         if missing := missing_program(done.code, done.stderr, expected=case.exit_code):
@@ -53,9 +64,6 @@ class CommandCase:
             return replace(trace, error="Only the end of the command's output was kept, so `not_contains` cannot tell.")
         return trace
 
-    def close(self) -> None:
-        self._processes.close()
-
 
 class CommandAgent:
     """Starts `agent.command` for each call, with JSON on standard input and the answer on standard output."""
@@ -63,7 +71,7 @@ class CommandAgent:
     def __init__(self, agent: Agent, workspace: Workspace) -> None:
         assert agent.command
         self._command = agent.command
-        self._root = workspace.root
+        self._workspace = workspace
         self._processes = Processes(workspace.env)
 
     def run(self, case: Case, timeout: float) -> Trace:
@@ -73,9 +81,15 @@ class CommandAgent:
         self._processes.close()
 
     def _ask(self, arguments: Arguments, timeout: float) -> Trace:
+        traffic = Traffic(self._workspace)
+        return observe(self._run(arguments, timeout, traffic), traffic.take(), arguments, self._workspace.models.prices)
+
+    def _run(self, arguments: Arguments, timeout: float, traffic: Traffic) -> Trace:
         payload = msgspec.json.encode(as_payload(arguments)) + b"\n"
         try:
-            done = self._processes.run(self._command, self._root, timeout, stdin=payload)
+            done = self._processes.run(
+                self._command, self._workspace.root, timeout, stdin=payload, env=traffic.added_to({})
+            )
         except OSError as problem:
             return Trace(error=cannot_start(self._command, problem))
         trace = Trace(seconds=done.seconds, log=done.stderr)
@@ -86,9 +100,9 @@ class CommandAgent:
         trace = replace(trace, output=decode_answer(done.stdout))
         how = describe_failure(done, timeout)
         if not how:
-            return observe(trace, given=arguments)
+            return trace
         last_line = "".join(last_lines(done.stderr, 1))
         reason = f"The agent {how}: {last_line}" if last_line else f"The agent {how}."
-        if done.code == TEMPORARY_FAILURE or (done.code and _PROVIDER_TRACEBACK.match(last_line)):
+        if done.code == TEMPORARY_FAILURE or (done.code and _PROVIDER_TRACEBACK.search(last_line)):
             return replace(trace, error=reason)
-        return observe(replace(trace, fault=reason), given=arguments)
+        return replace(trace, fault=reason)

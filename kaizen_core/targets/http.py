@@ -55,7 +55,8 @@ class HttpAgent:
             trace = replace(_send(client, request, started + timeout), log=server.take_log())
         except httpx2.RequestError as problem:
             trace = _request_failure(server, problem, timeout)
-        return observe(replace(trace, seconds=time.monotonic() - started), given=arguments)
+        trace = replace(trace, seconds=time.monotonic() - started)
+        return observe(trace, server.traffic.take(), arguments, server.workspace.models.prices)
 
     def _get_client(self, server: Endpoint) -> httpx2.Client:
         with self._lock:

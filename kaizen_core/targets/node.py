@@ -15,7 +15,7 @@ from ..records.protocols import Workspace
 from ..records.suite import Case
 from ..records.trial import Trace
 from .capture.observe import observe
-from .child.kaizen_provider_errors import PROVIDER_EXCEPTIONS, PROVIDER_STATUSES
+from .child.kaizen_provider_errors import MISSING_KEY_MESSAGE, PROVIDER_EXCEPTIONS, PROVIDER_STATUSES
 from .conversation import Arguments, run_conversation
 from .pool import StartFailure
 from .process import CHILD_DIR, MAX_OUTPUT, Processes
@@ -61,7 +61,11 @@ class NodeWorker(Service):
             "class": self.agent.class_,
             "method": self.agent.method,
             "programs": [str(Path(program).resolve()) for program in installed if program],
-            "providerErrors": {"statuses": sorted(PROVIDER_STATUSES), "exceptions": PROVIDER_EXCEPTIONS},
+            "providerErrors": {
+                "statuses": sorted(PROVIDER_STATUSES),
+                "exceptions": PROVIDER_EXCEPTIONS,
+                "missingKey": MISSING_KEY_MESSAGE,
+            },
         }
         loaded = self._exchange(request, timeout)
         if loaded.fault or loaded.error:
@@ -71,7 +75,7 @@ class NodeWorker(Service):
         """Call the agent once. JavaScript has no named arguments, so a map is passed as one object."""
         positional = arguments if isinstance(arguments, list) else [arguments]
         request = {"trial": self.trials, "args": positional, "variables": variables}
-        return observe(self._exchange(request, timeout), given=arguments)
+        return observe(self._exchange(request, timeout), self.traffic.take(), arguments, self.workspace.models.prices)
 
     def stop(self) -> None:
         super().stop()

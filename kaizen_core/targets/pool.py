@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Generic, NamedTuple, TypeVar
 
+from ..records.base import replace
 from ..records.trial import Trace
 
 
@@ -78,6 +79,14 @@ class Pool(Generic[M]):
         finally:
             self._release(member)
 
+    def stop_sharing(self, member: M) -> bool:
+        """From now on, give each trial a member to itself. Returns whether this one serves at most one already."""
+        with self._lock:
+            self._shared = False
+            self._available = [other for other in self._available if not other.users]
+            member.overlapped = member.users > 1
+            return not member.overlapped
+
     def close(self) -> None:
         """Stop the idle members. One that is in use is stopped when its trial ends, so kill the processes first."""
         with self._lock:
@@ -108,7 +117,7 @@ class Pool(Generic[M]):
             member = self._start(timeout)
         except StartFailure as failure:
             if self._cache_failure:
-                self._failed_start = _FailedStart(timeout, failure.trace)
+                self._failed_start = _FailedStart(timeout, replace(failure.trace, usage=[]))
             raise
         with self._lock:
             self._add_user(member)

@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ..records.agent import Agent
+from ..records.base import replace
 from ..records.protocols import Workspace
 from ..records.suite import Case
 from ..records.trial import Trace
 from .answers import read_answer
-from .capture.observe import observe
+from .capture.observe import observe, with_cost
+from .capture.traffic import Traffic
 from .conversation import Arguments, arguments_of, run_conversation
 from .pool import Pool, StartFailure
 from .process import CHILD_DIR, Processes
@@ -63,7 +65,7 @@ class PythonAgent:
             nonlocal first
             request = _request(case, arguments, first=first)
             first = False
-            [trace] = next(_run_calls(worker, [request], seconds))
+            [trace] = next(self._run_calls(worker, [request], seconds))
             return trace
 
         try:
@@ -83,18 +85,20 @@ class PythonAgent:
             with self._lease(timeout) as worker:
                 requests = [_request(case, arguments_of(case), first=True) for case in cases]
                 waiting = iter(cases)
-                for traces in _run_calls(worker, requests, timeout):
+                for traces in self._run_calls(worker, requests, timeout):
                     yield [read_answer(trace, next(waiting)) for trace in traces]
         except StartFailure as problem:
-            yield [problem.trace] * len(cases)
+            yield [problem.trace, *[replace(problem.trace, usage=[])] * (len(cases) - 1)]
 
     def call(self, function: str, values: dict[str, Any], timeout: float) -> Trace:
-        """Run one of the project's check functions."""
+        """Run one of the project's check functions. What it spends on a model of its own counts as a judge's."""
         try:
             with self._lease(timeout) as worker:
-                return Trace(**worker.ask({"function": function, "values": values}, max(timeout, IMPORT_SECONDS)))
-        except WorkerFailure as failure:
-            return Trace(error=f"{function}: {failure}")
+                try:
+                    trace = Trace(**worker.ask({"function": function, "values": values}, max(timeout, IMPORT_SECONDS)))
+                except WorkerFailure as failure:
+                    trace = Trace(error=f"{function}: {failure}")
+                return with_cost(trace, worker.traffic.take())
         except StartFailure as problem:
             return Trace(error=problem.trace.error or problem.trace.fault)
 
@@ -108,12 +112,32 @@ class PythonAgent:
     def _lease(self, timeout: float, *, allow_dirty: bool = False) -> AbstractContextManager[PythonWorker]:
         return self._workers.lease(max(timeout, IMPORT_SECONDS), allow_dirty=allow_dirty)
 
+    def _run_calls(self, worker: PythonWorker, calls: list[dict[str, Any]], timeout: float) -> Iterator[list[Trace]]:
+        """Yield the calls' traces. Each call has its own timeout, and a crash fails only the call that was running."""
+        worker.send({"calls": calls})
+        unanswered, more = iter(calls), True
+        while more:
+            started = time.monotonic()
+            try:
+                replies = worker.replies(timeout)
+            except WorkerFailure as failure:
+                replies = [{"fault": str(failure), "seconds": time.monotonic() - started, "log": worker.take_log()}]
+            traces = []
+            for reply, call in zip(replies, unanswered, strict=False):
+                more, captured = reply.pop("more", False), worker.traffic.take(before=reply.pop("ended", None))
+                worker.dirty |= reply.pop("dirty", False)
+                traces.append(observe(Trace(**reply), captured, call["arguments"], self._workspace.models.prices))
+            yield traces
+
+    def _new_worker(self) -> PythonWorker:
+        return PythonWorker(Traffic(self._workspace, "agent" if self._agent.module else "judge"))
+
     def _start(self, timeout: float) -> PythonWorker:
         """Fork a worker from the parent, starting the parent first if needed. If forking is unsafe, spawn one."""
         with self._lock:
             max_failures = _MAX_FAILED_IMPORTS if self._workspace.fresh else 1
             if len(self._failed_imports) >= max_failures:
-                raise StartFailure(self._failed_imports[-1])
+                raise StartFailure(replace(self._failed_imports[-1], usage=[]))
             if self._can_fork and not (self._parent and self._parent.alive):
                 try:
                     spawned = self._spawn(timeout)
@@ -134,13 +158,15 @@ class PythonAgent:
         root = self._workspace.root
         python = self._agent.python or self._workspace.python
         python = str(root / python) if "/" in python else python
-        worker = PythonWorker()
+        worker = self._new_worker()
         channel, log = worker.child_fds
         spec = msgspec.json.encode(self._agent).decode()
         argv = [python, str(CHILD_DIR / "kaizen_worker.py"), str(channel), spec, str(self._workspace.top)]
         try:
             with self._able_to_join_layers():
-                child = self._processes.start(argv, root, stdout=log, stderr=log, pass_fds=[channel])
+                child = self._processes.start(
+                    argv, root, env=worker.traffic.added_to({}), stdout=log, stderr=log, pass_fds=[channel]
+                )
         except OSError as problem:
             worker.stop()
             raise StartFailure(Trace(error=cannot_start(argv, problem))) from None
@@ -150,12 +176,14 @@ class PythonAgent:
         except WorkerFailure as failure:
             ready = {"fault": str(failure)}
         if "safe" in ready:
+            worker.traffic.has_started()
             return _Spawned(worker, ready["safe"], ready["independent"])
         worker.stop()
         fault = None
         if ready.get("fault"):
             fault = f"cannot load {self._agent.module} with {python}: {ready['fault']}"
-        raise StartFailure(Trace(fault=fault, error=ready.get("error"), log=ready.get("log") or worker.take_log()))
+        trace = Trace(fault=fault, error=ready.get("error"), log=ready.get("log") or worker.take_log())
+        raise StartFailure(with_cost(trace, worker.traffic.take()))
 
     def _fork(self, parent: PythonWorker) -> PythonWorker:
         def reap() -> int | None:
@@ -163,14 +191,17 @@ class PythonAgent:
                 return int(parent.ask({"wait": pid}, IMPORT_SECONDS)["code"])
             return None
 
-        worker = PythonWorker()
+        worker = self._new_worker()
         try:
             with self._current_layer() as layer:
-                pid = parent.ask(None, IMPORT_SECONDS, (*worker.child_fds, *layer))["pid"]
+                pid = parent.ask({"traffic": worker.traffic.address}, IMPORT_SECONDS, (*worker.child_fds, *layer))[
+                    "pid"
+                ]
         except WorkerFailure as failure:
             worker.stop()
             raise StartFailure(Trace(error=f"cannot fork a worker: {failure}")) from None
         worker.started(pid, reap)
+        worker.traffic.inherit(parent.traffic)
         return worker
 
     @contextlib.contextmanager
@@ -205,21 +236,3 @@ def _request(case: Case, arguments: Arguments, *, first: bool) -> dict[str, Any]
     """Build the request for one call. The `first` call of a trial creates a new instance of the agent's class."""
     variables = case.variables if case.turns or case.expect.evaluation_targets else []
     return {"arguments": arguments, "first": first, "variables": variables}
-
-
-def _run_calls(worker: PythonWorker, calls: list[dict[str, Any]], timeout: float) -> Iterator[list[Trace]]:
-    """Yield the calls' traces. Each call has its own timeout, and a crash fails only the call that was running."""
-    worker.send({"calls": calls})
-    unanswered, more = iter(calls), True
-    while more:
-        started = time.monotonic()
-        try:
-            replies = worker.replies(timeout)
-        except WorkerFailure as failure:
-            replies = [{"fault": str(failure), "seconds": time.monotonic() - started, "log": worker.take_log()}]
-        traces = []
-        for reply, call in zip(replies, unanswered, strict=False):
-            more, captured = reply.pop("more", False), reply.pop("captured", None)
-            worker.dirty |= reply.pop("dirty", False)
-            traces.append(observe(Trace(**reply), captured, call["arguments"]))
-        yield traces

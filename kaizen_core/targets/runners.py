@@ -2,8 +2,8 @@
 
 import re
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
-from typing import ClassVar
 
 from ..records.agent import Agent
 from ..records.base import replace
@@ -13,6 +13,8 @@ from ..records.suite import Case
 from ..records.trial import Trace
 from .adapters.errors import explain
 from .adapters.reports import UnreadableReport, collect_reports, read_reports
+from .capture.observe import by_model, with_cost, with_traffic
+from .capture.traffic import Traffic
 from .child.kaizen_selection import Selection, is_glob
 from .command import missing_program
 from .process import Processes
@@ -32,7 +34,7 @@ _LOAD_FAILURE = re.compile(r"\[(build|setup) failed\]$|Test suite failed to run"
 class Runner:
     """The base class of adapters, which turn a command into one trace per test. Override `command`, `read` or both."""
 
-    env: ClassVar[dict[str, str]] = {}
+    env: Mapping[str, str] = {}
     """Added to the command's environment."""
 
     def __init__(self, workspace: Workspace, processes: Processes) -> None:
@@ -103,6 +105,26 @@ def command_fault(case: Case, tests: dict[str, Trace], how: str | None, output: 
     return None if tests or case.tests else explain("ran no tests", output)
 
 
+def _with_traffic(trace: Trace, traffic: Traffic) -> Trace:
+    """Give each test its own traffic. Only pytest says which test made a request: the rest is the whole command's."""
+    tests = dict(trace.tests or {})
+    for name in traffic.tests() & tests.keys():
+        tests[name] = with_traffic(tests[name], traffic.take(test=name), has_passed=not tests[name].fault)
+    captured = traffic.take()
+    if not tests:
+        return with_traffic(trace, captured, has_passed=not trace.fault)
+    if not captured:
+        return replace(trace, tests=tests)
+    without_usage = captured._replace(usage=[])
+    for name, test in tests.items():
+        if test.fault:  # Any of the failures may be an outage's doing.
+            tests[name] = with_cost(test, without_usage)
+    # The command has a trial of its own only if it fails, so its first test bears the cost.
+    name, first = next(iter(tests.items()))
+    tests[name] = replace(first, usage=by_model(first.usage + captured.usage))
+    return replace(with_cost(trace, without_usage) if trace.fault or captured.refusal else trace, tests=tests)
+
+
 class RunnerCase:
     """Runs `case.tests`, or else every test, of `case.command` through `case.adapter`.
 
@@ -115,14 +137,15 @@ class RunnerCase:
 
     def run(self, case: Case, timeout: float) -> Trace:
         assert case.command and case.adapter
-        runner = self._runner(case.adapter.name)
+        runner, traffic = self._runner(case.adapter.name), Traffic(self._workspace)
+        runner.env = traffic.added_to(runner.env)
         with tempfile.TemporaryDirectory(prefix="kaizen-", ignore_cleanup_errors=True) as scratch:
             try:
                 # A command that is meant to fail has no tests that should pass.
                 trace = runner.run_whole(case, timeout) if case.exit_code else runner.run(case, timeout, Path(scratch))
             except OSError as problem:
                 return Trace(error=cannot_start(case.command, problem))
-        return self._relative(trace)
+        return self._relative(_with_traffic(trace, traffic))
 
     def close(self) -> None:
         self._processes.close()

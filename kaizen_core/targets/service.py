@@ -13,6 +13,8 @@ from ..records.agent import Agent
 from ..records.base import replace
 from ..records.protocols import Workspace
 from ..records.trial import Trace
+from .capture.observe import by_model, with_cost
+from .capture.traffic import Traffic
 from .pool import Pool, PoolMember, StartFailure
 from .process import Processes, Tail, describe_exit, kill_group
 from .reasons import cannot_start
@@ -35,6 +37,9 @@ class Service(PoolMember):
         self.workspace = workspace
         self.processes = processes
         self.child: subprocess.Popen[bytes] | None = None
+        self.traffic = Traffic(workspace, admit=self._admit)
+        self.claim: Callable[[], bool] = lambda: True
+        """Makes it the current trial's alone, or returns False if several trials are using it."""
         self.stopped = False
         self.crashed = False
         """Whether a trial saw it die or hang."""
@@ -56,6 +61,7 @@ class Service(PoolMember):
         self._reader = threading.Thread(target=self._drain, args=(self._pipe,), daemon=True)
         self._reader.start()
         stdin, stdout = (subprocess.PIPE, subprocess.PIPE) if piped else (subprocess.DEVNULL, write_end)
+        env = self.traffic.added_to(env)
         try:
             child = self.processes.start(argv, cwd, env=env, stdin=stdin, stdout=stdout, stderr=write_end, pass_fds=fds)
         except OSError as problem:
@@ -90,6 +96,17 @@ class Service(PoolMember):
         if self.child:
             self.processes.stop(self.child)
 
+    def _admit(self) -> bool:
+        """A model request does not say which trial it is for.
+
+        So a server that calls a model is not shared. If it is when it first does so, it is stopped before anything is
+        spent, and `run_on_service` starts its trials again.
+        """
+        if not self.stopped and self.claim():
+            return True
+        self.kill("was stopped")
+        return False
+
     def _drain(self, pipe: int) -> None:
         poller = select.poll()
         poller.register(pipe, select.POLLIN)
@@ -113,12 +130,17 @@ def service_pool(kind: type[S], agent: Agent, workspace: Workspace, processes: P
         service = kind(agent, workspace, processes)
         try:
             service.start(timeout)
-        except BaseException:
+        except BaseException as problem:
             service.stop()
+            if isinstance(problem, StartFailure):
+                problem.trace = with_cost(problem.trace, service.traffic.take())
             raise
+        service.traffic.has_started()
+        service.claim = lambda: pool.stop_sharing(service)
         return service
 
-    return Pool(start, fresh=workspace.fresh, shared=shared, cache_failure=True)
+    pool = Pool(start, fresh=workspace.fresh, shared=shared, cache_failure=True)
+    return pool
 
 
 def run_on_service(pool: Pool[S], timeout: float, trial: Callable[[S], Trace]) -> Trace:
@@ -129,11 +151,20 @@ def run_on_service(pool: Pool[S], timeout: float, trial: Callable[[S], Trace]) -
     start_timeout = max(timeout, MIN_START_SECONDS)
     try:
         with pool.lease(start_timeout) as service:
-            trace = trial(service)
+            trace = _counted(trial, service)
         if not (service.overlapped and service.crashed and (trace.fault or trace.error)):
             return trace
         with pool.lease(start_timeout, private=True) as service:
-            retry = trial(service)
+            retry = _counted(trial, service)
     except StartFailure as failure:
         return failure.trace
     return replace(retry, usage=trace.usage + retry.usage)
+
+
+def _counted(trial: Callable[[S], Trace], service: S) -> Trace:
+    """Add the traffic that the trial did not take itself, such as that of an MCP server's tools."""
+    trace = trial(service)
+    if not (captured := service.traffic.take()) or not (captured.readings or captured.usage or captured.refusal):
+        return trace
+    own = with_cost(replace(trace, usage=[]), captured)
+    return replace(own, usage=by_model(trace.usage + own.usage))

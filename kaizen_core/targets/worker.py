@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from .capture.traffic import Traffic
 from .pool import PoolMember
 from .process import MAX_OUTPUT, Tail, describe_exit, kill_group
 from .reasons import TOO_LONG, timed_out
@@ -24,7 +25,8 @@ class WorkerFailure(Exception):
 class PythonWorker(PoolMember):
     """A handle on a worker. Create it first, then give the process `child_fds`: a request socket and a log pipe."""
 
-    def __init__(self) -> None:
+    def __init__(self, traffic: Traffic) -> None:
+        self.traffic = traffic
         self._channel, child_channel = socket.socketpair()
         self._log_fd, child_log = os.pipe()
         self.child_fds: tuple[int, ...] = (child_channel.detach(), child_log)
@@ -54,7 +56,7 @@ class PythonWorker(PoolMember):
     def send(self, request: Any, fds: Sequence[int] = ()) -> None:
         with contextlib.suppress(OSError):  # A dead worker is reported by `replies`.
             if fds:
-                socket.send_fds(self._channel, [b"{}\n"], fds)
+                socket.send_fds(self._channel, [msgspec.json.encode(request) + b"\n"], fds)
             elif request is not None:
                 self._channel.sendall(msgspec.json.encode(request) + b"\n")
 

@@ -4,7 +4,8 @@ import re
 import tempfile
 import time
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from types import MappingProxyType
+from typing import NamedTuple
 from xml.etree import ElementTree
 
 from ...records.base import replace
@@ -32,7 +33,9 @@ class _RemovedOption(NamedTuple):
 
 class Dotnet(Runner):
     # Build servers outlive their command, and would be shared by the arms of the gate.
-    env: ClassVar = {"MSBUILDDISABLENODEREUSE": "1", "UseSharedCompilation": "false", "DOTNET_CLI_UI_LANGUAGE": "en"}
+    env = MappingProxyType(
+        {"MSBUILDDISABLENODEREUSE": "1", "UseSharedCompilation": "false", "DOTNET_CLI_UI_LANGUAGE": "en"}
+    )
 
     def command(self, argv: list[str], tests: list[str], scratch: Path) -> list[str]:
         methods = dict.fromkeys(_escape(re.split(r"[ (]", name)[0]) for name in tests)

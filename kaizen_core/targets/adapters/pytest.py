@@ -161,7 +161,7 @@ class Pytest(Runner):
             "plugins": plugins,
         }
         (scratch / "plan.json").write_bytes(msgspec.json.encode(plan))
-        env = {"KAIZEN_PYTEST": str(scratch), "PYTEST_PLUGINS": f"{plugins},kaizen_pytest".lstrip(",")}
+        env = {**self.env, "KAIZEN_PYTEST": str(scratch), "PYTEST_PLUGINS": f"{plugins},kaizen_pytest".lstrip(",")}
         child = self.processes.start(case.command, self.workspace.root, env=env, stderr=subprocess.STDOUT)
         progress.last_event_at = time.monotonic()
         try:

@@ -1,28 +1,32 @@
-"""Finds out which tools an agent called: from its captured requests, its own reports, or a transcript it returned."""
+"""Adds to a trace what the agent did and spent: from its model traffic, its own reports, or what it returned."""
 
 import contextlib
 import itertools
+import re
 from collections import defaultdict
 from typing import Any
 
 import msgspec
 
-from ...models.prices import usage_of
+from ...models.prices import Prices, usage_of
 from ...records.base import as_list, as_text, decoded, digest, replace
 from ...records.trial import ToolCall, Trace, Usage
-from ..child.kaizen_provider_errors import LOG_PREFIX, PROVIDER_FAILED, PROVIDER_RECOVERED
-from .streams import parse_reply
+from .traffic import Captured
 from .transcripts import ParsedMessage, UnreadableTranscript, calls_in, read_call, read_messages
 
 _TRANSCRIPT_KEYS = ("messages", "transcript")
-_TRANSCRIPT_MARKERS = ('"role"', '"type"', '"tool_calls"')
+_TRANSCRIPT_MARKERS = ('"role"', '"type"', '"tool_calls"', '"usage"')
+_REPORT_KEYS = {"output", "usage", "tool_calls", "context", *_TRANSCRIPT_KEYS}
+# The tools by which pydantic-ai and the Vercel AI SDK take a structured answer. Nothing is run for them.
+_OUTPUT_TOOL = re.compile(r"final_result(_\w+)?")
+_OUTPUT_DESCRIPTIONS = ("The final response which ends this conversation", "Respond with a JSON object.")
 
 
-def observe(trace: Trace, captured: Any = None, given: Any = None) -> Trace:
-    """Fill in calls, messages, usage and the tools' hash. `tool_calls` stays None if nothing could be seen.
+def observe(trace: Trace, captured: Captured | None = None, given: Any = None, prices: Prices | None = None) -> Trace:
+    """Fill in calls, messages, usage and the tools' hash. `tool_calls` stays None unless all could be seen.
 
-    `captured` is from `kaizen_capture.end()`, and `given` is what the agent was sent. An output that is a transcript
-    becomes its final answer, so that no check passes on the user's own words or on a tool's result.
+    `given` is what the agent was sent. An output that is a transcript becomes its final answer, so that no check passes
+    on the user's own words or on a tool's result.
     """
     output = trace.output
     if (
@@ -32,50 +36,84 @@ def observe(trace: Trace, captured: Any = None, given: Any = None) -> Trace:
     ):
         output = decoded(output)
     if isinstance(output, dict | list):
+        if usage := _reported_usage(output, prices):
+            trace = replace(trace, usage=usage)
+            if isinstance(output, dict) and "output" in output and output.keys() <= _REPORT_KEYS:
+                output = {key: value for key, value in output.items() if key != "usage"}
+                trace = replace(trace, output=_without_key(output, "usage"))
         with contextlib.suppress(UnreadableTranscript):
             trace = _from_output(trace, output, given)
-    if captured:
-        return _from_capture(trace, captured)
-    last_error = trace.log.rfind(LOG_PREFIX + PROVIDER_FAILED)
-    last_recovery = trace.log.rfind(LOG_PREFIX + PROVIDER_RECOVERED)
-    if trace.fault and last_error > last_recovery:
-        reason = trace.log.rpartition(LOG_PREFIX)[2].partition("\n")[0]
-        return replace(trace, fault=None, error=f"{reason}. Then: {trace.fault}")
-    return trace
+    return with_traffic(trace, captured)
 
 
-def _from_capture(trace: Trace, captured: dict[str, Any]) -> Trace:
-    messages: list[ParsedMessage] = []
-    usage = []
-    incomplete = not captured["exchanges"]
-    for exchange in captured["exchanges"]:
-        # The calls in a request are history: the case's, or copies of replies that are recorded here anyway.
-        messages += [replace(old, given=old.role == "assistant") for old in _history(exchange["messages"])]
-        try:
-            reply = parse_reply(exchange["reply"])
-            usage.append(usage_of(str(exchange["model"] or reply.get("model")), reply.get("usage")))
-            parts = read_messages(reply)
-        except UnreadableTranscript:
-            incomplete = True
-        else:
-            reply_calls = [call for part in parts for call in part.tool_calls]
-            messages.append(ParsedMessage("assistant", "".join(part.content for part in parts), reply_calls))
-    calls = None if incomplete else calls_in(messages)
-    if not calls and trace.tool_calls is not None:
-        calls = trace.tool_calls
-    if captured["reported"] is not None:
-        seen = {call.name for call in calls or []}
-        reported = [call for call in _reported_calls(captured["reported"]) if call.name not in seen]
-        calls = sorted([*(calls or []), *reported], key=lambda call: call.loop)
+def with_traffic(trace: Trace, captured: Captured | None, *, has_passed: bool = False) -> Trace:
+    """Add the calls, the cost and any outage. `has_passed` is for a test, and is explained at `Captured.error`."""
+    if not captured:
+        return trace
+    tools = {digest(tool): tool for each in captured.readings for tool in each.exchange.request.tools}
+    messages = _messages(captured)
+    outputs = {str(tool.get("name")) for tool in map(_definition, tools.values()) if _is_output_tool(tool)}
+    seen = [call for call in calls_in(messages) if call.name not in outputs]
+    listed = trace.tool_calls
+    if captured.reported is not None:
+        listed = _joined(listed or [], _reported_calls(captured.reported))
+    trace = with_cost(trace, captured, has_passed=has_passed)
+    is_whole = any(each.reply for each in captured.readings) and not any(r.is_unreadable for r in captured.readings)
+    # No rule is checked on a trial that ended badly, so the calls that are known can be shown.
+    is_shown = is_whole or listed is not None or (seen and (trace.fault or trace.error))
     return replace(
         trace,
-        fault=None if captured["provider_error"] else trace.fault,
-        error=trace.error or captured["provider_error"],
-        tool_calls=calls,
+        tool_calls=_joined(seen, listed or []) if is_shown else None,
         messages=msgspec.to_builtins(messages) or trace.messages,
-        tools_hash=digest(sorted(map(digest, captured["tools"]))) if captured["tools"] else trace.tools_hash,
-        usage=_by_model(usage) or trace.usage,
+        tools_hash=digest(sorted(tools)) if tools else trace.tools_hash,
     )
+
+
+def with_cost(trace: Trace, captured: Captured | None, *, has_passed: bool = False) -> Trace:
+    """Add only the cost and any outage."""
+    if not captured:
+        return trace
+    error = captured.error(has_passed=has_passed)
+    usage = by_model(captured.usage)
+    # An agent that reports its usage may be counting these same requests, so the fuller account is taken.
+    usage = max(usage, trace.usage, key=_fullness)
+    return replace(trace, fault=None if error else trace.fault, error=error or trace.error, usage=usage)
+
+
+def _fullness(usage: list[Usage]) -> tuple[float, int, int]:
+    return (
+        sum(each.cost or 0 for each in usage),
+        sum(each.input_tokens + each.output_tokens for each in usage),
+        len(usage),
+    )
+
+
+def _messages(captured: Captured) -> list[ParsedMessage]:
+    messages: list[ParsedMessage] = []
+    for reading in captured.readings:
+        history = _history(reading.exchange.request.history)
+        # The calls in a request are history: the case's, or copies of replies that are recorded here anyway.
+        history = [replace(old, given=old.role == "assistant") for old in history]
+        if messages[len(messages) - len(history) :] != history:  # As it is when a request is tried again.
+            messages += history
+        if reading.reply and not reading.outage:
+            messages.append(reading.reply)
+    return messages
+
+
+def _definition(tool: dict[str, Any]) -> dict[str, Any]:
+    return tool["function"] if isinstance(tool.get("function"), dict) else tool
+
+
+def _is_output_tool(tool: dict[str, Any]) -> bool:
+    return bool(_OUTPUT_TOOL.fullmatch(str(tool.get("name")))) or tool.get("description") in _OUTPUT_DESCRIPTIONS
+
+
+def _joined(calls: list[ToolCall], others: list[ToolCall]) -> list[ToolCall]:
+    """Both may tell of one call, so the others add only the tools that `calls` lacks."""
+    names = {call.name for call in calls}
+    more = [call for call in others if call.name not in names]
+    return sorted([*calls, *more], key=lambda call: call.loop) if calls else more
 
 
 def _from_output(trace: Trace, output: Any, given: Any) -> Trace:
@@ -104,7 +142,6 @@ def _from_output(trace: Trace, output: Any, given: Any) -> Trace:
         tool_calls=None if single_reply and not calls else calls,
         messages=msgspec.to_builtins(messages),
         transcript=[] if single_reply else as_list(output[key] if key else output),
-        usage=trace.usage or _reported_usage(output[key] if key else output),
     )
 
 
@@ -154,22 +191,35 @@ def _match_key(message: ParsedMessage) -> Any:
     return message.content if message.role == "user" else message.tool_calls
 
 
-def _reported_usage(entries: Any) -> list[Usage]:
-    replies = [entry for entry in as_list(entries) if entry.get("usage") and isinstance(entry.get("model"), str)]
-    return _by_model([usage_of(reply["model"], reply["usage"]) for reply in replies])
+def _reported_usage(output: Any, prices: Prices | None) -> list[Usage]:
+    """From the agent's own `usage`, or else from that of each reply in its transcript."""
+    holders = as_list(output)
+    if isinstance(output, dict) and not output.get("usage"):
+        holders = [entry for key in _TRANSCRIPT_KEYS for entry in as_list(output.get(key))]
+    found = []
+    for holder in (holder for holder in holders if isinstance(holder, dict)):
+        for counts in (counts for counts in as_list(holder.get("usage")) if isinstance(counts, dict)):
+            model = counts.get("model") or holder.get("model")
+            # A field of the answer may have this name too, as on a phone bill.
+            has_tokens = any("token" in key.lower() for key in counts)
+            if isinstance(model, str) and (has_tokens or "output" in holder):
+                found.append(usage_of(model, counts, prices))
+            elif "output" in holder and holder.keys() <= _REPORT_KEYS and (has_tokens or counts.keys() == {"cost"}):
+                found.append(usage_of("unnamed", counts, prices))
+    return by_model(found)
 
 
-def _by_model(usage: list[Usage]) -> list[Usage]:
+def by_model(usage: list[Usage]) -> list[Usage]:
     groups = defaultdict(list)
     for item in usage:
-        groups[item.model].append(item)
+        groups[item.role, item.model].append(item)
     return [
         Usage(
-            "agent",
+            role,
             model,
             sum(item.input_tokens for item in group),
             sum(item.output_tokens for item in group),
             None if any(item.cost is None for item in group) else sum(item.cost or 0 for item in group),
         )
-        for model, group in groups.items()
+        for (role, model), group in groups.items()
     ]

@@ -5,10 +5,10 @@ from __future__ import annotations
 import importlib
 import os
 import sys
-import time
 from collections.abc import Awaitable
+from time import CLOCK_MONOTONIC, clock_gettime, perf_counter  # Bound now, since an agent may patch them.
 
-import kaizen_capture
+from kaizen_provider_errors import provider_error
 from kaizen_values import build_argument, escape_surrogates, resolve, resolve_result, to_json_data
 
 TYPE_CHECKING = False
@@ -32,25 +32,24 @@ class LoadedAgent:
             _member(self.module, self.class_name or self.method or "")
 
     def answer(self, request: dict[str, Any]) -> dict[str, Any]:
-        """Run one call. Return the fields of a `Trace`, and the agent's model requests under `captured`."""
-        started = time.perf_counter()
+        """Run one call. Return the fields of a `Trace`, and the time at which it `ended`."""
+        started = perf_counter()
         pid = os.getpid()
-        kaizen_capture.begin()
         try:
             output = resolve_result(self.call(request), self.wait)
-            reply = {"seconds": time.perf_counter() - started, "output": to_json_data(output)}
+            reply = {"seconds": perf_counter() - started, "output": to_json_data(output)}
             found = [name for name in request["variables"] if hasattr(self.instance, name)]
             reply["variables"] = {name: to_json_data(getattr(self.instance, name)) for name in found}
         except BaseException as problem:  # noqa: BLE001 - whatever the agent raises is the trial's result.
-            error = kaizen_capture.provider_error(problem)
-            reply = {"seconds": time.perf_counter() - started}
+            error = provider_error(problem)
+            reply = {"seconds": perf_counter() - started}
             if error:
                 reply["error"] = error
             else:
                 reply["fault"] = describe_exception(problem)
         if os.getpid() != pid:  # The agent forked, and this is its child, which must not reply too.
             os._exit(0)
-        reply["captured"] = kaizen_capture.end()
+        reply["ended"] = clock_gettime(CLOCK_MONOTONIC)
         return reply
 
     def check(self, name: str, values: dict[str, Any]) -> dict[str, Any]:

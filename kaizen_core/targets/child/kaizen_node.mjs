@@ -109,13 +109,13 @@ function describeError(error) {
   return { fault: place ? `${place}: ${message}` : message, log: lines.join("\n").replaceAll(root, "") };
 }
 
-// The `statuses` and `exceptions` of kaizen_provider_errors.py, which arrive in the first request.
+// The definitions of kaizen_provider_errors.py, which arrive in the first request.
 let providerErrors;
 
 function isProviderError(error, depth = 0) {
   if (!isObject(error) || depth > 5) return false;
-  const { statuses, exceptions } = providerErrors;
-  if (exceptions.includes(error.name)) return true;
+  const { statuses, exceptions, missingKey } = providerErrors;
+  if (exceptions.includes(error.name) || new RegExp(missingKey).test(error.message)) return true;
   if (exceptions.includes(error.constructor?.name) && "status" in error) return true;
   // The Vercel SDK has one class for every failed call. It has no status if the connection failed.
   if (error.name === "AI_APICallError" && statuses.includes(error.statusCode ?? 503)) return true;

@@ -1,10 +1,15 @@
 """Defines provider errors: failures of an agent's model provider, such as a rate limit, an outage or a bad key.
 
 They make a trial an `error` instead of a `fail`. Other rejections, such as a malformed request or an unknown model, are
-the agent's to fix. Every target reads these definitions; the Node worker receives them in its first request.
+the agent's to fix.
 
-This module imports nothing, so that both Kaizen and the processes under test can load it.
+Most are read from the agent's traffic, by `models/refusals.py`. Those here show only as an exception, such as a missing
+key. Both Kaizen and the processes under test load this module.
 """
+
+from __future__ import annotations
+
+import re
 
 _AUTH_STATUSES = frozenset({401, 403})
 _RETRY_STATUSES = frozenset({408, 429})
@@ -29,20 +34,42 @@ PROVIDER_EXCEPTIONS = (
     "InternalServerError",
     "OverloadedError",
     "AI_LoadAPIKeyError",
+    "CredentialsProviderError",
 )
-"""The class names that the Anthropic, OpenAI and Vercel SDKs give to provider errors."""
+"""The class names that the Anthropic, OpenAI, Vercel and AWS SDKs give to provider errors."""
 
 # Patterns for the provider errors that neither a status nor a class name identifies.
 ACCOUNT_MESSAGE = r"credit balance|API key not valid|valid API key"
 MISSING_KEY_MESSAGE = (
     r"Could not resolve authentication method|Missing credentials|[A-Z]_API_KEY\b.{0,60}environment variable"
-)
-KEY_VARIABLE = r"(ANTHROPIC|(AZURE_)?OPENAI|GOOGLE|GEMINI)_API_KEY"
-STREAM_ERROR_EVENT = (
-    rb'(?m)^data: ?\{.{0,2000}?"(?:type|code)": ?"(overloaded_error|api_error|server_error|rate_limit_\w+)"'
+    r"|Unable to locate credentials|Missing key inputs argument|No API key was provided"
+    r"|^KeyError: '(ANTHROPIC|(AZURE_)?OPENAI|GOOGLE|GEMINI)_API_KEY'"
 )
 
-LOG_PREFIX = "[kaizen] "
 PROVIDER_FAILED = "The agent's model provider refused it: "
-PROVIDER_RECOVERED = "The agent's model provider answered again."
-"""Both are written to the log, which is all that remains of a trial killed while its SDK waited to retry."""
+
+
+def provider_error(exception: BaseException) -> str | None:
+    """Describe the provider error behind an exception, if any."""
+    reason = next(filter(None, map(_sdk_error, exception_chain(exception))), None)
+    return PROVIDER_FAILED + reason if reason else None
+
+
+def exception_chain(exception: BaseException) -> list[BaseException]:
+    """Return the exception with all its causes, contexts and group members."""
+    chain = [exception]
+    for link in chain:
+        group = link.exceptions if type(link).__name__.endswith("ExceptionGroup") else ()  # type: ignore[attr-defined]
+        linked = (link.__cause__, link.__context__, *group)
+        chain += [cause for cause in linked if cause is not None and all(cause is not other for other in chain)]
+    return chain
+
+
+def _sdk_error(exception: BaseException) -> str | None:
+    kind, message = type(exception), str(exception)
+    status = getattr(exception, "status_code", None) or getattr(exception, "code", None)
+    from_sdk = any(base.__module__.partition(".")[0] in SDK_PACKAGES for base in kind.__mro__)
+    is_refused = isinstance(status, int) and (status in PROVIDER_STATUSES or re.search(ACCOUNT_MESSAGE, message))
+    if from_sdk and (is_refused or kind.__name__ in CONNECTION_EXCEPTIONS):
+        return f"{kind.__name__}: {message}"
+    return f"no key is set ({message})" if re.search(MISSING_KEY_MESSAGE, f"{kind.__name__}: {message}") else None

@@ -22,7 +22,7 @@ from typing import Any
 import kaizen_capture
 import pytest
 from kaizen_agent import missing_dependency
-from kaizen_provider_errors import SDK_PACKAGES
+from kaizen_provider_errors import SDK_PACKAGES, exception_chain, provider_error
 from kaizen_selection import Selection
 
 FOLDER_VARIABLE = "KAIZEN_PYTEST"
@@ -33,6 +33,7 @@ GC_THRESHOLD = 200_000
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: Any) -> None:
     if FOLDER_VARIABLE in os.environ:
+        kaizen_capture.install()
         # Each test is a case of its own, so none may keep another from running.
         vars(config.option).update(maxfail=0, continue_on_collection_errors=True, lf=False, stepwise=False)
         config.pluginmanager.register(Reporter(Path(os.environ[FOLDER_VARIABLE])), "kaizen-reporter")
@@ -137,6 +138,7 @@ class Reporter:
             self.reason = self.log = self.skipped = ""
             self.seconds, self.provider_errors = 0.0, []
             self.emit("start", nodeid)
+            kaizen_capture.begin_test(self.name(nodeid))
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         if self.is_xdist_controller:
@@ -180,8 +182,8 @@ def _provider_error(problem: BaseException, top: str) -> str | None:
     if isinstance(problem, (AssertionError, pytest.fail.Exception)) or sys.modules.keys().isdisjoint(SDK_PACKAGES):
         return None
     with contextlib.suppress(Exception):  # An exception's own `__str__` may raise, which must not end the session.
-        if not any(_is_simulated(link, top) for link in kaizen_capture.exception_chain(problem)):
-            return kaizen_capture.provider_error(problem)
+        if not any(_is_simulated(link, top) for link in exception_chain(problem)):
+            return provider_error(problem)
     return None
 
 

@@ -18,6 +18,7 @@ import time
 import kaizen_capture
 from kaizen_agent import LoadedAgent, describe_exception, missing_dependency
 from kaizen_forking import ImportWatch, reseed
+from kaizen_provider_errors import provider_error
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ class WorkerServer:
         try:
             agent = LoadedAgent(spec)
         except BaseException as problem:  # noqa: BLE001 - code that does not import fails its cases.
-            error = kaizen_capture.provider_error(problem) or missing_dependency(problem, spec.get("module", ""))
+            error = provider_error(problem) or missing_dependency(problem, spec.get("module", ""))
             return self.send({"error": error} if error else {"fault": describe_exception(problem)})
         self.flush()  # Otherwise each fork would print the buffered text again.
         self.initial_state = _process_state()
@@ -58,7 +59,7 @@ class WorkerServer:
         while True:
             request, fds = self.receive()
             if fds:
-                self.fork(*fds)
+                self.fork(request["traffic"], *fds)
             elif "wait" in request:
                 self.send({"code": os.waitstatus_to_exitcode(os.waitpid(request["wait"], 0)[1])})
             elif "function" in request:
@@ -90,7 +91,7 @@ class WorkerServer:
         except OSError:  # The agent has closed or replaced it.
             return True
 
-    def fork(self, channel: int, log: int, layer: int | None = None) -> None:
+    def fork(self, traffic: str, channel: int, log: int, layer: int | None = None) -> None:
         pid = os.fork()
         # Both sides make the group, so that it exists before either goes on.
         os.setpgid(pid, pid)
@@ -105,6 +106,8 @@ class WorkerServer:
                 sys.modules["kaizen_linux"].join_mount_namespace(layer, os.getcwd())
             self.watch.make_folders_again()
             reseed()
+            kaizen_capture.send_to(traffic)
+            self.initial_state = _process_state()
         os.close(log)
         if layer is not None:
             os.close(layer)

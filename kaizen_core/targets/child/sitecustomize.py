@@ -16,6 +16,10 @@ def _run_shadowed() -> None:
         spec.loader.exec_module(module_from_spec(spec))
 
 
+if "KAIZEN_TRAFFIC" in os.environ:
+    import kaizen_capture
+
+    kaizen_capture.install()
 _run_shadowed()
 if "KAIZEN_TREE" in os.environ:
     for name in ("KAIZEN_CHECKOUT", "KAIZEN_MAIN"):

@@ -7,9 +7,18 @@ from hypothesis import strategies as st
 from support.grading import grade
 
 from kaizen_core.records.trial import ToolCall, Trace
+from kaizen_core.targets.capture.exchange import Exchange, read_exchange
 from kaizen_core.targets.capture.observe import observe
+from kaizen_core.targets.capture.requests import read_request
+from kaizen_core.targets.capture.traffic import Captured
 
 USER, DONE = {"role": "user", "content": "Refund order 7"}, {"role": "assistant", "content": "Done."}
+
+
+def captured(request, *replies):
+    asked = read_request("POST", "https://example.com/v1/responses", json.dumps(request).encode())
+    readings = [read_exchange(Exchange(asked, status=200, body=bytearray(reply.encode())), {}) for reply in replies]
+    return Captured(readings, [reading.usage for reading in readings if reading.usage])
 
 
 def anthropic_loop(name, call_id):
@@ -138,9 +147,8 @@ near_misses = st.builds(
 @given(st.lists(near_misses, min_size=1, max_size=3))
 def test_malformed_messages_and_replies_still_give_a_trace_that_can_be_stored(items):
     replies = (json.dumps(items[0]), "".join(f"data: {json.dumps(item)}\n\n" for item in items))
-    exchanges = [{"model": "m", "messages": items, "reply": reply} for reply in replies]
-    captured = {"exchanges": exchanges, "tools": [], "reported": None, "provider_error": None}
-    for trace in (observe(Trace(items), given=items[:1]), observe(Trace(items[0])), observe(Trace(), captured)):
+    traffic = captured({"model": "m", "messages": items, "tools": items}, *replies)
+    for trace in (observe(Trace(items), given=items[:1]), observe(Trace(items[0])), observe(Trace(), traffic)):
         assert msgspec.json.decode(msgspec.json.encode(trace), type=Trace) == trace
 
 
@@ -159,10 +167,10 @@ def test_recorded_exchanges(public_data, name):
         whole = observe(Trace([*messages, row["response"]])).tool_calls
         assert by_loop(whole) == row["derived_tool_calls_by_turn"], row["path"]
         assert all(isinstance(call.arguments, dict) for call in whole)
-        exchange = {"model": row["request"]["model"], "messages": messages, "reply": json.dumps(row["response"])}
-        captured = observe(Trace(), {"exchanges": [exchange], "tools": [], "reported": None, "provider_error": None})
-        assert captured.tool_calls == observe(Trace([*messages, row["response"]]), given=[messages]).tool_calls
-        assert captured.usage[0].output_tokens > 0
+        seen = observe(Trace(), captured(row["request"], json.dumps(row["response"])))
+        returned = observe(Trace([*messages, row["response"]]), given=[messages]).tool_calls
+        assert seen.tool_calls == [call for call in returned if not call.name.startswith("final_result")]
+        assert seen.usage[0].output_tokens > 0
 
 
 def test_recorded_conversations(public_data):
