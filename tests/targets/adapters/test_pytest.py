@@ -219,7 +219,7 @@ def test_a_test_that_hits_a_provider_error_is_an_error(harness):
         harness.env |= server.env
         trace, alone = run(harness), run(harness, "-k", "401")
     errors = {name.partition("::")[2]: test.error for name, test in trace.tests.items() if not test.fault}
-    assert list(errors) == ["test_asks[401]", "test_asks[429]", "test_asks[529]", "test_wrapped"]
+    assert list(errors) == ["test_asks[401]", "test_asks[429]", "test_asks[529]", "test_wrapped", "test_asserts"]
     assert all("provider refused" in error for error in errors.values())
     assert (len(trace.tests), trace.fault, alone.fault) == (9, None, None)
 
