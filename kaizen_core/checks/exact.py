@@ -1,6 +1,7 @@
 """The checks on an answer that need no model."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import Any
@@ -13,7 +14,7 @@ from ..records.expect import Expect
 from ..records.trial import Score, Trace
 from ..redact import redacted
 from .numbers import number_in_rule, numbers_in, occurs_whole, whole_number
-from .text import as_data, nested_texts, nested_values, normal, searchable
+from .text import as_data, joined_fields, nested_texts, nested_values, normal, searchable
 from .values import CheckError, has_fields, same, search, show, show_mismatch
 
 
@@ -105,7 +106,8 @@ def _has_phrase(output: Any, phrase: str, ignore_case: bool, forbidden: bool) ->
     if not phrase.isascii() and not any(letter.isalnum() for letter in phrase):
         return any(phrase in text for text in nested_texts(output))
     phrase = searchable(phrase, ignore_case=ignore_case)
-    texts = (searchable(text, ignore_case=ignore_case) for text in nested_texts(output))
+    readings = itertools.chain(nested_texts(output), joined_fields(output) if forbidden else ())
+    texts = (searchable(text, ignore_case=ignore_case) for text in readings)
     return any(phrase in text if forbidden else occurs_whole(phrase, text) for text in texts)
 
 

@@ -10,7 +10,7 @@ from .text import normal
 _PLAIN = re.compile(r"-?(0|[1-9]\d{0,400})(\.\d+)?")
 # A hyphen is a minus sign only at the start of a word: 3-7 and ORD-7 hold no negative number.
 _RUN = re.compile(
-    r"(?P<minus>(?<![A-Za-z\d)\]%-])-[$€£¥₹]?)?"
+    r"(?P<minus>(?<![A-Za-z\d)\]%-])[-\u2013][$€£¥₹]?)?"
     r"(?P<digits>\d{1,3}(?: \d{3})+(?!\d|,\d{3})(?:[.,]\d+)?|\d+(?:[.,'_\u2019]\d+)*|(?<![\w.)])\.\d+)"
     r"(?P<exponent>[eE][+-]?\d{1,3}(?!\w))?"
 )

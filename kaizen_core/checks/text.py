@@ -1,5 +1,8 @@
 """Compares text as a reader sees it, whichever code points or JSON escapes it was written with."""
 
+import contextlib
+import itertools
+import json
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -18,6 +21,8 @@ _HYPHENS = str.maketrans("\u2010\u2011\u2212", "---")
 _PUNCTUATION = str.maketrans("\u2018\u2019\u02bc\u201c\u201d\u2013", "'''\"\"-")
 # A fence closes after the JSON or at the end of a line, since a string in the JSON may hold backticks too.
 _FENCE = re.compile(r"(?ims)(?<![`~])(`{3,}+|~{3,}+) *(?:json\w?)?(.*?)(?:(?<=[\n}\]])\1|\1[ \r]*$|\Z)")
+_OBJECT_START = re.compile(r'\{\s*"')
+_MAX_OBJECTS = 1000
 
 
 def normal(text: str) -> str:
@@ -38,7 +43,7 @@ def searchable(text: str, *, ignore_case: bool = False) -> str:
     return text if text.isascii() else text.translate(_PUNCTUATION)
 
 
-def json_in(value: Any) -> list[Any]:
+def _json_in(value: Any) -> list[Any]:
     """The data that a text holds as JSON: the whole of it, or else each of its code fences."""
     if not isinstance(value, str):
         return []
@@ -47,9 +52,23 @@ def json_in(value: Any) -> list[Any]:
     return [data for found in _FENCE.finditer(value) if (data := decoded(found[2], UNSET)) is not UNSET]
 
 
+def _all_json_in(value: Any) -> list[Any]:
+    """As `_json_in`, or else the objects that stand in the middle of the prose."""
+    found = _json_in(value)
+    if found or not isinstance(value, str):
+        return found
+    end = 0
+    for start in itertools.islice(_OBJECT_START.finditer(value), _MAX_OBJECTS):
+        if start.start() >= end:
+            with contextlib.suppress(ValueError, RecursionError):
+                _, end = json.JSONDecoder().raw_decode(value, start.start())
+                found.append(decoded(value[start.start() : end], None))
+    return found
+
+
 def as_data(value: Any) -> Any:
     """The data in a text that is JSON, or has one code fence of JSON. Otherwise the value as it is."""
-    found = json_in(value)
+    found = _json_in(value)
     return found[0] if len(found) == 1 else value
 
 
@@ -63,7 +82,7 @@ def nested_values(value: Any) -> Iterator[Any]:
         elif isinstance(value, list):
             pending += value
         else:
-            pending += (data for data in json_in(value) if isinstance(data, dict | list | str))
+            pending += (data for data in _all_json_in(value) if isinstance(data, dict | list | str))
 
 
 def nested_texts(value: Any) -> Iterator[str]:
@@ -73,4 +92,14 @@ def nested_texts(value: Any) -> Iterator[str]:
     for part in nested_values(value):
         if isinstance(part, str):
             yield part
-            yield from (as_text(data) for data in json_in(part) if isinstance(data, dict | list))
+            yield from (as_text(data) for data in _all_json_in(part) if isinstance(data, dict | list))
+
+
+def joined_fields(records: Any) -> Iterator[str]:
+    """For a list of maps, the texts of each field joined: they may be the pieces of an unknown kind of stream."""
+    pieces: dict[str, list[str]] = {}
+    for record in records if isinstance(records, list) else ():
+        for key, value in record.items() if isinstance(record, dict) else ():
+            if isinstance(value, str):
+                pieces.setdefault(key, []).append(value)
+    return map("".join, pieces.values())

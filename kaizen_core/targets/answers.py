@@ -25,26 +25,30 @@ def decode_answer(text: str, content_type: str = "") -> Any:
 
 def read_answer(trace: Trace, case: Case) -> Trace:
     """Make the trace's output the answer alone. A stream that reports an error fails the trial."""
-    if isinstance(trace.output, dict | list):
-        try:
-            trace = _unwrap(trace, case)
-        except StreamError as problem:
-            fault = trace.fault or f"The agent's stream reported an error: {shorten(str(problem), 500)}"
-            return replace(trace, output=None, fault=fault)
-        except UnreadableStream as problem:
-            advice = "Send each piece as text, or under a key such as `delta`, `text` or `content`."
-            error = f"No text was found in the agent's stream, which begins {shorten(str(problem), 200)}. {advice}"
-            return replace(trace, error=trace.error or error)
-    images = list(trace.images)
-    output = without_images(trace.output, images)
+    try:
+        trace = _unwrap(trace, case) if isinstance(trace.output, dict | list) else trace
+        images = list(trace.images)
+        output = without_images(trace.output, images)
+    except StreamError as problem:
+        return _failed(trace, f"The agent's stream reported an error: {shorten(str(problem), 500)}")
+    except RecursionError:
+        return _failed(trace, "The agent's answer is nested too deep.")
+    except UnreadableStream as problem:
+        advice = "Send each piece as text, or under a key such as `delta`, `text` or `content`."
+        error = f"No text was found in the agent's stream, which begins {shorten(str(problem), 200)}. {advice}"
+        return replace(trace, error=trace.error or error)
     return replace(trace, output=output, images=images) if images else trace
+
+
+def _failed(trace: Trace, fault: str) -> Trace:
+    return replace(trace, output=None, fault=trace.fault or fault)
 
 
 def _unwrap(trace: Trace, case: Case) -> Trace:
     """Take off one wrapping after another, until only the answer is left."""
     output = trace.output
     if isinstance(output, dict) and output.keys() == {STREAM}:
-        return _unwrap(replace(trace, output=assemble(output[STREAM])), case)
+        return _unwrap(replace(trace, output=assemble(as_list(output[STREAM]))), case)
     if is_list_of_chunks(output):
         return _unwrap(replace(trace, output=assemble(output)), case)
     if (content := _last_reply(output)) is not None:

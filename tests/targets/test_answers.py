@@ -81,6 +81,10 @@ def test_a_stream_that_reports_an_error_fails(failure):
     assert "boom" in answer(decode_answer(events("Half") + failure)).fault
 
 
+def test_an_answer_that_is_nested_too_deep_fails():
+    assert "too deep" in answer(decode_answer("[" * 600 + "]" * 600)).fault
+
+
 def test_a_stream_with_no_text_to_find_is_an_error():
     assert "No text was found" in answer(decode_answer(events({"a": "re", "b": "x"}, {"a": "fund", "b": "y"}))).error
 
