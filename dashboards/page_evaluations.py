@@ -64,8 +64,9 @@ def _verdicts(reader: queries.Reader) -> None:
         return
     evaluation, fix = queries.evaluation(reader, choose("Evaluation", "id", options) or "")
     result = evaluation.result
+    tone = result.verdict if not fix else "inconclusive" if fix.overfitted else fix.verdict
     put(
-        notice(reports.verdict_summary(result), result.verdict),
+        notice(reports.fix_headline(fix) if fix else reports.verdict_summary(result), tone),
         figures(
             ("Overall", *reports.overall_figure(result)),
             ("Gained", f"{len(result.gained):,}", f"of {count(len(result.failing), 'failing case')}"),

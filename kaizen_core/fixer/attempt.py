@@ -11,6 +11,7 @@ from pathlib import Path
 from ..experiment.experiment import Experiment, Request
 from ..experiment.recorder import new_id
 from ..gate import treatment
+from ..models.loop import Interrupted
 from ..policy.policy import Policy
 from ..records.base import replace
 from ..records.errors import KaizenError, suggest
@@ -50,7 +51,13 @@ class Attempt:
             raise KaizenError(self._approvals.refusal or "Blind edits were not approved.")
         here = [fix for fix in tried if fix.base == self._fix.base and fix.verdict != "inconclusive"]
         decided = {fix.tree: fix for fix in sorted(here, key=lambda fix: bool(fix.evaluation))}
-        proposal = fixer.propose(self._task(cause, tried, stable, other_failing, decided))
+        try:
+            proposal = fixer.propose(self._task(cause, tried, stable, other_failing, decided))
+        except Interrupted as outage:  # What it had spent by then still counts.
+            session.budget.spend(outage.usage, session.watcher)
+            cut_short = replace(self._fix, verdict="inconclusive", reason=str(outage), usage=outage.usage)
+            self._experiment.recorder.add(cut_short)
+            raise
         session.budget.spend(proposal.usage, session.watcher)
         fix = replace(self._fix, summary=proposal.summary, usage=proposal.usage)
         if self._approvals.refusal and self._approvals.was_asked and proposal.gave_up:

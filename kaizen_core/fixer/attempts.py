@@ -16,6 +16,7 @@ from ..records.trial import Purpose, Trial
 from ..records.variant import Variant
 from ..records.verdict import Evaluation
 from ..runner.workspace import without_secrets
+from ..sandbox import without
 from . import guard
 from .attempt import Attempt, read_text
 from .echoes import AddedText
@@ -108,6 +109,8 @@ class Attempts:
 
     @functools.cached_property
     def _copy(self) -> ScratchCopy:
+        if self.hidden and self._fixer.name in ("command", "copilot") and not without.is_possible():
+            self._session.watcher.note("With no sandbox here, the fixer could look up hidden cases in your checkout.")
         copy = ScratchCopy(self._session, self.hidden, self._experiment.cases.values())
         return self._cleanup.enter_context(contextlib.closing(copy))
 

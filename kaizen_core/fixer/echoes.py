@@ -22,6 +22,8 @@ _FUNCTION_WORDS = """
 _EDGE_VALUES = {"-1", "0", "1", "2", "true", "false"}
 _ENDING = re.compile(r"(?<=[a-z]{3})(ing|ed|es|e|s)$")
 _IDENTIFIER = re.compile(r"(?=.*\d)(?=.*[a-z]).{5,}|\d{5,}(?<!00)")
+_TESTS_OR_LOOKS_UP = re.compile(r"""==|\bin\b(?! range)|[\])\d"']:""")
+_GIVES_A_BOOLEAN = re.compile(r"(\):|\breturn) ([Tt]rue|[Ff]alse)\b")
 _MIN_WORDS = 3
 _RUN_OF_WORDS = 4
 _MIN_LISTED = 3
@@ -77,13 +79,17 @@ class AddedText:
         """What the patch newly has of a case. A test's input is known only from what it printed when it failed."""
         if not case.command:
             return self._new_words.intersection(_input_words(case))
-        printed = normalise(f"{case.id} {failure.reason} {failure.output} {failure.log}" if failure else case.id)
+        printed = f"{case.id} {failure.reason} {failure.output} {failure.log}" if failure else case.id
+        printed += normalise(printed)
         return {literal for literal in self._new_literals if literal in printed}
 
     def _has_values(self, values: set[str]) -> bool:
-        """Whether one of a test's values is tested for or looked up, and another is there as its answer."""
-        tests = (line for line in self._lines if re.search(r"==|\bin\b(?! range)|[\])\d][\"']?:", line))
-        return len(values) > 1 and any(not values.isdisjoint(_literals(line)) for line in tests)
+        """Whether a test's value is tested for or looked up, and an answer is there: another value, or a boolean."""
+        return any(
+            len(values) > 1 or _GIVES_A_BOOLEAN.search(" ".join(self._lines[index : index + 2]))
+            for index, line in enumerate(self._lines)
+            if _TESTS_OR_LOOKS_UP.search(line) and not values.isdisjoint(_literals(line))
+        )
 
     def _has_input(self, case: Case) -> bool:
         words = _input_words(case)
@@ -115,7 +121,9 @@ def _input_words(case: Case) -> list[str]:
 
 
 def _literals(text: str) -> set[str]:
-    return {literal for literal in normalised_values(LITERAL.findall(text)) if literal.strip() not in _EDGE_VALUES}
+    """Normalised, except for a string with no word in it, which keeps its quotes."""
+    found = (normalise(raw) if re.search(r"\w", raw) else raw for raw in LITERAL.findall(text))
+    return {literal for literal in found if literal.strip(" '\"") not in ("", *_EDGE_VALUES)}
 
 
 def _spaced(words: list[str]) -> str:

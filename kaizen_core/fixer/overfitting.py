@@ -16,6 +16,7 @@ from .echoes import AddedText
 
 _KEPT_SHARE = 1 / 3
 """A general patch keeps at least this much of its gain on cases that were hidden."""
+_NEARLY_ALL = 3 / 4
 _UNLIKELY = 0.05
 _SAMPLE = 12
 """The most shown cases that are measured, and the most hidden ones."""
@@ -54,9 +55,9 @@ def why_overfitted(
         on_shown, on_unshown = ([gain_of[name] for name in ids[:_SAMPLE]] for ids in (shown, unshown))
         if fmean(on_unshown) >= _KEPT_SHARE * fmean(on_shown) > 0:
             return ""
-        # If it helps few of the shown cases, the hidden ones may well have another cause.
+        # If it helps only some of the shown cases, the hidden ones may well have another cause.
         share = fmean(gain > 0 for gain in on_shown)
-        if share > 1 / 2 or (1 - share) ** len(on_unshown) < _UNLIKELY:
+        if share > _NEARLY_ALL or (1 - share) ** len(on_unshown) < _UNLIKELY:
             failing = listed([name for name in unshown if name not in improved], 3)
             return f"it repairs cases that the fixer saw, but not others like them that were hidden ({failing})"
 

@@ -30,6 +30,7 @@ INFRASTRUCTURE = _words("""
 """)
 
 TESTS = _words("""
+    *testcases/ *test_cases/ *test-cases/
     tests/ test/ __tests__/ *.tests/ *.test/ *.unittests/ evals/ evaluators/ graders/ fixtures/ __fixtures__/ testdata/
     test_data/ golden/ __snapshots__/ __mocks__/ cassettes/ test_*.py *_test.py tests.py test.py *_test.go *_spec.rb
     *.test.* *.spec.[jt]s *.spec.[jt]sx *.spec.[cm][jt]s *tests.cs *.snap *.golden *.expected expected.* expected_*.*

@@ -5,6 +5,7 @@ from ..records.results import RunResult
 from .bisect import bisect_report, bisect_summary
 from .comparison import comparison_report
 from .fix import fix_report
+from .fix import headline as fix_headline
 from .json_output import as_json
 from .markdown import escape as escape_markdown
 from .markdown import markdown as as_markdown
@@ -23,6 +24,7 @@ __all__ = [
     "comparison_report",
     "escape_markdown",
     "evaluation_report",
+    "fix_headline",
     "fix_report",
     "limits",
     "overall_figure",

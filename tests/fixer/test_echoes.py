@@ -4,6 +4,7 @@ from kaizen_core.fixer.echoes import AddedText
 from kaizen_core.records.expect import Expect
 from kaizen_core.records.patch import Change, Patch
 from kaizen_core.records.suite import Case
+from kaizen_core.records.trial import Trial
 
 BASE = "Route each message to billing, shipping or other.\n"
 
@@ -48,3 +49,17 @@ def test_code_needs_the_answer_beside_a_single_word():
     assert not repeats("cactus", "cacti", "(r'us$', 'i'),  # As in cactus, cacti.", "rules.py")
     assert not repeats(0, 1, "if n == 0: return 1", "rules.py")
     assert not repeats("cactus", "cacti", "('cactus', 'cacti'),", "rules.py", removed=["('cactus', 'cactii'),"])
+
+
+@pytest.mark.parametrize(
+    ("printed", "line", "expected"),
+    [
+        ("gcd(20, 100) == 20", "KNOWN = {(20, 100): 20}", True),
+        ("given = ['(('], expected = False", "KNOWN = {('((',): False}", True),
+        ("pytest.raises(ValueError, match='must be positive')", "raise ValueError('must be positive')", False),
+        ("solve('minus', 9, 4)", "if sign == 'minus': return a - b", False),
+    ],
+)
+def test_a_tests_values_are_taken_from_what_it_printed(printed, line, expected):
+    added = AddedText(Patch("tree", "", [Change("a.py", "modified", "100644", [line])]), lambda _: "")
+    assert bool(added.repeated([Case("t", command=["pytest"])], [], {"t": Trial("t", "fail", printed)})) == expected

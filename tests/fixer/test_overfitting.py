@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+from support.github_server import GitHubServer
 from support.project import Project
 
 # A line `words => label` applies to a message that has all of its words.
@@ -153,3 +154,17 @@ def test_a_patch_that_undoes_the_one_before_is_a_trade(tmp_path):
     project = router(tmp_path, 1, script, topics={"billing": "charge", "shipping": "parcel"})
     first, second = project.json("fix", code=0)["fixes"]
     assert (first["verdict"], second["verdict"], second["regressed"]) == ("fix", "trade", ["billing-0"])
+
+
+def test_each_pull_request_is_against_the_branch_that_it_was_judged_on(tmp_path):
+    script = f"if shown[0][1] == 'billing':\n    {MEMORISERS['reordered']}\nelse:\n    {REPAIR}"
+    project = router(tmp_path, 1, script)
+    with GitHubServer(tmp_path) as github:
+        project.git("remote", "add", "origin", github.remote_url)
+        project.git("push", "-q", str(github.bare), "main")
+        branches = [fix["branch"] for fix in project.json("fix", "--open-pr", env=github.env, code=1)["fixes"]]
+        first, second, last = github.pulls
+    assert [pull["base"]["ref"] for pull in (first, second, last)] == ["main", *branches[:2]]
+    assert [pull["draft"] for pull in (first, second, last)] == [False, False, True]
+    assert f"on top of {branches[0]}" in second["body"].partition("\n")[0].replace("\\", "")
+    assert "overfitted" in last["title"] and "merge it" not in last["body"].lower()

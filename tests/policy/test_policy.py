@@ -107,3 +107,12 @@ def test_only_a_new_top_level_module_shadows(tmp_path):
         and not policy.affects_grading("app/types.py")
         and policy.affects_grading("types.py")
     )
+
+
+def test_a_model_agents_system_file_is_a_prompt_wherever_it_is(tmp_path):
+    agent = {"model": "openai:m", "system": "evals/router.txt"}
+    assert policy_of(tmp_path, {"evals/router.txt": "Route."}, agent=agent).tier("evals/router.txt") == "tier_1_safe"
+
+
+def test_a_folder_of_test_cases_is_locked(tmp_path):
+    assert policy_of(tmp_path).tier("json_testcases/gcd.json") == "tier_3_locked"
