@@ -1,6 +1,6 @@
 """Kaizen unattended, on Prefect. Installed as `kaizen_flows`.
 
-flows      the five flows, and their parameters
+flows      the flows, and their parameters
 tasks      the API's functions as tasks, with their retries and timeouts
 flow_run   one flow run: its session, deadline, credentials and report
 events     the event that announces a regression

@@ -22,7 +22,7 @@ MaxCost = Annotated[float | None, Field(gt=0, description="US dollars for this f
 Timeout = Annotated[float, Field(gt=0, le=30 * 86400, description="Seconds for this flow run, with its retries.")]
 TaskTimeouts = Annotated[
     dict[
-        Literal["fetch", "baseline", "run", "confirm", "bisect", "evaluate", "fix", "publish"],
+        Literal["fetch", "baseline", "run", "confirm", "bisect", "evaluate", "fix", "optimize", "publish"],
         Annotated[float, Field(gt=0)],
     ]
     | None,
@@ -40,6 +40,10 @@ Repeats = Annotated[int | None, Field(ge=1, le=10_000, description="Trials of ea
 Fixer = Annotated[
     Literal["model", "command", "mutate", "copilot"] | None,
     Field(description="By default the suite's fixer.command, else the model."),
+]
+Proposer = Annotated[
+    Literal["model", "command", "copilot"] | None,
+    Field(description="What proposes edits. By default the suite's fixer.command, else the model."),
 ]
 OpenPr = Annotated[bool, Field(description="Push each branch and open its pull request, if there is a token.")]
 MaxOpenPrs = Annotated[int, Field(ge=0, description="Open no new pull request while this many of Kaizen's are open.")]
@@ -146,6 +150,36 @@ def fix(
     def body(context: Context) -> None:
         tip = flow_run.task(tasks.fetch)(context, branch)
         _report_fix(flow_run, context, flow_run.task(tasks.fix)(context, tip, fixer), open_pr, max_open_prs)
+
+    return flow_run.execute(body)
+
+
+@flow(name="kaizen-optimize", persist_result=False)
+def optimize(
+    config: Config = _CONFIG,
+    branch: Branch = None,
+    budget: Annotated[int | None, Field(gt=0, description="Trials, for the search and its proof together.")] = None,
+    fixer: Proposer = None,
+    open_pr: OpenPr = False,
+    max_open_prs: MaxOpenPrs = MAX_OPEN_PRS,
+    max_cost: MaxCost = MAX_COST,
+    timeout: Timeout = TRIALS_TIMEOUT,
+    retry_delays: RetryDelays = RETRY_DELAYS,
+    secrets: Secrets = None,
+    task_timeouts: TaskTimeouts = None,
+) -> State[Any]:
+    """Search for a better prompt on the branch's newest commit, and test it on held-out cases."""
+
+    flow_run = FlowRun("optimize", FlowOptions(config, max_cost, timeout, task_timeouts, retry_delays, secrets))
+
+    def body(context: Context) -> None:
+        tip = flow_run.task(tasks.fetch)(context, branch)
+        result = flow_run.task(tasks.optimize)(context, tip, budget, fixer)
+        if open_pr and result.branch:
+            result = flow_run.task(tasks.publish_optimization)(context, result, max_open_prs)
+        report = api.reports.optimization_report(result)
+        pull_requests = {result.branch: result.pr_url} if result.branch and result.pr_url else {}
+        flow_run.report(replace(report, exit_code=0) if result.verdict else report, pull_requests)
 
     return flow_run.execute(body)
 

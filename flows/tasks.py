@@ -13,6 +13,7 @@ from prefect.cache_policies import NO_CACHE
 
 from kaizen_core import api
 from kaizen_core.records.errors import KaizenError, Outage
+from kaizen_core.records.optimization import Optimization
 from kaizen_core.records.patch import Fix
 from kaizen_core.records.results import FixResult, Regression, RunResult
 from kaizen_core.records.text import count, listed
@@ -32,6 +33,7 @@ class Context:
         self.session = session
         self.settled: list[Fix] = []
         """The causes that `fix` has a verdict on, which its retries skip."""
+        self.optimization_began = False
 
 
 class Incomplete(Outage):
@@ -130,6 +132,24 @@ def publish(context: Context, result: FixResult, max_open: int) -> FixResult:
     """Push each branch and open its pull request."""
     with _redacting_errors():
         return api.publish(context.session, result, max_open=max_open)
+
+
+@task(name="optimize", retries=3, timeout_seconds=TRIALS_TIMEOUT, **_POLICY)
+def optimize(context: Context, tip: Tip, budget: int | None, fixer: str | None) -> Optimization:
+    """Search for a better prompt, and test it. A retry resumes the run."""
+    with _redacting_errors():
+        result = api.optimize(context.session, budget=budget, fixer=fixer, at=tip, resume=context.optimization_began)
+    context.optimization_began = True
+    if result.stopped and result.outage:
+        raise Incomplete(result.stopped, result)
+    return result
+
+
+@task(name="publish", retries=3, timeout_seconds=NETWORK_TIMEOUT, **_POLICY)
+def publish_optimization(context: Context, result: Optimization, max_open: int) -> Optimization:
+    """Push the branch and open its pull request."""
+    with _redacting_errors():
+        return api.publish_optimization(context.session, result, max_open=max_open)
 
 
 def _without_errors(result: RunResult) -> RunResult:

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from .gate.stats import wilson
     from .records.bisect import BisectResult
     from .records.comparison import Comparison
+    from .records.optimization import Optimization
     from .records.patch import Fix
     from .records.race import RaceResult
     from .records.report import Report
@@ -91,9 +92,11 @@ __all__ = [
     "json_schema",
     "merge_base",
     "open_session",
+    "optimize",
     "printable",
     "prune",
     "publish",
+    "publish_optimization",
     "queries",
     "race",
     "redacted",
@@ -256,6 +259,27 @@ def fix(
     return publish(session, result, repo=repo) if open_pr else result
 
 
+def optimize(
+    config: "Config | Session" = CONFIG,
+    *,
+    budget: int | None = None,
+    fixer: str | None = None,
+    resume: bool = False,
+    base_branch: str | None = None,
+    open_pr: bool = False,
+    repo: str | None = None,
+    max_cost: float | None = None,
+    watcher: Watcher | None = None,
+    at: "Tip | None" = None,
+) -> "Optimization":
+    """Search for a better prompt within `budget` trials, test it on held-out cases, and leave it on a branch."""
+    from .steps import optimize as step
+
+    session = _session(config, watcher, max_cost)
+    result = step.optimize(session, step.OptimizeOptions(budget, fixer, resume, base_branch, at))
+    return publish_optimization(session, result, repo=repo) if open_pr else result
+
+
 def race(
     config: "Config | Session" = CONFIG,
     *,
@@ -416,6 +440,15 @@ def publish(
     from .steps import publish as step
 
     return step.publish(session, result, repo, max_open)
+
+
+def publish_optimization(
+    session: "Session", result: "Optimization", *, repo: str | None = None, max_open: int | None = None
+) -> "Optimization":
+    """Push the branch that `optimize` left, and open its pull request."""
+    from .steps import publish as step
+
+    return step.publish_optimization(session, result, repo, max_open)
 
 
 def compare_runs(store: "Store", a: str, b: str) -> "Comparison":

@@ -11,7 +11,7 @@ import click
 # By module, so that one command does not wait for the imports of all.
 _MODULES = {
     "start": ("demo", "init", "check", "schema"),
-    "running": ("baseline", "run", "rescore", "evaluate", "fix", "race", "bisect"),
+    "running": ("baseline", "run", "rescore", "evaluate", "fix", "optimize", "race", "bisect"),
     "history": ("show", "compare", "runs", "sql", "prune", "dashboard"),
     "schedule": ("serve",),
     "compat": (

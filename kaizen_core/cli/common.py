@@ -85,10 +85,10 @@ def handling_errors(as_json: bool = False) -> Any:
     try:
         yield
     except KeyboardInterrupt:
-        resumes = context.command.name in ("run", "baseline")
+        resumed_by = {"run": "run", "baseline": "run", "optimize": "optimize"}.get(context.command.name or "")
         variant = f" --variant {shlex.quote(name)}" if (name := context.params.get("variant")) else ""
-        step = f"Use `kaizen run --resume{variant}` to continue." if resumes else "Run the command again to continue."
-        _fail(f"Interrupted. Finished trials are stored. {step}", 130, as_json)
+        step = f"Use `kaizen {resumed_by} --resume{variant}`" if resumed_by else "Run the command again"
+        _fail(f"Interrupted. Finished trials are stored. {step} to continue.", 130, as_json)
     except BrokenPipeError:
         raise
     except (KaizenError, OSError) as problem:

@@ -29,6 +29,15 @@ def run_output_options(command: Command) -> Command:
     return junit(every(command))
 
 
+def branch_options(command: Command) -> Command:
+    base = click.option(
+        "--base-branch", metavar="BRANCH", help="[default: gate.base_branch, else the checked-out branch]"
+    )
+    open_pr = click.option("--open-pr/--no-open-pr", help="Push each branch, and open a pull request for it.")
+    repo = click.option("--repo", metavar="OWNER/NAME", help="Where to open it.  [default: origin]")
+    return base(open_pr(repo(command)))
+
+
 def report_run(result: "RunResult", junit: Path | None = None, every_case: bool = False) -> Report:
     if junit:
         junit.parent.mkdir(parents=True, exist_ok=True)
@@ -105,9 +114,7 @@ def evaluate(**options: Any) -> Report:
 @fixer_option
 @filter_options
 @click.option("--max-retries", type=click.IntRange(1), metavar="N", help="Attempts at each cause.")
-@click.option("--base-branch", metavar="BRANCH", help="[default: gate.base_branch, else the checked-out branch]")
-@click.option("--open-pr/--no-open-pr", help="Push each branch, and open a pull request for it.")
-@click.option("--repo", metavar="OWNER/NAME", help="Where to open it.  [default: origin]")
+@branch_options
 @click.option("--yes", "-y", is_flag=True, help="Do not ask before edits to code.")
 @cost_option
 @prints_report
@@ -116,6 +123,30 @@ def fix(yes: bool, **options: Any) -> Report:
     with watching(yes=yes) as watcher:
         result = api.fix(watcher=watcher, **options)
     return to_job_summary(api.reports.fix_report(result))
+
+
+@click.command()
+@config_option
+@click.option(
+    "--budget",
+    type=click.IntRange(1),
+    metavar="TRIALS",
+    help="For the search and its proof together.  [default: 8 for each case, from 400 to 3,200]",
+)
+@click.option(
+    "--fixer",
+    type=click.Choice([name for name in api.FIXERS if name != "mutate"]),
+    help="What proposes edits.  [default: the suite's fixer.command, else model]",
+)
+@click.option("--resume", is_flag=True, help="Go on with the last run, if it was interrupted.")
+@branch_options
+@cost_option
+@prints_report
+def optimize(**options: Any) -> Report:
+    """Search for a better prompt, and test it on held-out cases."""
+    with watching() as watcher:
+        result = api.optimize(watcher=watcher, **options)
+    return to_job_summary(api.reports.optimization_report(result))
 
 
 @click.command()

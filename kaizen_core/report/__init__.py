@@ -9,6 +9,7 @@ from .fix import headline as fix_headline
 from .json_output import as_json
 from .markdown import escape as escape_markdown
 from .markdown import markdown as as_markdown
+from .optimization import optimization_report
 from .overall import overall_figure
 from .race import race_report
 from .run import run_report
@@ -27,6 +28,7 @@ __all__ = [
     "fix_headline",
     "fix_report",
     "limits",
+    "optimization_report",
     "overall_figure",
     "print_to_terminal",
     "race_report",

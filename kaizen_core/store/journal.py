@@ -12,6 +12,7 @@ import msgspec
 
 from ..records.base import Record
 from ..records.errors import KaizenError
+from ..records.optimization import Optimization
 from ..records.patch import Event, Fix
 from ..records.trial import Run, Trial
 from ..records.verdict import Evaluation
@@ -59,7 +60,7 @@ class Journal:
         self._size = 0
         self._lock = threading.Lock()
 
-    def add(self, record: Trial | Run | Evaluation | Fix | Event | Coverage) -> None:
+    def add(self, record: Trial | Run | Evaluation | Fix | Optimization | Event | Coverage) -> None:
         """Append a record. Once this returns, readers see it and it survives a kill. Thread-safe.
 
         Records belong to the last `Run` added, so one journal can take many imported runs.

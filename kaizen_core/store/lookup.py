@@ -25,13 +25,14 @@ _AGENT_COST = """
     THEN coalesce(list_sum([u.cost FOR u IN usage IF u.role = 'agent']), 0) END AS agent_cost"""
 _TRIAL = ", ".join(Trial.__struct_fields__)
 
-_ON_RECORD = "arm IS DISTINCT FROM 'candidate' AND purpose NOT IN ('race', 'bisect')"
-"""A candidate is on trial, a race runs the working tree, and a bisection runs old commits out of order."""
+IS_IN_ORDER = "purpose NOT IN ('race', 'bisect', 'optimize', 'proof')"
+"""A race runs the working tree, a bisection runs old commits out of order, and `optimize` runs prompts of its own."""
+_ON_RECORD = f"arm IS DISTINCT FROM 'candidate' AND {IS_IN_ORDER}"
 _IS_HISTORY = f"status IN ('pass', 'fail') AND purpose <> 'rescore' AND variant = $variant AND {_ON_RECORD}"
 
 IS_OWN_TRIAL = f"variant = '{DEFAULT_VARIANT}' AND {_ON_RECORD}"
 """Of a trial: it says how the suite's own agent was doing at the time."""
-HAS_RESULTS = "kind NOT IN ('evaluate', 'fix', 'race', 'bisect')"
+HAS_RESULTS = "kind NOT IN ('evaluate', 'fix', 'optimize', 'race', 'bisect')"
 """Of a run: it ran the cases that it was asked to on one variant, and so can be shown or compared as a whole."""
 IS_OWN_RUN = f"{HAS_RESULTS} AND variant = '{DEFAULT_VARIANT}'"
 
@@ -151,10 +152,14 @@ def usage(reader: "Reader", run_id: str) -> list[Usage]:
         FROM (
             SELECT unnest(usage) AS u FROM records WHERE run_id = $run_id
             UNION ALL
-            SELECT unnest(from_json(data -> 'usage', '[{
+            SELECT unnest(from_json(used, '[{
                 "role": "VARCHAR", "model": "VARCHAR", "input_tokens": "BIGINT", "output_tokens": "BIGINT",
                 "cost": "DOUBLE"
-            }]')) FROM fixes WHERE run_id = $run_id
+            }]')) FROM (
+                SELECT run_id, data -> 'usage' AS used FROM fixes
+                UNION ALL
+                SELECT run_id, data -> 'proposer_usage' FROM optimizations
+            ) WHERE run_id = $run_id
         )
         GROUP BY ALL ORDER BY ALL"""
     return list(itertools.starmap(Usage, reader.rows(sql, {"run_id": run_id})))

@@ -10,6 +10,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 from ..records.base import Arm, Status, digest
 from ..records.errors import KaizenError
+from ..records.optimization import Optimization
 from ..records.patch import Event, Fix
 from ..records.standing import Result
 from ..records.suite import Case, Gate
@@ -155,7 +156,7 @@ class Store:
         """Any but the suite's own agent's trials are found only by asking for their `arm`, `variant` or run."""
         where, params = lookup.matching(case_id=case_id, run_id=run_id, status=status, arm=arm, variant=variant)
         if not (run_id or variant):
-            where += " AND purpose NOT IN ('race', 'bisect')" if arm else f" AND {lookup.IS_OWN_TRIAL}"
+            where += f" AND {lookup.IS_IN_ORDER}" if arm else f" AND {lookup.IS_OWN_TRIAL}"
         with self.reader(this_suite=not run_id) as reader:
             return next(lookup.trials(reader, where, params, newest_first=True, limit=1), None)
 
@@ -202,6 +203,10 @@ class Store:
     def evaluations(self) -> list[Evaluation]:
         """Newest first."""
         return self._latest(Evaluation, "evaluations")
+
+    def optimizations(self) -> list[Optimization]:
+        """Newest first."""
+        return self._latest(Optimization, "optimizations")
 
     def events(self, run_id: str | None = None) -> list[Event]:
         """In the order in which they happened."""

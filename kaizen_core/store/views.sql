@@ -128,6 +128,17 @@ FROM (
 )
 WHERE evaluation_id IS NOT NULL;
 
+-- An optimisation is stored whenever its best prompt changes. Its last record stands.
+CREATE OR REPLACE VIEW optimizations AS
+SELECT run_id, unnest(from_json(data, '{
+    "verdict": "VARCHAR", "base": "VARCHAR", "proposer": "VARCHAR", "budget": "INTEGER", "trials": "INTEGER",
+    "diff": "VARCHAR", "branch": "VARCHAR", "pr_url": "VARCHAR"
+}')), unnest(from_json(data -> 'held_out', '{"estimate": "DOUBLE", "low": "DOUBLE", "high": "DOUBLE"}')), data, seq
+FROM (
+    SELECT run_id, arg_max(data, seq) AS data, max(seq) AS seq FROM records WHERE record = 'optimization'
+    GROUP BY run_id
+);
+
 CREATE OR REPLACE VIEW events AS
 SELECT run_id, (data ->> 'at')::TIMESTAMPTZ AS happened_at, unnest(from_json(data, '{
     "fingerprint": "VARCHAR", "attempt": "INTEGER", "action": "VARCHAR", "subject": "VARCHAR", "detail": "VARCHAR",
