@@ -8,6 +8,7 @@ from typing import Any
 
 from ..records.base import replace
 from ..records.errors import KaizenError
+from ..records.optimization import Optimization
 from ..records.patch import Event, Fix
 from ..records.trial import Run, RunKind, Trial
 from ..records.variant import Variant
@@ -32,7 +33,7 @@ class Recorder:
         self._session.budget.spend(trial.usage, self._session.watcher)
         self._session.watcher.trial(trial)
 
-    def add(self, record: Trial | Evaluation | Fix | Event) -> None:
+    def add(self, record: Trial | Evaluation | Fix | Optimization | Event) -> None:
         self._journal.add(record)
         self.is_empty = False
 

@@ -81,7 +81,7 @@ def gains(experiment: Experiment, arms: Arms, *sets: list[str]) -> dict[str, flo
     first = passes(arms.candidate, every, _STEADY_REPEATS)
     if all(first[name] in (0, _STEADY_REPEATS) for name in every):
         return {name: first[name] / _STEADY_REPEATS for name in every}
-    found = {}
+    found: dict[str, float] = {}
     for ids in sets:
         repeats = math.ceil(_NOISY_TRIALS / len(ids))
         before, after = (passes(variant, ids, repeats) for variant in (arms.base, arms.candidate))
