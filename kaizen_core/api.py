@@ -33,13 +33,14 @@ if TYPE_CHECKING:
     from .gate.stats import wilson
     from .records.bisect import BisectResult
     from .records.comparison import Comparison
+    from .records.label import Label
     from .records.optimization import Optimization
     from .records.patch import Fix
     from .records.race import RaceResult
     from .records.report import Report
     from .records.results import FixResult, Regression, RunResult
     from .records.suite import Suite
-    from .records.trial import Run, StoredTrial
+    from .records.trial import Run, Score, StoredTrial, Trial
     from .records.variant import Tip
     from .records.verdict import Evaluation
     from .store import Store, queries
@@ -90,6 +91,8 @@ __all__ = [
     "fix",
     "init",
     "json_schema",
+    "label",
+    "labels",
     "merge_base",
     "open_session",
     "optimize",
@@ -111,6 +114,7 @@ __all__ = [
     "sql",
     "store",
     "unmatched_paths",
+    "verdicts_to_label",
     "wilson",
 ]
 
@@ -334,6 +338,32 @@ def show(
     from .steps.show import find_trial
 
     return find_trial(store(config), case, run, repeat, arm, variant)
+
+
+def label(
+    trial: "StoredTrial", criterion: str, config: Config = CONFIG, *, right: bool | None, note: str = ""
+) -> "Label":
+    """Record whether the judge was right about one criterion of a trial. The latest label wins; None withdraws it."""
+    from .steps import label as step
+
+    session = open_session(config)
+    return step.label(session.suite, session.store, trial, criterion, right, note)
+
+
+def labels(config: Config = CONFIG, trial: "Trial | None" = None) -> "list[Label]":
+    """The labels that stand, oldest first: all, or those of one trial's answer, in whichever run it was labelled."""
+    from .records.label import answer_hash
+    from .store.labels import latest_labels
+
+    found = store(config)
+    return latest_labels(found.folder, found.config, answer_hash(trial) if trial else "*")
+
+
+def verdicts_to_label(trial: "Trial", config: Config = CONFIG) -> "list[Score]":
+    """The checks of a trial that the judge passed or failed. Empty if its case has changed since."""
+    from .steps import label as step
+
+    return step.verdicts_to_label(open_session(config).suite, trial)
 
 
 def runs(config: Config = CONFIG, limit: int | None = None) -> "list[Run]":
