@@ -23,6 +23,9 @@ from .judge import AskJudge, JudgeAnswer, ModelJudge, Question
 from .scores import is_valid_value, trial_score, with_values
 from .tools import tool_scores
 
+# Other tools' checks, loaded by name so that only a suite that has them imports them.
+_BUILT_IN = {"pydantic-evals": f"{__package__}.pydantic_evals:Evaluators"}
+
 
 class Grade(Record, frozen=True):
     status: Status
@@ -171,7 +174,7 @@ class Grader:
     def _load_class(self, name: str) -> Any:
         with self._lock:
             if name not in self._classes:
-                self._classes[name] = load_extension(name, self._root)
+                self._classes[name] = load_extension(_BUILT_IN.get(name, name), self._root)
             return self._classes[name]
 
     def _get_judge(self) -> ModelJudge:

@@ -229,6 +229,15 @@ class VariantSettings(Record, frozen=True):
     ref: str | None = None
 
 
+class CaseFile(Record, frozen=True):
+    """An entry of `cases` that says how to read a table."""
+
+    file: str
+    columns: dict[str, str] | None = None
+    """For a key of a case, the heading that the table has for it."""
+    sheet: str | None = None
+
+
 class SuiteFile(Record, frozen=True):
     """The keys of `kaizen.yaml`."""
 

@@ -1,12 +1,13 @@
 """Builds the suite's cases, and rejects any that could not run or could not fail."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
 from msgspec import UNSET
 
-from ..records.base import replace
+from ..records.base import digest, replace
 from ..records.errors import suggest
 from ..records.expect import Expect
 from ..records.suite import Case, SuiteFile
@@ -16,13 +17,17 @@ from .shared_checks import with_shared_rules
 from .source import Source
 
 MAX_CASES = 1_000_000
+_ASKED = ("input", "args", "messages", "turns", "user", "command", "task_prompt", "mcp_tool_call")
 
 
 def build(entries: Iterable[tuple[Any, Source]], file: SuiteFile, shared: Expect) -> list[Case]:
     """`shared` is the file's `expect`, as a record."""
     cases: list[Case] = []
     sources: dict[str, Source] = {}
+    made_up: Counter[str] = Counter()
     for raw, source in entries:
+        if isinstance(raw, dict) and "id" not in raw:
+            raw = raw | {"id": _stable_id(raw, made_up)}
         case = _build_case(raw, source, file, shared)
         if case.id in sources:
             raise source.at("id").error(
@@ -36,6 +41,13 @@ def build(entries: Iterable[tuple[Any, Source]], file: SuiteFile, shared: Expect
         sources[case.id] = source
         cases.append(case)
     return cases
+
+
+def _stable_id(raw: dict[str, Any], made_up: Counter[str]) -> str:
+    """An id from what the case asks, so that it outlasts sorting and edits to checks. It quotes nothing of the case."""
+    name = f"case-{digest({key: raw[key] for key in _ASKED if raw.get(key) is not None})[:10]}"
+    made_up[name] += 1
+    return name if made_up[name] == 1 else f"{name}-{made_up[name]}"
 
 
 def _build_case(raw: Any, source: Source, file: SuiteFile, shared: Expect) -> Case:

@@ -9,12 +9,12 @@ from typing import Any
 from ..records.base import as_list, replace
 from ..records.errors import KaizenError
 from ..records.expect import Expect
-from ..records.suite import Case, Models, Suite, SuiteFile
+from ..records.suite import Case, CaseFile, Models, Suite, SuiteFile
 from . import cases
+from .case_files import read_cases
 from .convert import convert
 from .dialects import kaizen_agent, kaizen_ai
 from .source import Source
-from .tables import read_csv, read_jsonl
 from .variants import check_variants, convert_variants
 from .yamlfile import read_yaml
 
@@ -39,21 +39,36 @@ def load(path: Path, relocate: Relocate = Path) -> Suite:
     files = [path]
 
     def entries() -> Iterator[tuple[Any, Source]]:
+        seen: set[tuple[Path, str | None]] = {(path, None)}
         for index, entry in enumerate(as_list(file.cases)):
-            if not isinstance(entry, str):
-                yield entry, source.at(key, index)
+            at = source.at(key, index)
+            if not (isinstance(entry, str) or (isinstance(entry, dict) and "file" in entry)):
+                yield entry, at
                 continue
-            for name, found in _find_case_files(entry, root, relocate, source.at(key, index)).items():
-                if name not in files:
+            named = CaseFile(entry) if isinstance(entry, str) else convert(entry, CaseFile, at)
+            for name, found in _find_case_files(named.file, root, relocate, at).items():
+                if (name, named.sheet) not in seen:
+                    seen.add((name, named.sheet))
                     files.append(name)
-                    yield from _read_cases(found)
+                    yield from read_cases(found, named)
+                elif named.columns is not None:
+                    raise at.error(f"{name.name} is already read above, without these `columns`. Name it once.")
 
     built = cases.build(entries(), file, shared_checks)
     if not built:
         raise source.at(key).error("the suite has no cases. Add one, such as {id: tests, command: [pytest, -q]}.")
     shared = {name: getattr(file, name) for name in ("prompts", "env_files", "hooks", "settings", "gate", "fixer")}
     shared["model"] = _with_agent_models(file, built)
-    suite = Suite(file.name or root.name, path, root, built, files, variants=file.variants, agent=file.agent, **shared)
+    suite = Suite(
+        file.name or root.name,
+        path,
+        root,
+        built,
+        list(dict.fromkeys(files)),
+        variants=file.variants,
+        agent=file.agent,
+        **shared,
+    )
     check_variants(suite, source.at("variants"))
     return suite
 
@@ -120,22 +135,3 @@ def _find_case_files(pattern: str, root: Path, relocate: Relocate, source: Sourc
     raise source.error(
         f"no file matches {pattern!r} in {root}. A case is a map with an `id`, or a path to a file of them."
     )
-
-
-def _read_cases(path: Path) -> Iterator[tuple[Any, Source]]:
-    match path.suffix.lower():
-        case ".jsonl" | ".ndjson":
-            yield from read_jsonl(path)
-        case ".csv" | ".tsv":
-            yield from read_csv(path)
-        case ".yaml" | ".yml" | ".json":
-            raw, source = read_yaml(path), Source(path)
-            if isinstance(raw, dict) and "cases" in raw:
-                if unused := raw.keys() - {"name", "description", "cases"}:
-                    key = min(unused)
-                    raise source.at(key).error(f"`{key}` has no effect in a file of cases. Move it to the suite file.")
-                raw, source = raw["cases"], source.at("cases")
-            for index, entry in enumerate(as_list(raw)):
-                yield entry, source.at(index)
-        case _:
-            raise KaizenError(f"{path} is not a .yaml, .jsonl or .csv file. To read a folder, write FOLDER/*.yaml.")

@@ -5,14 +5,14 @@ from typing import Any
 import msgspec
 
 from ..records.expect import Expect
-from ..records.suite import Case, SuiteFile
+from ..records.suite import Case, CaseFile, SuiteFile
 
 
 def json_schema() -> dict[str, Any]:
-    (suite, case, expect), definitions = msgspec.json.schema_components([SuiteFile, Case, Expect])
+    (suite, case, table, expect), definitions = msgspec.json.schema_components([SuiteFile, Case, CaseFile, Expect])
     keys = definitions["SuiteFile"]["properties"]
-    path = {"type": "string", "description": "A path or glob of .yaml, .jsonl or .csv files that hold cases."}
-    keys["cases"] = {"anyOf": [path, {"type": "array", "items": {"anyOf": [case, path]}}]}
+    path = {"type": "string", "description": "A path or glob of files that hold cases."}
+    keys["cases"] = {"anyOf": [path, {"type": "array", "items": {"anyOf": [case, table, path]}}]}
     keys["expect"] = expect
     del definitions["Models"]["properties"]["agent_models"]  # The loader fills it in.
     definitions["SuiteFile"]["patternProperties"] = {"^x-": {}}

@@ -35,9 +35,10 @@ _NODE_BYTES = 64  # The size counted for each value, besides its text.
 _HINT = "Check the indentation (spaces, not tabs), and quote text that holds ': ' or starts with a symbol."
 
 
-def read_yaml(path: Path) -> Any:
+def read_yaml(path: Path, *, as_data: bool = False) -> Any:
+    """`as_data` is for another tool's file, in which every number is a number and every comment a comment."""
     try:
-        return _YamlReader(path).document()
+        return _YamlReader(path, as_data).document()
     except yaml.MarkedYAMLError as problem:
         line = problem.problem_mark.line + 1 if problem.problem_mark else 1
         if "maximum" in str(problem.problem):  # The parser's own limit, which it may reach before ours.
@@ -52,11 +53,11 @@ def read_yaml(path: Path) -> Any:
 class _YamlReader:
     """Builds values from parser events. It tracks their size and depth with aliases expanded, to stop alias bombs."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, as_data: bool) -> None:
+        self.path, self.as_data = path, as_data
         text = read_text(path)
         self.next: Any = yaml.CBaseLoader(text).get_event
-        self.lines = _LINE_BREAK.split(text) if _CUT_SHORT.search(text) else []
+        self.lines = _LINE_BREAK.split(text) if not as_data and _CUT_SHORT.search(text) else []
         self.is_prose = False
         self.anchors: dict[str, tuple[Any, int, int]] = {}
         """Each anchor's value, size and height."""
@@ -69,7 +70,7 @@ class _YamlReader:
         found = None
         while type(self.next()) is yaml.DocumentStartEvent:
             event = self.next()
-            if (value := self.value(event, depth=0, is_data=False)) is not None:
+            if (value := self.value(event, depth=0, is_data=self.as_data)) is not None:
                 if found is not None:
                     raise self.at(event).error("a second YAML document starts here. Remove the '---' above it.")
                 found = value

@@ -32,7 +32,7 @@ def suite_of(folder, text, **files):
         ("  - id: a\n    input: x\n    contains: x\n", 5, "Move it under `expect`"),
         ("  - id: a\n    input: x\n", 3, "nothing to check"),
         ("  - id: a\n    input: x\n    expect:\n      contains:\n", 6, "checks nothing"),
-        ("  - input: x\n    expect: {contains: x}\n", 3, "`id` is missing"),
+        ("  - input: x\n    id: ''\n    expect: {contains: x}\n", 4, "`id`"),
         (CASE + CASE, 4, "kaizen.yaml:3"),
         ("  - id: a\n    expect: {contains: x}\n    expect: {equals: y}\n", 5, "already given on line 4"),
         ("  - id: a\n    input: x\n    expect: {matches: '('}\n", 5, "not a regular expression"),
