@@ -27,6 +27,7 @@ class Budget:
         """Whether the cap has stopped a trial, or kept one from starting."""
         self._uncounted: Usage | None = None
         self._has_noted = False
+        self._has_seen_agent = self._has_noted_unseen = False
         self._charged: dict[str, float] = defaultdict(float)
         self._lock = threading.RLock()
 
@@ -44,6 +45,15 @@ class Budget:
             if watcher and self._uncounted and not self._has_noted:
                 self._has_noted = True
                 watcher.note(f"The spending cap {_cannot_count(self._uncounted)}")
+
+    def note_if_unseen(self, watcher: Watcher) -> None:
+        """For an agent whose traffic may be out of sight. Kaizen cannot tell that from one that uses no model."""
+        if self.limit is not None and not (self._has_seen_agent or self._has_noted_unseen):
+            self._has_noted_unseen = True
+            watcher.note(
+                "The spending cap saw no model request from the agent. If it makes any, they are not capped: have it "
+                'answer with {"output": ..., "usage": {"cost": USD}}.'
+            )
 
     def refusal(self) -> str | None:
         """Ask to start a trial or a model request. Returns why it may not start, or None if it may."""
@@ -78,6 +88,7 @@ class Budget:
 
     def _add(self, usage: Usage) -> None:
         self.used = True
+        self._has_seen_agent |= usage.role == "agent"
         self.spent += usage.cost or 0
         if usage.cost is None and self.limit is not None:
             self._uncounted = self._uncounted or usage

@@ -10,6 +10,9 @@ from ..records.variant import Variant
 from ..runner.workspace import project_python, read_env_files, without_forge_tokens, without_secrets
 from .session import Session
 
+GRADING_RULES = 2
+"""Raise it whenever a release would grade the same answer differently, so that older baselines are taken again."""
+
 # The rest of the real environment is left out, since it differs in every shell and CI job.
 _MODEL_VARIABLE = re.compile(r"MODEL|BASE_URL|^PYTEST_ADDOPTS$")
 _REFERENCE = re.compile(r"\$\{?(\w+)")
@@ -22,6 +25,7 @@ def baseline_keys(session: Session, variant: Variant) -> Callable[[Case], str | 
     names = {name for values in files.values() for name in values} | set(filter(_MODEL_VARIABLE.search, env))
     models, python = suite.model, project_python(suite, top, env)
     shared = [
+        GRADING_RULES,
         [
             suite.path.name,
             os.path.relpath(suite.root, top),
@@ -54,7 +58,7 @@ def settings_hash(session: Session) -> str:
     suite, env = session.suite, without_secrets(session.env)
     names = {name for values in read_env_files(suite, session.checkout.top).values() for name in values}
     variables = sorted((name, value) for name, value in env.items() if name in names or _MODEL_VARIABLE.search(name))
-    return digest([suite.hooks, suite.model.judge_model, suite.model.runner_model, ascii(variables)])
+    return digest([GRADING_RULES, suite.hooks, suite.model.judge_model, suite.model.runner_model, ascii(variables)])
 
 
 def _untracked(session: Session) -> list[tuple[str, int]]:

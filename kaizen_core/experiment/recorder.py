@@ -26,11 +26,15 @@ class Recorder:
         self.is_empty = True
         self._session = session
         self._journal = journal
+        cases = session.suite.cases if run.kind != "rescore" else []
+        self._may_be_unseen = {case.id for case in cases if case.agent and (case.agent.url or case.agent.command)}
 
     def add_trial(self, trial: Trial) -> None:
         """Store a trial, count its cost, and show it."""
         self.add(trial)
         self._session.budget.spend(trial.usage, self._session.watcher)
+        if trial.status in ("pass", "fail") and trial.case_id in self._may_be_unseen:
+            self._session.budget.note_if_unseen(self._session.watcher)
         self._session.watcher.trial(trial)
 
     def add(self, record: Trial | Evaluation | Fix | Optimization | Event) -> None:

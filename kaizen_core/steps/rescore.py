@@ -21,6 +21,7 @@ from ..runner import Job, Provenance, TrialRunner
 from ..runner.runner import shown_input
 from ..runner.threads import stream
 from ..runner.workspace import in_checkout
+from ..targets.capture.meter import current_meter
 
 _TRIALS_IN_MEMORY = 256
 _GRADED_AT_ONCE = 32
@@ -34,7 +35,7 @@ def rescore(session: Session, old: Run) -> RunResult:
     try:
         with recording(session, replace(run, branch=old.branch)) as recorder:
             outcomes = _grade_again(session, recorder, old, left_out)
-            stopped = session.budget.message() if left_out and not session.budget.has_remaining() else None
+            stopped = session.budget.message() if session.budget.interrupted else None
             if not outcomes:
                 raise KaizenError(f"Run {old.run_id} has no output for any of today's cases. Run the suite instead.")
     except KaizenError:
@@ -51,9 +52,10 @@ def _grade_again(session: Session, recorder: Recorder, old: Run, left_out: set[s
 
     def grade(trials: list[Trial]) -> Iterator[list[Trial]]:
         graded = []
+        current_meter.set(None if session.budget.limit is None else session.budget)  # For check functions' requests.
         for trial in trials:
             case = _todays_case(cases, trial)
-            if case and session.budget.has_remaining():
+            if case and not session.budget.refusal():
                 new = _grade_stored(runner, case, trial)
                 graded.append(replace(new, prompt_hash=trial.prompt_hash, variant=trial.variant))
             else:

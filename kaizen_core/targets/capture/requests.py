@@ -8,10 +8,11 @@ from urllib.parse import unquote, urlsplit
 from ...records.base import as_text, decoded
 from .framing import Json, unzipped
 from .other_apis import chat_history, offered_tools
+from .transcripts import UnreadableTranscript, read_messages
 
 MODEL_PATHS = (
     r"/(completions|responses|embeddings|realtime|batches|threads/|model/|agentAliases/|v1/messages|api/chat)"
-    r"|[gG]enerateContent|[rR]awPredict"
+    r"|[gG]enerateContent|[rR]awPredict|/xai_api"
 )
 """The hooks show Kaizen a request if its URL matches this, or its body has a `"model"`. JavaScript reads it too."""
 
@@ -21,7 +22,7 @@ Kind = Literal["chat", "embedding", "poll", "opaque"]
 _FREE = re.compile(r"(count_tokens|count-tokens|countTokens|input_tokens|moderations|tokenize|cachedContents)$")
 _EMBEDDING = re.compile(r"/(embeddings|embed)$|/model/[^/]*(embed|rerank)[^/]*/invoke$")
 _POLL = re.compile(r"/responses/[^/]+$")
-_WEBSOCKET = re.compile(r"/(responses|realtime)$|GenerateContent\w*$")
+_WEBSOCKET_OR_GRPC = re.compile(r"/(responses|realtime)$|GenerateContent\w*$|/xai_api\.Chat/")
 _OPAQUE = re.compile(
     r"/v1/(messages/)?batches$|/threads/(thread_\w+/)?runs$|:batchGenerateContent$|/agents/\w+/agentAliases/"
 )
@@ -46,6 +47,13 @@ class ModelRequest(NamedTuple):
     has_calls_in_prose: bool = False
     asks_for_usage: bool = False
     size: int = 0
+    last_said: str | None = None
+    """The text of its last message."""
+
+    def repeats(self, other: "ModelRequest") -> bool:
+        """Whether it may be another try at the other, perhaps with another model or provider."""
+        said = {self.last_said, other.last_said}
+        return self.kind == other.kind and (len(said) == 1 or None in said)
 
     def since_last_reply(self) -> "ModelRequest":
         """Each request repeats the history, so only what is new need be kept."""
@@ -73,19 +81,21 @@ def read_request(method: str, url: str, data: bytes) -> ModelRequest | None:
     if kind != "chat":
         return request
     # What a request of a strange shape lacks is only the record of the messages: calls are read from the reply.
-    with contextlib.suppress(AttributeError, LookupError, TypeError, ValueError):
+    with contextlib.suppress(AttributeError, LookupError, TypeError, ValueError, UnreadableTranscript):
         request = request._replace(size=len(data), tools=tuple(offered_tools(body)))
         request = request._replace(
             has_calls_in_prose=not request.tools and bool(_CALLS_IN_PROSE.search(as_text(body))),
             asks_for_usage=bool((body.get("stream_options") or {}).get("include_usage")),
         )
         request = request._replace(history=chat_history(body))
+        said = request.history if isinstance(request.history, str) else read_messages(request.history[-1])[-1].content
+        request = request._replace(last_said=said)
     return request
 
 
 def _kind(method: str, path: str, body: Json, *, is_named: bool) -> Kind | None:
     if method == "GET":
-        return "poll" if _POLL.search(path) else "opaque" if _WEBSOCKET.search(path) else None
+        return "poll" if _POLL.search(path) else "opaque" if _WEBSOCKET_OR_GRPC.search(path) else None
     if method != "POST" or _FREE.search(path):
         return None
     if _OPAQUE.search(path):

@@ -36,10 +36,17 @@ class Captured(NamedTuple):
 
     @property
     def outage(self) -> Reading | None:
-        """The last request that its provider failed, unless one that was sent after that got an answer."""
-        answered = [each.exchange.started for each in self.readings if each.exchange.status and not each.outage]
-        failed = [each for each in self.readings if each.outage and each.exchange.ended > max(answered, default=-1)]
-        return failed[-1] if failed else None
+        """The last request that its provider failed, and that got no answer on a later try either.
+
+        An answer to some other request does not make up for it: a model may only be apologising for a tool's failure.
+        """
+        answered = [each.exchange for each in self.readings if each.exchange.status and not each.outage]
+
+        def was_answered_later(failed: Exchange) -> bool:
+            return any(each.started >= failed.ended and each.request.repeats(failed.request) for each in answered)
+
+        unanswered = (each for each in reversed(self.readings) if each.outage and not was_answered_later(each.exchange))
+        return next(unanswered, None)
 
     def error(self, *, has_passed: bool = False) -> str | None:
         """Why the trial has no result. A test that `has_passed` may have staged an outage itself, to see it handled."""

@@ -26,6 +26,10 @@ function openTap(method, url, body) {
     response: (status, headers) => send({ status, headers: Object.fromEntries(headers.map(([n, v]) => [n, `${v}`])) }),
     data: (chunk) => send({ data: asBuffer(chunk).toString("base64") }),
     close: () => socket.end(),
+    unreadable() {
+      tap.response(200, []);
+      tap.close();
+    },
     fail(error) {
       // An agent may stop a request itself.
       if (error?.name !== "AbortError") send({ failure: String(error?.cause?.code ?? error?.code ?? error?.name) });
@@ -70,10 +74,7 @@ function hookFetch() {
     const url = `${origin}${path}`;
     const isCopied = underWay.some((other) => other.includes(path.split("?")[0]));
     if (isCopied || !MODEL_PATHS.test(url)) return;
-    openTap(method, url, asBuffer("")).then((tap) => {
-      tap?.response(200, []);
-      tap?.close();
-    });
+    openTap(method, url, asBuffer("")).then((tap) => tap?.unreadable());
   });
 }
 
@@ -162,13 +163,15 @@ function hookHttp() {
     method,
     path.startsWith("/") ? `${protocol}//${host.includes(":") ? `[${host}]` : host}${path}` : path,
   ];
-  hookFirstWrite(http.ClientRequest.prototype, describe, (request, tap) =>
+  hookFirstWrite(http.ClientRequest.prototype, describe, (request, tap) => {
     request.prependOnceListener("response", (response) => {
       tap.response(response.statusCode, Object.entries(response.headers));
       copyBody(response, tap);
       response.once("close", tap.close);
-    }),
-  );
+    });
+    // What passes over a WebSocket is not copied. Node refuses an upgrade that has no listener, so none is added then.
+    if (request.listenerCount("upgrade")) request.prependOnceListener("upgrade", () => tap.unreadable());
+  });
 }
 
 // The AWS SDK speaks HTTP/2 to Bedrock.

@@ -19,6 +19,8 @@ _HOOKS = {
     "http.client": "hook_http_client",
     "aiohttp.client": "hook_aiohttp",
     "websockets.client": "hook_websockets",
+    "grpc._channel": "hook_grpc",
+    "grpc.aio._channel": "hook_grpc",
 }
 
 address = os.environ.get(TRAFFIC_VARIABLE, "")

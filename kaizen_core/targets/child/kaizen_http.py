@@ -162,10 +162,28 @@ def hook_websockets(client: Any) -> None:
     @_wraps(client.ClientProtocol, "connect")
     def connect(original: Any, protocol: Any) -> Any:
         uri = getattr(protocol, "uri", None) or protocol.wsuri
-        if tap := _tap("GET", _full_url(uri.host, uri.port, "ws", uri.resource_name), None):
-            tap.response(101, ())
-            tap.close()
+        _announce(_full_url(uri.host, uri.port, "ws", uri.resource_name))
         return original(protocol)
+
+
+def hook_grpc(channels: Any) -> None:
+    """Google's older SDKs and xAI's use gRPC, which is not copied either."""
+
+    def call(original: Any, method: Any, *args: Any, **kwargs: Any) -> Any:
+        name = method._method
+        _announce(f"grpc://grpc{name.decode() if isinstance(name, bytes) else name}")
+        return original(method, *args, **kwargs)
+
+    for name, kind in list(vars(channels).items()):
+        if name.endswith("MultiCallable") and "__call__" in vars(kind):
+            for way in vars(kind).keys() & {"__call__", "with_call", "future"}:
+                _wraps(kind, way)(call)
+
+
+def _announce(url: str) -> None:
+    if tap := _tap("GET", url, None):
+        tap.response(101, ())
+        tap.close()
 
 
 def _tap(method: str, url: str, body: Any) -> Tap | None:

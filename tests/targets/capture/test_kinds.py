@@ -1,0 +1,107 @@
+"""Every kind of target, through `kaizen run`: its calls and tokens, time-outs, outages and the spending cap."""
+
+import json
+import sys
+
+import pytest
+from support.model_server import Fail, Raw
+from support.traffic import (
+    NO_REFUND,
+    NODE,
+    PYTHON,
+    calls_of,
+    cost_of,
+    project_of,
+    refund_for_ever,
+    tokens_of,
+    trials_of,
+)
+
+IN_PYTHON, IN_NODE = "chat_by_urllib", "chat_by_fetch"
+URL = "http://127.0.0.1:{port}/"
+SERVE, SERVE_NODE = [sys.executable, "serving.py"], ["node", "serving.mjs"]
+TOOL_CALL = {"tool": "catching", "arguments": {"how": IN_PYTHON}}
+TEST = f"import providers\ndef test_it(): assert providers.catching('{IN_PYTHON}') == 'Done.'"
+
+AGENTS = {
+    "python": {"agent": PYTHON, "input": IN_PYTHON},
+    "node": {"agent": NODE, "input": IN_NODE},
+    "node-http": {"agent": NODE, "input": "chat_by_http"},
+    "python-program": {"agent": {"command": [*SERVE, "program"]}, "input": IN_PYTHON},
+    "node-program": {"agent": {"command": [*SERVE_NODE, "program"]}, "input": IN_NODE},
+    "python-server": {"agent": {"url": URL, "start": [*SERVE, "http"]}, "input": IN_PYTHON},
+    "node-server": {"agent": {"url": URL, "start": [*SERVE_NODE, "http"]}, "input": IN_NODE},
+    "command": {"command": [sys.executable, "-c", f"import providers; providers.run('{IN_PYTHON}')"]},
+    "pytest": {"command": [sys.executable, "-m", "pytest"], "adapter": {"name": "pytest"}},
+}
+# Here the tool rules are on the server's own tools, so only cost and outages come from its traffic.
+MCP = {
+    "mcp": {"agent": {"mcp": {"command": [*SERVE, "mcp"]}}, "mcp_tool_call": TOOL_CALL},
+    "mcp-http": {"agent": {"mcp": {"url": f"{URL}mcp"}, "start": [*SERVE, "mcp"]}, "mcp_tool_call": TOOL_CALL},
+}
+KINDS = AGENTS | MCP
+QUICK = ("python", "node")
+each_kind = pytest.mark.parametrize(
+    "kind", [pytest.param(kind, marks=() if kind in QUICK else pytest.mark.slow) for kind in KINDS]
+)
+
+
+def project_with(folder, server, kind, count=1, **keys):
+    expect = {} if kind == "pytest" else {"expect": NO_REFUND if kind in AGENTS else {"contains": "Done"}}
+    cases = [{"id": f"case{number}", **KINDS[kind], **expect} for number in range(count)]
+    return project_of(folder, server, cases, {"test_it.py": TEST}, **keys)
+
+
+@each_kind
+def test_trials_that_run_at_once_each_get_their_own_calls_and_tokens(tmp_path, provider, kind):
+    project = project_with(tmp_path, provider, kind, count=4, workers=4)
+    project.kaizen("run")
+    trials = trials_of(project)
+    assert [each["status"] for each in trials] == ["pass" if kind in (*MCP, "pytest") else "fail"] * 4, trials
+    assert tokens_of(trials) == provider.tokens and len(provider.requests) == 8
+    assert all(200 < tokens_of([each])[0] < 250 for each in trials)
+    if kind in AGENTS:
+        assert [calls_of(each) for each in trials] == [[("refund", {"order": 7})]] * 4
+
+
+@each_kind
+def test_a_trial_that_times_out_keeps_its_calls_and_cost(tmp_path, provider, kind):
+    provider.reset(refund_for_ever)
+    project = project_with(tmp_path, provider, kind, timeout=15 if kind in MCP else 3)
+    project.kaizen("run", code=1)
+    [trial] = trials_of(project)
+    assert trial["status"] == "fail" and "time" in trial["reason"]
+    # The last request may have been under way.
+    assert 0 <= provider.tokens[0] - tokens_of([trial])[0] < 250_000 and cost_of([trial]) > 0.2
+    if kind in AGENTS:
+        assert len(provider.requests) - len(calls_of(trial)) in (0, 1)
+
+
+@each_kind
+def test_the_cap_stops_trials_in_the_middle(tmp_path, provider, kind):
+    provider.reset(refund_for_ever)
+    project = project_with(tmp_path, provider, kind, count=5, workers=2)
+    assert "$1 is spent" in project.json("run", "--max-cost", 1, code=3)["stopped"]
+    trials = trials_of(project)
+    assert 10 <= len(provider.requests) <= 11 and tokens_of(trials) == provider.tokens
+    assert trials and all(each["status"] == "error" and "spending cap" in each["reason"] for each in trials), trials
+    if kind in AGENTS:
+        assert sum(len(calls_of(each)) for each in trials) == len(provider.requests)
+
+
+@each_kind
+def test_an_outage_is_an_error(tmp_path, provider, kind):
+    provider.reset(lambda _: Fail(400, "Your credit balance is too low"))
+    project = project_with(tmp_path, provider, kind)
+    project.kaizen("run", code=3)
+    [trial] = trials_of(project)
+    assert trial["status"] == "error" and "credit balance" in trial["reason"]
+
+
+@pytest.mark.parametrize("kind", ["node", "python-server", "command"])
+def test_a_reply_that_cannot_be_read_makes_a_tool_rule_an_error(tmp_path, provider, kind):
+    strange = {"choices": [{"message": {"role": "assistant", "tool_calls": [{"id": "1", "plan": "refund(7)"}]}}]}
+    replies = iter([Raw(json.dumps(strange)), "Refunded."])
+    provider.reset(lambda _: next(replies))
+    assert project_with(tmp_path, provider, kind).statuses() == {"case0": "error"}
+    assert len(provider.requests) == 2
