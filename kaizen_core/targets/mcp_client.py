@@ -62,6 +62,8 @@ class McpConnection(Endpoint):
         self.tools: list[Tool] = []
         self.instructions = ""
         self._loop = asyncio.new_event_loop()
+        # Failures reach the trial through futures. asyncio would also print those that come as the loop stops.
+        self._loop.set_exception_handler(lambda *_: None)
         self._stopped = asyncio.Event()
         self._thread = threading.Thread(target=self._run_loop, daemon=True)
         self._thread.start()

@@ -37,7 +37,8 @@ class Service(PoolMember):
         self.workspace = workspace
         self.processes = processes
         self.child: subprocess.Popen[bytes] | None = None
-        self.traffic = Traffic(workspace, admit=self._admit)
+        # A server may catch the refusal in its handler and never answer, so the cap ends it.
+        self.traffic = Traffic(workspace, admit=self._admit, at_the_cap=lambda: self.kill("was stopped"))
         self.claim: Callable[[], bool] = lambda: True
         """Makes it the current trial's alone, or returns False if several trials are using it."""
         self.stopped = False

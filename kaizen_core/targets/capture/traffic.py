@@ -77,14 +77,21 @@ class Traffic:
     """Start a process with the variables of `added_to`, and `take` what it has done after each call. Thread-safe."""
 
     def __init__(
-        self, workspace: Workspace, role: Literal["agent", "judge"] = "agent", admit: Callable[[], bool] | None = None
+        self,
+        workspace: Workspace,
+        role: Literal["agent", "judge"] = "agent",
+        admit: Callable[[], bool] | None = None,
+        at_the_cap: Callable[[], object] = lambda: None,
     ) -> None:
-        """`admit` is asked before each model request, which is refused if it says no."""
+        """`admit` is asked before each model request, which is refused if it says no.
+
+        `at_the_cap` is called whenever the spending cap refuses one.
+        """
         token = os.urandom(16).hex()
         self.address = f"{listening_port()}:{token}:{MODEL_PATHS}"
         self._node_options = workspace.env.get("NODE_OPTIONS", "")
         self._prices, self._role, self._admit = workspace.models.prices, role, admit
-        self._meter = current_meter.get()
+        self._meter, self._at_the_cap = current_meter.get(), at_the_cap
         self._lock = threading.RLock()
         self._entries: list[_Entry] = []
         self._open: dict[Connection, _Entry] = {}
@@ -149,8 +156,11 @@ class Traffic:
             entry = self._begin(opening, request)
             if entry and entry.exchange:
                 self._open[connection] = entry
+        if entry and entry.refusal:
+            self._at_the_cap()
+            return connection.answer(STOP)
         if not (entry and entry.exchange):
-            return connection.answer(STOP if entry and entry.refusal else IGNORE)
+            return connection.answer(IGNORE)
         with contextlib.suppress(OSError):
             connection.answer(RECORD)
         while connection.is_open:

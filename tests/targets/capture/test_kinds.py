@@ -83,6 +83,7 @@ def test_the_cap_stops_trials_in_the_middle(tmp_path, provider, kind):
     project = project_with(tmp_path, provider, kind, count=5, workers=2)
     assert "$1 is spent" in project.json("run", "--max-cost", 1, code=3)["stopped"]
     trials = trials_of(project)
+    assert all(each["seconds"] < 60 for each in trials)  # None has waited for its time-out.
     assert 10 <= len(provider.requests) <= 11 and tokens_of(trials) == provider.tokens
     assert trials and all(each["status"] == "error" and "spending cap" in each["reason"] for each in trials), trials
     if kind in AGENTS:
