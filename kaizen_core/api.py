@@ -9,7 +9,7 @@ import dataclasses
 import functools
 import importlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -148,18 +148,22 @@ def check(config: Config = CONFIG) -> "Suite":
     return suite
 
 
-def init(folder: Config = ".", adapter: str | None = None) -> Path:
-    """Write a short suite for the project in `folder`. Never overwrites."""
-    from .suite.scaffold import scaffold
+def init(
+    folder: Config = ".",
+    adapter: str | None = None,
+    *,
+    agent: str | None = None,
+    choose: Callable[[list[str]], int] | None = None,
+    watcher: Watcher | None = None,
+) -> Path:
+    """Write a short suite for the project in `folder`. Never overwrites.
+
+    `agent` is `FILE:NAME`. If the agent is in doubt, `choose` picks a candidate by its index; without it, that raises.
+    """
+    from .steps.init import init as write_suite
 
     path = Path(folder) / CONFIG
-    if not path.parent.is_dir():
-        raise KaizenError(f"{folder} is not a folder.")
-    if path.exists():
-        raise KaizenError(f"{path} is already there, and is never overwritten. Move it away to start again.")
-    text = scaffold(path.parent.resolve(), adapter)
-    with path.open("x", encoding="utf-8") as file:
-        file.write(text)
+    write_suite(path, adapter, agent, choose, watcher or Watcher())
     return path
 
 

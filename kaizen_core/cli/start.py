@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import sys
 from pathlib import Path
 
 import click
@@ -9,6 +10,7 @@ import click
 from .. import api
 from ..records.report import Report, Text
 from ..records.text import count, listed
+from ..records.watcher import Watcher
 from .common import config_option, prints_report
 from .watching import watching
 
@@ -29,17 +31,35 @@ def demo(fixer: str, history: bool, folder: Path | None) -> Report:
 @click.command()
 @click.argument("folder", default=".", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--adapter", type=click.Choice(["pytest", "dotnet", "npm"]), help="[default: what the project uses]")
+@click.option("--agent", metavar="FILE:NAME", help="The agent: a framework's, a function, or Class.method.")
 @click.option("--prefect", is_flag=True, help="Write a prefect.yaml that schedules the suite, instead.")
 @prints_report
-def init(folder: Path, adapter: str | None, prefect: bool) -> Report:
+def init(folder: Path, adapter: str | None, agent: str | None, prefect: bool) -> Report:
     """Write a short suite for a project. Never overwrites."""
     if prefect:
         from .schedule import init_prefect
 
         return init_prefect(folder)
-    path = api.init(folder, adapter)
+    notes = _Notes()
+    can_ask = sys.stdin.isatty() and sys.stderr.isatty()
+    path = api.init(folder, adapter, agent=agent, choose=_ask_which if can_ask else None, watcher=notes)
     option = "" if folder == Path() else f" --config {shlex.quote(str(path))}"
-    return Report(f"Wrote {path}.", [Text(f"Read it, then run `kaizen run{option}`.")], {"path": str(path)})
+    lines = [*notes.lines, f"Read the suite, then run `kaizen run{option}`."]
+    return Report(f"Wrote {path}.", [Text(line) for line in lines], {"path": str(path), "notes": notes.lines})
+
+
+class _Notes(Watcher):
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+
+    def note(self, text: str) -> None:
+        self.lines.append(text)
+
+
+def _ask_which(candidates: list[str]) -> int:
+    for number, candidate in enumerate(candidates, 1):
+        click.echo(api.printable(f"{number:>3}  {candidate}"), err=True)
+    return int(click.prompt("Which is the agent?", type=click.IntRange(1, len(candidates)), err=True)) - 1
 
 
 @click.command()

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Awaitable
 from time import CLOCK_MONOTONIC, clock_gettime, perf_counter  # Bound now, since an agent may patch them.
 
+from kaizen_graphs import call_graph, is_graph_method
 from kaizen_provider_errors import provider_error
 from kaizen_values import build_argument, escape_surrogates, resolve, resolve_result, to_json_data
 
@@ -77,6 +78,8 @@ class LoadedAgent:
         arguments = request["arguments"]
         if isinstance(arguments, dict):
             return function(**{name: build_argument(value) for name, value in arguments.items()})
+        if len(arguments) == 1 and is_graph_method(function):
+            return call_graph(function, build_argument(arguments[0]))
         return function(*map(build_argument, arguments))
 
     def wait(self, awaitable: Awaitable[Any]) -> Any:
@@ -127,13 +130,15 @@ async def _await(awaitable: Awaitable[Any]) -> Any:
 
 
 def _member(owner: Any, name: str) -> Any:
+    """The attribute, which may be one of another, as in `graph.ainvoke`."""
+    name, _, rest = name.partition(".")
     if not hasattr(owner, name):
         import difflib
 
         close = difflib.get_close_matches(name, [other for other in dir(owner) if not other.startswith("_")], n=1)
         hint = f"Did you mean {close[0]!r}?" if close else "Check `agent` in the suite file."
         raise AttributeError(f"{getattr(owner, '__name__', type(owner).__name__)} has no {name!r}. {hint}")
-    return getattr(owner, name)
+    return _member(getattr(owner, name), rest) if rest else getattr(owner, name)
 
 
 def _import(module: str) -> Any:

@@ -6,8 +6,8 @@ import pytest
 from support.targets import opted_in
 
 from kaizen_core.records.errors import KaizenError
+from kaizen_core.scaffold import scaffold
 from kaizen_core.suite import load
-from kaizen_core.suite.scaffold import scaffold
 
 AGENT = """
     raise SystemExit("imported")
@@ -23,7 +23,7 @@ AGENT = """
 
 def cases(harness, files, adapter=None):
     harness.write(files)
-    (harness.root / "kaizen.yaml").write_text(scaffold(harness.root, adapter))
+    (harness.root / "kaizen.yaml").write_text(scaffold(harness.root, adapter).suite)
     return load(harness.root / "kaizen.yaml").cases
 
 

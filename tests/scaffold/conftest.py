@@ -1,0 +1,1 @@
+from support.targets import harness_fixture  # noqa: F401
