@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from .records.race import RaceResult
     from .records.report import Report
     from .records.results import FixResult, Regression, RunResult
+    from .records.sharing import SyncResult
     from .records.suite import Suite
     from .records.trial import Run, Score, StoredTrial, Trial
     from .records.variant import Tip
@@ -103,6 +104,7 @@ __all__ = [
     "queries",
     "race",
     "redacted",
+    "refresh",
     "regressions",
     "reports",
     "rescore",
@@ -113,6 +115,7 @@ __all__ = [
     "show",
     "sql",
     "store",
+    "sync",
     "unmatched_paths",
     "verdicts_to_label",
     "wilson",
@@ -141,8 +144,9 @@ def check(config: Config = CONFIG) -> "Suite":
     suite = load(Path(config))
     if suite.variants:
         from .experiment.variants import check_variant
+        from .steps import start
 
-        session = open_session(config)
+        session = start.open_session(Path(config))
         for name in suite.variants:
             check_variant(session, name)
     return suite
@@ -349,8 +353,9 @@ def label(
 ) -> "Label":
     """Record whether the judge was right about one criterion of a trial. The latest label wins; None withdraws it."""
     from .steps import label as step
+    from .steps import start
 
-    session = open_session(config)
+    session = start.open_session(Path(config))
     return step.label(session.suite, session.store, trial, criterion, right, note)
 
 
@@ -388,9 +393,39 @@ def dataframe(query: str, config: Config = CONFIG, params: Sequence[Any] = ()) -
     return arrow(query, config, params).to_pandas()
 
 
-def prune(config: Config = CONFIG, *, before: datetime | None = None, keep: int | None = None) -> int:
-    """Remove runs that started before `before` and are not among the newest `keep`. Returns their number."""
+def sync(place: str | Path | None = None, config: Config = CONFIG) -> "SyncResult":
+    """Exchange finished runs and labels, both ways, with a folder or URL: by default the suite's `store.remote`."""
+    from .steps import start
+    from .steps import sync as step
+
+    return step.sync(start.open_session(Path(config)), None if place is None else os.fspath(place))
+
+
+def prune(
+    config: Config = CONFIG,
+    *,
+    before: datetime | None = None,
+    keep: int | None = None,
+    shared: bool = False,
+    watcher: Watcher | None = None,
+) -> int:
+    """Remove runs that started before `before` and are not among the newest `keep`. Returns their number.
+
+    With `shared`, they are removed from the suite's `store.remote` too.
+    """
+    from .steps import sync as step
+
+    if session := step.sharing_session(Path(config), watcher, required=shared):
+        return step.prune(session, before, keep, shared=shared)
     return store(config).prune(before, keep)
+
+
+def refresh(config: Config = CONFIG, watcher: Watcher | None = None) -> None:
+    """Sync if the suite has `store.remote`, as the commands that read the store do first. A failure is only a note."""
+    from .steps import sync as step
+
+    if session := step.sharing_session(Path(config), watcher):
+        step.share_automatically(session)
 
 
 def store(config: Config = CONFIG) -> "Store":
@@ -439,6 +474,10 @@ def open_session(
 
         make_executor = functools.partial(RemoteExecutor, cluster=cluster, delivered=set())
         session = dataclasses.replace(session, make_executor=make_executor)
+    if session.suite.store.remote:
+        from .steps.sync import share_automatically
+
+        share_automatically(session)
     return session
 
 

@@ -1,7 +1,10 @@
+import contextlib
 import os
 from pathlib import Path
 
 import pytest
+from support import s3_server
+from support.places import FolderPlace, S3Place
 from support.project import calculator
 
 from kaizen_core import api
@@ -46,3 +49,42 @@ def isolation(request, monkeypatch):
     else:
         monkeypatch.setenv("KAIZEN_ISOLATION", "copy")
     return request.param
+
+
+@pytest.fixture(scope="session")
+def _s3_server(tmp_path_factory):
+    if not (program := os.environ.get("KAIZEN_TEST_SEAWEEDFS")):
+        pytest.skip("KAIZEN_TEST_SEAWEEDFS is not set")
+    with contextlib.ExitStack() as stack:
+        with pytest.MonkeyPatch.context() as patch:
+            _use_test_credentials(patch)
+            server = stack.enter_context(s3_server.S3Server(program, tmp_path_factory.mktemp("s3")))
+        yield server
+
+
+def _use_test_credentials(patch):
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        patch.delenv(name)
+    for name, value in s3_server.ENV.items():
+        patch.setenv(name, value)
+
+
+@pytest.fixture
+def s3_credentials(monkeypatch):
+    """For any test with an S3 URL, so that the client asks no other address for credentials or a region."""
+    _use_test_credentials(monkeypatch)
+
+
+@pytest.fixture
+def s3(_s3_server, s3_credentials):
+    return _s3_server
+
+
+@pytest.fixture
+def folder_place(tmp_path):
+    return FolderPlace(tmp_path / "the place")
+
+
+@pytest.fixture(params=["folder", pytest.param("s3", marks=pytest.mark.services)])
+def place(request, folder_place):
+    return S3Place(request.getfixturevalue("s3")) if request.param == "s3" else folder_place

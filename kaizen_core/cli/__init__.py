@@ -12,7 +12,7 @@ import click
 _MODULES = {
     "start": ("demo", "init", "check", "schema"),
     "running": ("baseline", "run", "rescore", "evaluate", "fix", "optimize", "race", "bisect"),
-    "history": ("show", "compare", "runs", "sql", "prune", "dashboard"),
+    "history": ("show", "compare", "runs", "sql", "sync", "prune", "dashboard"),
     "schedule": ("serve",),
     "compat": (
         "test-all",

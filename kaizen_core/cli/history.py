@@ -14,7 +14,7 @@ from ..records.report import Grid, Report, Text
 from ..records.text import count
 from ..records.trial import DEFAULT_VARIANT
 from .common import config_option, cost_option, handling_errors, print_report, prints_report, to_job_summary
-from .watching import watching
+from .watching import PlainLog, watching
 
 _TABLE_ROWS = 1000
 
@@ -31,6 +31,7 @@ _TABLE_ROWS = 1000
 @prints_report
 def show(**options: Any) -> Report:
     """Show one trial in full; by default, the latest failure."""
+    _refresh(options["config"])
     return api.reports.trial_report(*api.show(**options))
 
 
@@ -56,6 +57,7 @@ def compare(a: str, b: str, config: str, max_cost: float | None) -> Report:
 @prints_report
 def runs(config: str, limit: int) -> Report:
     """List the stored runs, newest first."""
+    _refresh(config)
     rows = api.sql("FROM runs ORDER BY position DESC LIMIT ?", config, [limit])
     grid = [
         [
@@ -99,6 +101,7 @@ def sql(query: str, config: str, as_json: bool, form: str | None, output: Path |
     with handling_errors(form == "json" and not output):
         if form == "parquet" and not output and sys.stdout.isatty():
             raise api.KaizenError("Parquet is not text. Name a file with --output.")
+        _refresh(config)
         if form != "table" or output:
             return api.store(config).export(query, output or sys.stdout.buffer, form)
         rows = api.sql(query, config)
@@ -112,13 +115,27 @@ def sql(query: str, config: str, as_json: bool, form: str | None, output: Path |
 
 
 @click.command()
+@click.argument("place", required=False)
+@config_option
+@prints_report
+def sync(place: str | None, config: str) -> Report:
+    """Exchange finished runs with other machines.
+
+    PLACE is a folder, or a URL such as s3://bucket/kaizen. By default it is the suite's store.remote.
+    """
+    return api.reports.sync_report(api.sync(place, config))
+
+
+@click.command()
 @config_option
 @click.option("--before", type=click.DateTime(), metavar="DATE", help="Remove runs that started before this.")
 @click.option("--keep", type=click.IntRange(0), metavar="N", help="Keep at least this many of the newest.")
+@click.option("--shared", is_flag=True, help="Remove them from the suite's store.remote too, for good.")
 @prints_report
-def prune(config: str, before: datetime | None, keep: int | None) -> Report:
+def prune(config: str, before: datetime | None, keep: int | None, shared: bool) -> Report:
     """Remove old runs. Nothing else ever does."""
-    removed = api.prune(config, before=before, keep=keep)
+    with watching() as watcher:
+        removed = api.prune(config, before=before, keep=keep, shared=shared, watcher=watcher)
     return Report(f"Removed {count(removed, 'run')}.", data={"removed": removed})
 
 
@@ -130,5 +147,10 @@ def dashboard(config: str, port: int) -> None:
     from kaizen_dashboards.launch import command
 
     with handling_errors():
+        _refresh(config)
         argv = command(api.store(config).folder, port)
         os.execv(argv[0], argv)
+
+
+def _refresh(config: str) -> None:
+    api.refresh(config, PlainLog())

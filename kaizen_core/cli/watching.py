@@ -15,14 +15,14 @@ from ..records.watcher import Watcher
 @contextlib.contextmanager
 def watching(*, yes: bool = True) -> Iterator[Watcher]:
     if not sys.stderr.isatty():
-        yield _PlainLog()
+        yield PlainLog()
         return
     bar = _ProgressBar(asks=not yes and sys.stdin.isatty())
     with bar.progress:
         yield bar
 
 
-class _PlainLog(Watcher):
+class PlainLog(Watcher):
     def note(self, text: str) -> None:
         click.echo(api.printable(text), err=True)
 

@@ -176,7 +176,9 @@ def _contradicts_a_run(experiment: Experiment, plan: Plan, pairs: Pairs) -> str 
     """`kaizen run` gives one process many cases, and so shows harm that passes from case to case. An arm does not."""
     session, in_the_arm = experiment.session, _by_case(pairs.outcomes["candidate"])
     checkout = session.checkout
-    run = next((run for run in session.store.runs(_RECENT_RUNS) if run.kind in ("run", "baseline")), None)
+    received = session.store.received_runs()
+    own = (run for run in session.store.runs(_RECENT_RUNS + len(received)) if run.run_id not in received)
+    run = next((run for run in own if run.kind in ("run", "baseline")), None)
     if not run or run.variant != DEFAULT_VARIANT or (run.code_hash or run.commit) != checkout.code_hash():
         return None
     gaps = []

@@ -218,6 +218,11 @@ class FixerSettings(Record, frozen=True):
     """Whether code that a fixer wrote must run in a sandbox, or else be approved first."""
 
 
+class StoreSettings(Record, frozen=True):
+    remote: Annotated[str, Meta(min_length=1)] | None = None
+    """A folder or URL with which commands share their history. `${NAME}` stands for a variable."""
+
+
 class VariantSettings(Record, frozen=True):
     """Another version of the agent: the working tree, or `ref`, with these overrides."""
 
@@ -256,6 +261,7 @@ class SuiteFile(Record, frozen=True):
     gate: Gate = Gate()
     fixer: FixerSettings = FixerSettings()
     variants: dict[str, VariantSettings] = {}
+    store: StoreSettings = StoreSettings()
 
 
 class Suite(Record, frozen=True):
@@ -278,6 +284,9 @@ class Suite(Record, frozen=True):
     variants: dict[str, VariantSettings] = {}
     agent: Agent | None = None
     """That of the cases which name none."""
+    store: StoreSettings = StoreSettings()
+    is_named: bool = False
+    """Whether `name` was given, and is not just the folder's."""
 
     @property
     def cases_of_its_agent(self) -> list[Case]:

@@ -13,6 +13,7 @@ from .optimization import optimization_report
 from .overall import overall_figure
 from .race import race_report
 from .run import run_report
+from .sharing import sync_report
 from .trial import trial_report
 from .verdict import evaluation_report, limits, two_by_two, verdict_summary
 
@@ -33,6 +34,7 @@ __all__ = [
     "print_to_terminal",
     "race_report",
     "run_report",
+    "sync_report",
     "trial_report",
     "two_by_two",
     "verdict_summary",

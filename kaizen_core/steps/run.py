@@ -109,9 +109,10 @@ def _what_to_run(session: Session, kind: Kind, at: Tip | None) -> tuple[Session,
 def _run_to_resume(session: Session, options: RunOptions) -> Run:
     if options.ids or options.tags or options.repeats:
         raise KaizenError("A run goes on with the filters and repeats that it began with. Leave those options out.")
-    live = session.store.live_runs()
+    # If two machines went on with one run, it would have some trials twice.
+    taken = session.store.live_runs() | session.store.received_runs()
     runs = [
-        each for each in _own_runs(session) if each.run_id not in live and not (options.resume and each.finished_at)
+        each for each in _own_runs(session) if each.run_id not in taken and not (options.resume and each.finished_at)
     ]
     if found := next((each for each in runs if each.variant == options.variant), None):
         return found

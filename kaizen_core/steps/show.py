@@ -22,9 +22,12 @@ def find_run(store: Store, name: str, suite: str | None = None) -> Run | None:
     # `evaluate` and `fix` store a filtered baseline of just the cases that they lack.
     top_ups = [run for run in runs if run.kind == "baseline" and run.only_ids]
     whole = [run for run in runs if not (run.kind == "baseline" and run.only_ids)]
+    # A colleague's run must not come between two of one's own.
+    received = store.received_runs()
+    own = [run for run in whole if run.run_id not in received] or whole
     found = {
-        "latest": whole,
-        "previous": whole[1:],
+        "latest": own,
+        "previous": own[1:] or (own and whole[whole.index(own[0]) + 1 :]),
         "baseline": [run for run in whole if run.kind == "baseline"] or top_ups,
     }[name]
     if not found:

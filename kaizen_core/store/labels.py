@@ -20,14 +20,7 @@ def add_label(store: Path, label: Label) -> Label:
     with layout.lock("_labels"), layout.translating_errors():
         earlier = [each.revision for each in _read(folder, label.answer_hash) if _key(each) == _key(label)]
         label = replace(label, revision=max(earlier, default=-1) + 1)
-        folder.mkdir(exist_ok=True)
-        path = folder / f"{label.answer_hash}-{secrets.token_hex(8)}.json"
-        draft = path.with_suffix(".tmp")
-        with draft.open("wb") as file:
-            file.write(msgspec.json.encode(label))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+        _write(folder / f"{label.answer_hash}-{secrets.token_hex(8)}.json", msgspec.json.encode(label))
     return label
 
 
@@ -39,15 +32,41 @@ def latest_labels(store: Path, config: str | None, answer_hash: str = "*") -> li
     return sorted((label for label in latest.values() if label.passed is not None), key=lambda label: label.labelled_at)
 
 
+def label_files(store: Path) -> dict[str, Path]:
+    return {path.stem: path for path in (store / FOLDER).glob("*.json")}
+
+
+def config_of(path: Path) -> str:
+    return _decode(path).config
+
+
+def copy_label(store: Path, stem: str, source: Path) -> None:
+    """Store a label that another machine made, under the name that it has there."""
+    _decode(source)
+    with Layout(store).lock("_labels"):
+        _write(store / FOLDER / f"{stem}.json", source.read_bytes())
+
+
+def _write(path: Path, content: bytes) -> None:
+    path.parent.mkdir(exist_ok=True)
+    draft = path.with_suffix(".tmp")
+    with draft.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+
+
 def _key(label: Label) -> tuple[str, str, str]:
     return label.config, label.answer_hash, label.criterion
 
 
 def _read(folder: Path, answer_hash: str) -> list[Label]:
-    labels = []
-    for path in sorted(folder.glob(f"{answer_hash}-*.json")):
-        try:
-            labels.append(msgspec.json.decode(path.read_bytes(), type=Label))
-        except msgspec.DecodeError as problem:
-            raise KaizenError(f"The label in {path} cannot be read: {problem}. Repair it, or move it away.") from None
-    return labels
+    return [_decode(path) for path in sorted(folder.glob(f"{answer_hash}-*.json"))]
+
+
+def _decode(path: Path) -> Label:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=Label)
+    except msgspec.DecodeError as problem:
+        raise KaizenError(f"The label in {path} cannot be read: {problem}. Repair it, or move it away.") from None

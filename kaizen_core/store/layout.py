@@ -58,6 +58,7 @@ class Layout:
         self.approvals = folder / "approvals"
         self.locks = folder / "locks"
         self.verified = folder / "verified"
+        self.shared = folder / "shared"
         self.views = folder / "views.sql"
 
     def part_path(self, journal: int, generation: int, checksum: int) -> Path:
@@ -108,6 +109,13 @@ class Layout:
             draft = self.views.with_suffix(".tmp")
             draft.write_bytes(sql)
             draft.replace(self.views)
+
+    def write_shared(self, name: str, content: bytes) -> None:
+        """Replace one of the files that sharing keeps. Call this while `writing`."""
+        self.shared.mkdir(exist_ok=True)
+        draft = self.shared / "draft.tmp"
+        draft.write_bytes(content)
+        draft.replace(self.shared / name)
 
     @contextlib.contextmanager
     def lock(self, name: str, *, wait: bool = True) -> Iterator[None]:

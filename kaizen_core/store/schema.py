@@ -99,7 +99,7 @@ def from_journal(path: Path, journal: int, longest_line: int) -> str:
         WHERE record IS NOT NULL"""
 
 
-def check_format(found: int, where: Path) -> None:
+def check_format(found: int, where: Path | str) -> None:
     if found > FORMAT:
         raise KaizenError(
             f"{where} holds store format {found}, and this Kaizen reads up to format {FORMAT}. Upgrade Kaizen."

@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
@@ -19,6 +19,7 @@ from ..records.verdict import Evaluation
 from . import control, lookup
 from .journal import Coverage, Journal, Split, live_runs
 from .layout import Layout
+from .run_lists import add_to_list, read_list
 
 if TYPE_CHECKING:
     import pyarrow
@@ -40,6 +41,8 @@ class Store:
         self.config = config
         self._cases = cases
         self._layout = Layout(self.folder)
+        self.after_run: Callable[[], None] | None = None
+        """Called when a run's journal has been closed without an error."""
 
     @classmethod
     def beside(cls, config: Path, cases: Sequence[Case] = ()) -> "Store":
@@ -66,6 +69,8 @@ class Store:
             self._close_journal(journal)
             if not interrupted:
                 self._tidy_after_run()
+        if self.after_run:
+            self.after_run()
 
     def draw_control(
         self, run_id: str, cases: Sequence[Case], treatment: Collection[str], gate: Gate, record: bool = True
@@ -125,6 +130,11 @@ class Store:
         """The runs of this suite's own agent that can be shown or compared as a whole, newest first."""
         with self.reader(this_suite=True) as reader:
             return lookup.runs_with_results(reader)
+
+    def received_runs(self) -> set[str]:
+        """The ids of the runs that began on another machine."""
+        with self._layout.translating_errors():
+            return read_list(self._layout, "received")
 
     def live_runs(self) -> set[str]:
         with self._layout.translating_errors(), self._layout.reading():
@@ -259,22 +269,31 @@ class Store:
                 upkeep.compact(self._layout)
 
     def prune(self, before: datetime | None = None, keep: int | None = None) -> int:
-        """Remove the runs that started before `before` and are not among the newest `keep`. Live ones stay."""
-        from . import upkeep
+        """Remove the `old_runs`, and return their number."""
+        return self.remove(self.old_runs(before, keep))
+
+    def old_runs(self, before: datetime | None, keep: int | None) -> set[str]:
+        """The runs that started before `before` and are not among the newest `keep`, less the live ones."""
         from .reader import open_reader
 
         if before is None and keep is None:
             raise KaizenError("Say which runs to remove: those before a date, or all but a number of the newest.")
         if keep is not None and keep < 0:
             raise KaizenError(f"Cannot keep {keep} runs. Give zero or more.")
-        if not self.folder.exists():
+        with open_reader(self._layout) as reader:
+            return set(lookup.old_runs(reader, before, keep or 0)) - self.live_runs()
+
+    def remove(self, run_ids: Collection[str]) -> int:
+        """Remove runs, so that no sync brings them back, and return their number. Live ones stay."""
+        from . import upkeep
+
+        if not run_ids:
             return 0
         with self._writing():
-            with open_reader(self._layout) as reader:
-                old = set(lookup.old_runs(reader, before, keep or 0)) - live_runs(self._layout)
-            if old:
-                upkeep.remove_runs(self._layout, old)
-        return len(old)
+            if ended := set(run_ids) - live_runs(self._layout):
+                upkeep.remove_runs(self._layout, ended)
+                add_to_list(self._layout, "pruned", ended)  # Second, since the disk may have been full.
+        return len(ended)
 
     def discard(self, run_id: str) -> None:
         """Remove one run that has ended, if it is there."""

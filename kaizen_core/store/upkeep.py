@@ -73,6 +73,17 @@ def migrate(layout: Layout) -> None:
     _delete_superseded(layout)
 
 
+def add_records(layout: Layout, records: str, journals: frozenset[int]) -> None:
+    """Store another machine's records. A journal is read from one file, so a part that has some of one is rewritten."""
+    layout.create()
+    overlapping = [part for part in _parts(layout) if part.journals & journals]
+    if not all(verify(layout, part.file) for part in overlapping):
+        raise KaizenError(f"A part in {layout.parts} is damaged, so it was not rewritten. Run the command again.")
+    generation = max((part.file.generation for part in overlapping), default=0) + 1
+    query = f"({select_records(overlapping)}) UNION ALL BY NAME ({records})"
+    _write_part(layout, query, journals.union(*(part.journals for part in overlapping)), generation)
+
+
 def remove_runs(layout: Layout, run_ids: Collection[str]) -> None:
     """Files that hold nothing else are deleted first, which frees space on a disk that is too full for a rewrite."""
     listed = literal(msgspec.json.encode(list(run_ids)).decode())

@@ -58,6 +58,7 @@ def load(path: Path, relocate: Relocate = Path) -> Suite:
     if not built:
         raise source.at(key).error("the suite has no cases. Add one, such as {id: tests, command: [pytest, -q]}.")
     shared = {name: getattr(file, name) for name in ("prompts", "env_files", "hooks", "settings", "gate", "fixer")}
+    shared |= {"store": file.store, "is_named": bool(file.name)}
     shared["model"] = _with_agent_models(file, built)
     suite = Suite(
         file.name or root.name,
