@@ -42,7 +42,10 @@ def judge_evidence(case: Case, trace: Trace) -> Evidence:
     images = list(dict.fromkeys(image for part in (*trace.turns, trace) for image in part.images))
     if case.turns:
         turns = enumerate(zip(case.turns, trace.turns, strict=False), 1)
-        record = {f"turn_{n}": _exchange(turn.input, reply, images) for n, (turn, reply) in turns}
+        record: dict[str, Any] = {f"turn_{n}": _exchange(turn.input, reply, images) for n, (turn, reply) in turns}
+    elif case.user:
+        said = enumerate(trace.turns, 1)
+        record = {"user_goal": case.user.goal, **{f"turn_{n}": _exchange(t.user_message, t, images) for n, t in said}}
     else:
         record = _exchange(case.given, trace, images)
     history = case.messages if case.given is not case.messages else None
@@ -68,7 +71,7 @@ def _target_score(target: Criterion, about: str, value: str | None, ask: AskJudg
 
 
 def _variable(name: str, trace: Trace) -> Any:
-    result = as_data(trace.output)
+    result = as_data(trace.turns[-1].output if trace.turns else trace.output)
     value = lookup(result, name) if isinstance(result, dict) else UNSET
     return trace.variables.get(name, UNSET) if value is UNSET else value
 

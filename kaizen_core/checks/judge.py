@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ..models import ModelClient
+from ..models.structured import bare_json, object_schema
 from ..records.base import Status, as_text, digest, replace
 from ..records.errors import Outage
 from ..records.images import image_label
@@ -45,11 +46,10 @@ value is {"reason": "one or two sentences that cite the evidence", "grade": a wh
 NOTES = {
     "context": "`context` is what the agent retrieved to answer from. It is not part of the agent's answer.",
     "metadata": "`metadata` holds the developers' facts about the case. The agent was not given them.",
+    "user_goal": "`user_goal` is what the user set out to do. The agent knew only what the user said in each turn.",
     "images": "`images` names the attached images, in order. Each name stands in the record where its image was.",
 }
 """Added to the system prompt for a record that has these keys."""
-
-_PADDING = " \t\r\n\ufeff\u200b\u200c\u200d\u2060"
 
 
 class Question(NamedTuple):
@@ -134,7 +134,7 @@ class ModelJudge:
         asked = {f"{prefix}{n}": question for n, question in enumerate(questions, 1)}
         listed = "\n".join(f"{key}, {_format_question(asked[key], n)}" for n, key in enumerate(asked, 1))
         prompt = f"BEGIN RECORD {nonce}\n{evidence}\nEND RECORD {nonce}\n\nThe criteria:\n{listed}"
-        schema = _object_schema({key: _verdict_schema(question) for key, question in asked.items()})
+        schema = object_schema({key: _verdict_schema(question) for key, question in asked.items()})
         reminder = ""
         for _ in range(ATTEMPTS):
             reply = self.model.complete(system, [Message("user", prompt + reminder, images=images)], schema=schema)
@@ -177,25 +177,14 @@ def _format_scale(levels: tuple[str, ...]) -> str:
 
 def _verdict_schema(question: Question) -> dict[str, Any]:
     if not question.levels:
-        return _object_schema({"reason": {"type": "string"}, "pass": {"type": "boolean"}})
+        return object_schema({"reason": {"type": "string"}, "pass": {"type": "boolean"}})
     # An enum, since Anthropic's structured output does not enforce `minimum` and `maximum`.
     grade = {"type": "integer", "enum": list(range(1, len(question.levels) + 1))}
-    return _object_schema({"reason": {"type": "string"}, "grade": grade})
-
-
-def _object_schema(properties: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+    return object_schema({"reason": {"type": "string"}, "grade": grade})
 
 
 def _parse_verdicts(reply: Reply, asked: dict[str, Question]) -> _Verdicts | None:
-    """Parse the reply, which must be only the verdicts, apart from a reasoning block or a code fence.
-
-    JSON is never extracted from surrounding text, which might be quoting the agent.
-    """
-    if reply.stop != "end":
-        return None
-    for text in (reply.message.text, reply.message.text.partition("</think>")[2]):
-        bare = text.strip(_PADDING).removeprefix("```json").strip("`" + _PADDING)
+    for bare in bare_json(reply):
         with contextlib.suppress(ValueError, RecursionError):
             verdicts = msgspec.convert(json.loads(bare, object_pairs_hook=_reject_duplicate_keys), dict[str, Any])
             if verdicts.keys() == asked.keys():

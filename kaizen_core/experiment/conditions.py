@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable
 
+from ..models.providers import choose
 from ..records.base import as_text, digest, replace
 from ..records.suite import Case, RunnerTest
 from ..records.variant import Variant
@@ -48,6 +49,8 @@ def baseline_keys(session: Session, variant: Variant) -> Callable[[Case], str | 
         if id(agent) not in by_agent:
             referenced = ascii([env.get(name) for name in _REFERENCE.findall(as_text(agent))])
             by_agent[id(agent)] = digest([shared, agent, referenced])
+        if case.user and not case.skip:
+            return digest([by_agent[id(agent)], choose("user", models, env)])
         return by_agent[id(agent)]
 
     return key
@@ -58,7 +61,8 @@ def settings_hash(session: Session) -> str:
     suite, env = session.suite, without_secrets(session.env)
     names = {name for values in read_env_files(suite, session.checkout.top).values() for name in values}
     variables = sorted((name, value) for name, value in env.items() if name in names or _MODEL_VARIABLE.search(name))
-    return digest([GRADING_RULES, suite.hooks, suite.model.judge_model, suite.model.runner_model, ascii(variables)])
+    models = [suite.model.judge_model, suite.model.runner_model, suite.model.user_model]
+    return digest([GRADING_RULES, suite.hooks, *models, ascii(variables)])
 
 
 def _untracked(session: Session) -> list[tuple[str, int]]:

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
+from ..records.base import as_list
 from ..records.errors import KaizenError
 from ..records.suite import Azure, Models, Price
 
-Role = Literal["judge", "fixer", "runner"]
+Role = Literal["judge", "fixer", "runner", "user"]
 
 
 class Provider(NamedTuple):
@@ -80,7 +81,8 @@ def choose(role: Role, settings: Models, env: Mapping[str, str]) -> ModelName:
         return _parse_name(name)
     if settings.base_url or settings.azure:
         # A custom server has no known default model, so use the one configured for another role.
-        if names := _configured_models(settings):
+        # The agent's own model may differ between two arms, which must meet the same user.
+        if names := as_list(settings.judge_model) if role == "user" else _configured_models(settings):
             return _parse_name(names[0])
         example = "azure:DEPLOYMENT" if settings.azure else "openai:NAME"
         raise KaizenError(f"The suite gives a model address but no model. Set `model.{role}_model: {example}`.")
@@ -91,8 +93,9 @@ def choose(role: Role, settings: Models, env: Mapping[str, str]) -> ModelName:
     for name, provider in PROVIDERS.items():
         if provider.small and any(map(env.get, provider.keys)):
             return ModelName(name, provider.large if role == "fixer" else provider.small)
+    who = "simulated user" if role == "user" else role
     raise KaizenError(
-        f"The {role} needs a model, and no key is set. Set ANTHROPIC_API_KEY, OPENAI_API_KEY or GOOGLE_API_KEY in the "
+        f"The {who} needs a model, and no key is set. Set ANTHROPIC_API_KEY, OPENAI_API_KEY or GOOGLE_API_KEY in the "
         f"environment or in .env, or name a local or Azure model in `model.{role}_model`, such as ollama:NAME."
     )
 
@@ -146,7 +149,7 @@ def _parse_name(name: str) -> ModelName:
 
 def _configured_models(settings: Models) -> list[str]:
     roles = (settings.judge_model, settings.fixer_model, settings.runner_model)
-    return [*filter(None, roles), *settings.agent_models]
+    return [*filter(None, roles), *settings.agent_models, *as_list(settings.user_model)]
 
 
 def _owns_base_url(provider: str, settings: Models) -> bool:

@@ -19,6 +19,17 @@ class Turn(Record, frozen=True, omit_defaults=True):
     expect: Expect = NO_CHECKS
 
 
+class User(Record, frozen=True, omit_defaults=True):
+    """A simulated user, whom a model plays."""
+
+    goal: str
+    max_turns: Annotated[int, Meta(ge=1, le=100)] = 8
+
+    def __post_init__(self) -> None:
+        if not self.goal.strip():
+            raise ValueError("`goal` is empty. Say what the user wants, and what they know")
+
+
 class Hooks(Record, frozen=True, omit_defaults=True):
     """Commands: a list runs as it is, and text runs in a shell."""
 
@@ -46,6 +57,7 @@ class Case(Record, frozen=True, omit_defaults=True):
     args: list[Any] | dict[str, Any] | None = None
     messages: list[dict[str, Any]] | None = None
     turns: list[Turn] = []
+    user: User | None = None
     command: Argv | None = None
     exit_code: int = 0
     adapter: Adapter | None = None
@@ -79,7 +91,7 @@ class Case(Record, frozen=True, omit_defaults=True):
     def given(self) -> Any:
         """The case's input in whichever form it has, for a reader or a judge."""
         turns = [turn.input for turn in self.turns]
-        asked = (turns or None, self.args, self.messages, self.command, self.task_prompt, self.mcp_tool_call)
+        asked = (turns or self.user, self.args, self.messages, self.command, self.task_prompt, self.mcp_tool_call)
         return self.input if self.input is not UNSET else next((part for part in asked if part is not None), None)
 
     @property
@@ -155,6 +167,7 @@ class Models(Record, frozen=True):
     judge_model: str | None = None
     fixer_model: str | None = None
     runner_model: str | None = None
+    user_model: str | None = None
     base_url: str | None = None
     api: Literal["chat", "responses"] | None = None
     """Which of OpenAI's two APIs the server speaks."""

@@ -39,7 +39,7 @@ class ToolCall(Record, frozen=True):
 
 
 class Usage(Record, frozen=True):
-    role: Literal["agent", "judge", "fixer"]
+    role: Literal["agent", "judge", "fixer", "user"]
     model: str
     input_tokens: int
     output_tokens: int
@@ -72,7 +72,9 @@ class Trace(Record, frozen=True, omit_defaults=True):
     variables: dict[str, Any] = {}
     """Attributes of the agent that `source: variable` asks for."""
     turns: list["Trace"] = []
-    """One for each answered turn of a scripted conversation."""
+    """One for each answered turn of a conversation."""
+    user_message: str | None = None
+    """Of a turn: what the simulated user said."""
     tests: dict[str, "Trace"] | None = None
     """From an adapter: each test by name. `fault` is then only for what failed outside any test."""
     tags: list[str] = []

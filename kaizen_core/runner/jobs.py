@@ -62,7 +62,7 @@ def batches(jobs: list[Job], workers: int) -> list[list[Job]]:
     def kind(job: Job) -> tuple[Agent | None, float | None] | None:
         case, expect = job.case, job.case.expect
         graded_at_once = not (expect.function or expect.checks or expect.evaluation_targets or expect.needs_judge)
-        return (case.agent, case.timeout) if graded_at_once and not (case.turns or case.skip) else None
+        return (case.agent, case.timeout) if graded_at_once and not (case.turns or case.user or case.skip) else None
 
     size = min(_LARGEST_BATCH, len(jobs) // (4 * workers))
     if size < _SMALLEST_BATCH:

@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 
 from ..checks import Grader
+from ..models import connect
 from ..records.agent import Agent
 from ..records.base import Record, as_text, replace
 from ..records.errors import Outage
@@ -19,9 +20,11 @@ from ..records.protocols import Target, Workspace
 from ..records.suite import Case, Suite
 from ..records.trial import DEFAULT_VARIANT, Trace, Trial, Usage
 from ..redact import redact
-from ..targets import open_target
+from ..targets import is_custom, open_target
 from ..targets.capture.meter import Meter, current_meter
+from ..targets.conversation import run_turn_by_turn
 from ..targets.python import PythonAgent
+from ..targets.simulated_user import SimulatedUser, current_user
 from .hooks import HookRunner
 from .jobs import Job, batches, is_chain, schedule, split_tests
 from .threads import stream
@@ -71,7 +74,9 @@ class TrialRunner:
         """Whether, in the last run, an agent's trials saw the files that the others wrote."""
         self._layer, self._build_failure = layer, build_failure
         self._functions = PythonAgent(_functions_agent(suite), workspace)
-        self._grader = Grader(suite.model, judge_env or workspace.env, workspace.root, self._call, cache)
+        self._judge_env = judge_env or workspace.env
+        self._user: SimulatedUser | None = None
+        self._grader = Grader(suite.model, self._judge_env, workspace.root, self._call, cache)
         self._targets: dict[tuple[bytes, bool], Target] = {}
         self._lock = threading.Lock()
         self._closed = False
@@ -93,6 +98,8 @@ class TrialRunner:
         if not jobs:
             return
         self._grader.prepare([job.case for job in jobs if not job.case.skip])
+        if not self._user and any(job.case.user and not job.case.skip for job in jobs):
+            self._user = SimulatedUser(connect("user", self.suite.model, self._judge_env, self.workspace.root))
         parallel, serial = schedule(jobs, self.suite)
         workers = workers or self.suite.settings.max_workers
         self._agent_slots, self._judge_slots = threading.Semaphore(workers), threading.Semaphore(workers)
@@ -177,6 +184,8 @@ class TrialRunner:
             self._closed = True
         self._close_targets(keep_fresh=False)
         self._functions.close()
+        if self._user:
+            self._user.model.close()
 
     def _close_targets(self, *, keep_fresh: bool) -> None:
         with self._lock:
@@ -227,12 +236,20 @@ class TrialRunner:
         with hooks.around(case.hooks) as problems:
             with self._agent_slots:
                 started, timeout = datetime.now(UTC), case.timeout or self.suite.settings.timeout
-                trace = Trace(error=problems[0]) if problems else self._target(case, fresh=fresh).run(case, timeout)
+                trace = Trace(error=problems[0]) if problems else self._run_agent(case, timeout, fresh=fresh)
             trials = graded(trace, started)
         # State that was not reset affects later trials, so this one must not pass.
         if problems and not (trace.fault or trace.error):
             return [replace(trial, status="error", reason=problems[0], score=None) for trial in trials]
         return trials
+
+    def _run_agent(self, case: Case, timeout: float, *, fresh: bool) -> Trace:
+        target = self._target(case, fresh=fresh)
+        if case.user and self._user:
+            current_user.set(self._user)
+            if is_custom(case):
+                return run_turn_by_turn(target, case, timeout)
+        return target.run(case, timeout)
 
     def _target(self, case: Case, *, fresh: bool) -> Target:
         key = (msgspec.json.encode((case.agent, bool(case.adapter))), fresh)

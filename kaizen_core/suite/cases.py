@@ -79,13 +79,15 @@ def _reject_empty_checks(expect: dict[str, Any], source: Source) -> None:
 
 
 def _input_keys(case: Case) -> list[str]:
-    """The mutually exclusive keys by which the case gives its input. `messages` may go with `input` or `turns`."""
-    keys = [name for name in ("args", "command", "task_prompt", "mcp_tool_call") if getattr(case, name) is not None]
+    """The mutually exclusive keys by which the case gives its input. `messages` may go with any conversation."""
+    keys = [
+        name for name in ("args", "command", "task_prompt", "mcp_tool_call", "user") if getattr(case, name) is not None
+    ]
     if case.turns:
         keys.append("turns")
     if case.input is not UNSET:
         keys.append("input")
-    elif not case.turns and case.messages is not None:
+    elif not (case.turns or case.user) and case.messages is not None:
         keys.append("messages")
     return keys
 
@@ -105,6 +107,10 @@ def find_problem(case: Case) -> str | None:
         return "has no agent to run it. Add `agent:` to the suite, or `command:` to the case."
     if (case.task_prompt or case.mcp_tool_call) and not (case.agent.mcp or case.agent.target):
         return "needs an MCP server. Add `agent: {mcp: {command: ...}}`."
+    if case.user and case.agent.mcp and case.agent.target in (None, "copilot"):
+        return "has a `user`, but an MCP server takes no turns. Give it `task_prompt`."
+    if case.user and case.deterministic:
+        return "has a `user`, whose words differ from trial to trial. Remove `deterministic`."
     if _has_nothing_to_call(case):
         return "has an agent with nothing to call. Add `method`, and `class` if it is not a plain function."
     if any("role" not in message and "type" not in message for message in case.messages or ()):

@@ -12,7 +12,7 @@ from .source import Source
 
 _TOTAL = re.compile(r"((grand|sub)[ -]?)?(totals?|sum|count|average)( \w+)?:?", re.IGNORECASE)
 _FIGURE = re.compile(r"[\W\d]*( (cases|rows|tests))?")
-_OTHER_INPUTS = {*INPUTS, "mcp_tool_call"} - {"input"}
+_OTHER_INPUTS = {*INPUTS, "mcp_tool_call", "user"} - {"input"}
 
 
 def table_cases(rows: Iterable[Row], columns: Mapping[str, str], *, is_sheet: bool) -> Iterator[tuple[Any, Source]]:

@@ -34,6 +34,10 @@ def kind_of(case: Case) -> str:
     return "http" if agent.url else "command"
 
 
+def is_custom(case: Case) -> bool:
+    return kind_of(case) not in _KINDS
+
+
 def open_target(case: Case, workspace: Workspace) -> Target:
     """Build the target for a case. It can serve every case with the same kind and agent."""
     kind = kind_of(case)
