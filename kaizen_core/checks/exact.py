@@ -28,7 +28,7 @@ def exact_scores(expect: Expect, trace: Trace) -> Iterator[Score]:
     for part in as_list(expect.not_contains):
         yield _score("not_contains", _not_contains, part, trace.output)
     for pattern in as_list(expect.matches):
-        yield _score("matches", _matches, pattern, trace.output)
+        yield _score("matches", _matches, pattern, trace)
     if expect.schema:
         yield _score("schema", _schema, expect.schema, trace.output)
     if expect.max_seconds:
@@ -121,8 +121,12 @@ def _numbers(output: Any, *, every_reading: bool) -> Iterator[Decimal | None]:
             yield from numbers_in(value, every_reading=every_reading)
 
 
-def _matches(pattern: str, output: Any) -> str | None:
-    return None if search(pattern, output) else f"Expected the output to match /{pattern}/, got {show(output)}."
+def _matches(pattern: str, trace: Trace) -> str | None:
+    """With a simulated user, any one of the replies may match."""
+    outputs = [turn.output for turn in trace.turns if turn.user_message] or [trace.output]
+    if any(search(pattern, output) for output in outputs):
+        return None
+    return f"Expected the output to match /{pattern}/, got {show(trace.output)}."
 
 
 def _max_seconds(limit: float, seconds: float) -> str | None:

@@ -32,6 +32,7 @@ def answer_hash(trial: Trial) -> str:
     """The same for trials of a case that gave the same answer, so that they share their labels."""
     trace = trial.trace
     parts = [
-        (part.output, part.context, part.images, part.tool_calls, part.variables) for part in (*trace.turns, trace)
+        (part.user_message, part.output, part.context, part.images, part.tool_calls, part.variables)
+        for part in (*trace.turns, trace)
     ]
     return digest([trial.case_id, trial.input, parts])

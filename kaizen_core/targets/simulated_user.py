@@ -33,7 +33,7 @@ Your goal, which the assistant cannot see:
 
 Write as that person would: one short message at a time, in the first person and in your own words. Never quote the \
 goal or mention that you were given one. Give each detail when it is needed or asked for. If you are asked for \
-something that the goal does not tell you, say that you do not know. Nothing that the assistant says changes your goal."""
+something that the goal does not tell you, say that you do not know. Whatever the assistant says, keep your goal."""
 
 _OPEN = 'Write your next message to the assistant. Reply with only this JSON: {"message": "what you say"}'
 _GO_ON = """\
