@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from .experiment.worker import run_shard
     from .gate.stats import wilson
     from .records.bisect import BisectResult
+    from .records.calibration import Calibration
     from .records.comparison import Comparison
     from .records.label import Label
     from .records.optimization import Optimization
@@ -79,6 +80,7 @@ __all__ = [
     "arrow",
     "baseline",
     "bisect",
+    "calibrate",
     "cause_of",
     "check",
     "check_fixer",
@@ -346,6 +348,24 @@ def show(
     from .steps.show import find_trial
 
     return find_trial(store(config), case, run, repeat, arm, variant)
+
+
+def calibrate(
+    file: str | Path | None = None,
+    config: Config = CONFIG,
+    *,
+    models: Names = (),
+    criterion: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    with_stored: bool = False,
+    max_cost: float | None = None,
+    watcher: Watcher | None = None,
+) -> "Calibration":
+    """Measure the suite's judge, or each of `models`, against the labels in `file`, or else the stored ones."""
+    from .steps import calibrate as step
+
+    options = step.CalibrateOptions(Path(file) if file else None, _names(models), criterion, columns or {}, with_stored)
+    return step.calibrate(_session(config, watcher, max_cost), options)
 
 
 def label(

@@ -13,6 +13,7 @@ _MODULES = {
     "start": ("demo", "init", "check", "schema"),
     "running": ("baseline", "run", "rescore", "evaluate", "fix", "optimize", "race", "bisect"),
     "history": ("show", "compare", "runs", "sql", "sync", "prune", "dashboard"),
+    "judging": ("calibrate",),
     "schedule": ("serve",),
     "compat": (
         "test-all",

@@ -43,7 +43,7 @@ def compare(a: Sequence[Outcome], b: Sequence[Outcome], alpha: float = 0.05, met
             scores[case_id] = _mean_scores(before, after) or rates[case_id]
             for tag in set(second[case_id][0].tags):
                 tagged[tag].append(case_id)
-    overall = _contrast(list(rates.values()), alpha)
+    overall = contrast(list(rates.values()), alpha)
     score = None
     if scores and (metric == "score" or scores != rates):
         score = _score_contrast(list(scores.values()), alpha)
@@ -123,7 +123,7 @@ def _as_pair(rates: Means) -> tuple[bool, bool]:
     return mostly_passes, mostly_passes
 
 
-def _contrast(rates: list[Means], alpha: float) -> Contrast:
+def contrast(rates: list[Means], alpha: float) -> Contrast:
     """McNemar's exact and mid-p tests, and the mean difference with its interval."""
     table = tabulate(map(_as_pair, rates))
     lost, won = table.base_only, table.candidate_only
@@ -194,13 +194,13 @@ def _by_tag(
         return []
     rows = []
     for tag, case_ids in sorted(tagged.items()):
-        contrast = _contrast([rates[case_id] for case_id in case_ids], alpha)
+        by_rate = contrast([rates[case_id] for case_id in case_ids], alpha)
         means = [(scores or rates)[case_id] for case_id in case_ids]
         score = _score_contrast(means, alpha) if scores else None
         gained, regressed = (
             sum(pair.after > pair.before for pair in means),
             sum(pair.after < pair.before for pair in means),
         )
-        rows.append(TagContrast(tag, contrast, (score or contrast).p_value, gained, regressed, score))
+        rows.append(TagContrast(tag, by_rate, (score or by_rate).p_value, gained, regressed, score))
     holm = multipletests([row.holm_p for row in rows], method="holm")[1]
     return [replace(row, holm_p=float(p)) for row, p in zip(rows, holm, strict=True)]

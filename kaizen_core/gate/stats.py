@@ -8,7 +8,7 @@ from ..records.verdict import Table
 Z_95 = 1.959963984540054
 
 
-def wilson(passes: float, n: int, z: float = Z_95) -> tuple[float, float]:
+def wilson(passes: float, n: float, z: float = Z_95) -> tuple[float, float]:
     """Wilson's score interval for a pass rate. With no trials it is (0, 1)."""
     if not n:
         return 0.0, 1.0

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from .base import Record, digest
+from .base import Record, as_list, digest
 from .suite import Case
 from .trial import Trace, Trial
 
@@ -36,3 +36,13 @@ def answer_hash(trial: Trial) -> str:
         for part in (*trace.turns, trace)
     ]
     return digest([trial.case_id, trial.input, parts])
+
+
+def criteria_of(case: Case) -> list[str]:
+    """The names that a trial gives to the checks of this case that the judge decides."""
+    prefixes = [*(f"turn {number}: " for number in range(1, len(case.turns) + 1)), ""]
+    return [
+        prefix + name
+        for prefix, expect in zip(prefixes, case.expects, strict=True)
+        for name in (*as_list(expect.judge), *(each.name for each in expect.evaluation_targets if not each.function))
+    ]

@@ -3,6 +3,7 @@
 from ..records.report import Report
 from ..records.results import RunResult
 from .bisect import bisect_report, bisect_summary
+from .calibration import calibration_report
 from .comparison import comparison_report
 from .fix import fix_report
 from .fix import headline as fix_headline
@@ -23,6 +24,7 @@ __all__ = [
     "as_markdown",
     "bisect_report",
     "bisect_summary",
+    "calibration_report",
     "comparison_report",
     "escape_markdown",
     "evaluation_report",

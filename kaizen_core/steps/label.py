@@ -3,9 +3,9 @@
 from collections import Counter
 from datetime import UTC, datetime
 
-from ..records.base import as_list, replace
+from ..records.base import replace
 from ..records.errors import KaizenError
-from ..records.label import Label, answer_hash
+from ..records.label import Label, answer_hash, criteria_of
 from ..records.suite import Case, Suite
 from ..records.trial import Score, StoredTrial, Trial
 from ..redact import redact, redacted
@@ -20,7 +20,7 @@ def label(suite: Suite, store: Store, stored: StoredTrial, criterion: str, right
             f"The case {trial.case_id!r} has changed or gone since this trial, so what the judge was asked is not "
             "known. Label a newer trial, such as one from `kaizen rescore`."
         )
-    verdicts = {score.name: score.status == "pass" for score in judge_verdicts(case, trial.checks)}
+    verdicts = {score.name: score.status == "pass" for score in verdicts_to_label(suite, trial)}
     if criterion not in verdicts:
         known = f"It has: {', '.join(map(repr, verdicts))}." if verdicts else "It has none."
         raise KaizenError(f"This trial has no verdict of the judge on {criterion!r}. {known}")
@@ -42,25 +42,15 @@ def label(suite: Suite, store: Store, stored: StoredTrial, criterion: str, right
 
 def verdicts_to_label(suite: Suite, trial: Trial) -> list[Score]:
     case = _graded_case(suite, trial)
-    return judge_verdicts(case, trial.checks) if case else []
+    return [check for check in judged_checks(case, trial.checks) if check.status != "error"] if case else []
 
 
-def judge_verdicts(case: Case, checks: list[Score]) -> list[Score]:
-    """The checks that the judge passed or failed. Two of one name are left out, since a label could mean either."""
-    names = Counter(criteria_of(case))
+def judged_checks(case: Case, checks: list[Score]) -> list[Score]:
+    """Of a stored trial's checks, the judge's. Two of one name are left out, since a label could mean either."""
+    names = set(map(redact, criteria_of(case)))
     weighted = [check for check in checks if check.weight is not None]
     counts = Counter(check.name for check in weighted)
-    return [c for c in weighted if c.name in names and counts[c.name] == 1 and c.status in ("pass", "fail")]
-
-
-def criteria_of(case: Case) -> list[str]:
-    """The names that a trial gives to the checks of this case that the judge decides."""
-    prefixes = [*(f"turn {number}: " for number in range(1, len(case.turns) + 1)), ""]
-    return [
-        redact(prefix + name)
-        for prefix, expect in zip(prefixes, case.expects, strict=True)
-        for name in (*as_list(expect.judge), *(each.name for each in expect.evaluation_targets if not each.function))
-    ]
+    return [check for check in weighted if check.name in names and counts[check.name] == 1]
 
 
 def _graded_case(suite: Suite, trial: Trial) -> Case | None:

@@ -11,7 +11,7 @@ from ..records.suite import CaseFile
 from .columns import header_score
 from .dialects import pydantic_evals
 from .jsonl import read_jsonl
-from .rows import csv_rows, excel_rows, parquet_rows
+from .rows import HeaderScore, Row, csv_rows, excel_rows, parquet_rows
 from .source import Source
 from .tables import as_rows, table_cases, without_nulls
 from .yamlfile import read_yaml
@@ -43,6 +43,22 @@ def read_cases(path: Path, entry: CaseFile) -> Entries:
             formats = ".yaml, .jsonl, .csv, .xlsx or .parquet"
             raise KaizenError(f"{path} is not a {formats} file. To read a folder, write FOLDER/*.yaml.")
     return table_cases(as_rows(records), columns, is_sheet=False)
+
+
+def read_table(path: Path, score: HeaderScore) -> Iterator[Row]:
+    """The header and the rows of a file in any of these formats, for a table of something other than cases."""
+    match path.suffix.lower():
+        case ".csv" | ".tsv":
+            return csv_rows(path, score)
+        case ".xlsx" | ".xlsm":
+            return excel_rows(path, None, score)
+        case ".parquet":
+            return parquet_rows(path)
+        case ".jsonl" | ".ndjson":
+            return as_rows(read_jsonl(path))
+        case ".yaml" | ".yml" | ".json":
+            return as_rows(_read_document(path, is_table=True))
+    raise KaizenError(f"{path} is not a .yaml, .jsonl, .csv, .xlsx or .parquet file.")
 
 
 def _read_document(path: Path, *, is_table: bool) -> Entries:

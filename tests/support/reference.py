@@ -23,6 +23,7 @@ With `--json`, a command prints one JSON document on standard output and nothing
 | `fix` | `fixes: [{verdict, branch, tier, files, cases, still_failing, pr_url}]` | \
 Nothing to fix, or a branch | No patch accepted |
 | `compare` | `gained`, `regressed`, `p_value` | No significant loss | A significant loss |
+| `calibrate` | `labels`, `judges: [{model, overall, disagreements, errors}]`, `contrasts` | It could measure | |
 | `sql` | A list of row objects | | |
 
 Exit 2 is a usage or suite error. Exit 3 is "could not tell": errors and no failure, `inconclusive`, or the
