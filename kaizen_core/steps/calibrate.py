@@ -101,7 +101,10 @@ def _by_majority(labels: list[LabelledAnswer], notes: list[str]) -> list[Labelle
     """One label for each answer and criterion. On an even split, the judge can be neither right nor wrong."""
     votes = defaultdict(list)
     for label in labels:
-        votes[digest([judge_evidence(label.case, label.trace), label.criterion])].append(label)
+        # Two cases may each have a target of this name, and mean different things by it.
+        targets = [t for e in label.case.expects for t in e.evaluation_targets if label.criterion.endswith(t.name)]
+        shown = [judge_evidence(label.case, label.trace), label.trace.variables]
+        votes[digest([shown, label.criterion, targets])].append(label)
     kept, split = [], 0
     for same in votes.values():
         passes, failures = ([label for label in same if label.passed is passed] for passed in (True, False))

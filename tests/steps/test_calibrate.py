@@ -126,6 +126,13 @@ def test_several_labels_of_one_answer(project, server):
     assert "People differed on 2 of them. Left out as evenly split: 1." in result.notes[0]
 
 
+def test_targets_that_share_only_a_name_keep_their_own_labels(project):
+    case = "  - {id: %s, input: x, expect: {evaluation_targets: [{name: tone, criteria: Is %s.}]}}\n"
+    suite = project.read("kaizen.yaml") + case % ("warm", "warm") + case % ("cold", "cold")
+    project.write({"kaizen.yaml": suite, "labels.csv": "id,output,label\nwarm,Hello,pass\ncold,Hello,fail"})
+    assert api.calibrate("labels.csv").labels == 2
+
+
 def requests_of(server):
     sent = sorted(re.sub(r"RECORD \w+", "RECORD", json.dumps(request.body)) for request in server.requests)
     server.requests.clear()

@@ -187,6 +187,13 @@ def test_a_baseline_is_for_one_model_of_the_user(tmp_path, server):
     assert key() not in (first, None)
 
 
+def test_other_cases_run_without_a_model_for_the_user(tmp_path):
+    cases = [{"id": "a", "input": "7"}, {"id": "b", "user": {"goal": GOAL}}]
+    project = project_with(tmp_path, git=True, suite={"model": {}, "cases": cases, "expect": {"contains": "Cancel"}})
+    project.kaizen("run", "--id", "a", code=0)
+    assert "The simulated user needs a model" in project.kaizen("run", code=2).stderr
+
+
 def test_both_arms_meet_the_user(tmp_path, server, isolation):
     project = project_with(tmp_path, git=True)
     project.edit("bot.py", '"7" in said', '"8" in said')
