@@ -62,6 +62,8 @@ def _run(
         ids, tags = run_filters(session, options.ids, options.tags)
         repeats = options.repeats or session.suite.settings.repeats
         stored = new_run(session, kind, variant, repeats=repeats, only_ids=ids, only_tags=tags)
+    if earlier and not earlier.settings_hash:
+        raise KaizenError(f"Run {stored.run_id} was graded by the rules of Kaizen 0.1. Start a new run instead.")
     cases = select(session.suite.cases, stored.only_ids, stored.only_tags)
     key = _resume_key(session.checkout, cases)
     if named:
@@ -70,7 +72,7 @@ def _run(
         raise KaizenError(f"The code or the cases have changed since run {stored.run_id}. Start a new run instead.")
 
     settings = settings_hash(session)
-    if options.resume and stored.settings_hash not in (None, settings):
+    if options.resume and stored.settings_hash != settings:
         raise KaizenError(
             f"The models, hooks or `.env` have changed since run {stored.run_id}. Start a new run instead."
         )
