@@ -2,6 +2,8 @@
 
 import os
 import re
+import stat
+import zlib
 from collections.abc import Callable
 
 from ..models.providers import choose
@@ -17,6 +19,7 @@ GRADING_RULES = 2
 # The rest of the real environment is left out, since it differs in every shell and CI job.
 _MODEL_VARIABLE = re.compile(r"MODEL|BASE_URL|^PYTEST_ADDOPTS$")
 _REFERENCE = re.compile(r"\$\{?(\w+)")
+_MAX_READ_FILES, _MAX_READ_BYTES = 200, 1 << 20
 
 
 def baseline_keys(session: Session, variant: Variant) -> Callable[[Case], str | None]:
@@ -36,7 +39,7 @@ def baseline_keys(session: Session, variant: Variant) -> Callable[[Case], str | 
         ],
         [models.judge_model, variant.runner_model or models.runner_model, models.base_url, models.azure],
         [variant.name, variant.files, variant.env],
-        [str(python and os.path.relpath(python, top)), ascii(_untracked(session))],
+        [str(python.relative_to(top) if python and python.is_relative_to(top) else python), ascii(_untracked(session))],
         ascii([sorted(without_forge_tokens(values).items()) for values in files.values()]),
         ascii(sorted((name, env[name]) for name in names if name in env)),
     ]
@@ -66,6 +69,14 @@ def settings_hash(session: Session) -> str:
 
 
 def _untracked(session: Session) -> list[tuple[str, int]]:
-    """Every arm has these files too."""
-    files = [session.checkout.top / name for name in session.checkout.untracked]
-    return [(file.name, file.lstat().st_mtime_ns) for file in files if os.path.lexists(file)]
+    """Every arm has these too. A few small files are known by their content, which another machine can match."""
+    top = session.checkout.top
+    stats = {name: (top / name).lstat() for name in session.checkout.untracked if os.path.lexists(top / name)}
+    few = len(stats) <= _MAX_READ_FILES and sum(each.st_size for each in stats.values()) <= _MAX_READ_BYTES
+
+    def version(name: str) -> int:
+        if few and stat.S_ISREG(stats[name].st_mode) and os.access(top / name, os.R_OK):
+            return zlib.crc32((top / name).read_bytes(), stats[name].st_mode & stat.S_IXUSR)
+        return stats[name].st_mtime_ns
+
+    return [(name, version(name)) for name in stats]

@@ -8,7 +8,7 @@ import pytest
 from support.github_server import TOKEN, GitHubServer
 from support.model_server import Fail, ModelServer, verdicts
 from support.prefect_server import poll
-from support.project import BUG, REPAIR, Project, calculator
+from support.project import BUG, CALCULATOR_SUITE, REPAIR, Project, calculator
 
 from kaizen_core import api
 
@@ -278,3 +278,16 @@ def test_a_tasks_timeout_ends_a_wait_for_a_silent_server(call, server, tmp_path,
         assert timed_out()[0]["total_run_time"] < 100  # It was not the flow's own timeout that ended the wait.
         silent.settimeout(1)
         silent.accept()[0].close()  # It had been reached.
+
+
+def test_a_flow_shares_its_history_and_outlives_the_place(call, tmp_path):
+    place = tmp_path / "disk" / "history"
+    suite = f"{CALCULATOR_SUITE}    store: {{remote: {place}}}\n"
+    one, other = (calculator(tmp_path / name, {"kaizen.yaml": suite}) for name in ("one", "other"))
+    place.parent.write_text("Not mounted.")
+    first = call("run", one)
+    place.parent.unlink()
+    states = [first, call("baseline", one), call("run", other)]
+    assert all(state.is_completed() for state in states)
+    assert sql(other, "SELECT flow_run_id FROM runs ORDER BY position") == [(flow_run(state),) for state in states]
+    assert api.sync(config=one.path / "kaizen.yaml").received == 1

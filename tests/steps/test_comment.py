@@ -11,7 +11,7 @@ from support.project import BUG, REPAIR, calculator
 from kaizen_core import api
 
 WORKFLOW = yaml.safe_load((Path(__file__).parents[2] / "examples/github-workflow.yml").read_text())
-[JOB] = WORKFLOW["jobs"].values()
+JOB = WORKFLOW["jobs"]["evals"]
 
 
 def test_a_verdict_is_posted_from_a_checkout_like_the_example_workflows(tmp_path):

@@ -2,17 +2,24 @@
 
 import copy
 import json
+import os
 import socket
+import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
+import yaml
 from support.model_server import ModelServer, verdicts
 from support.places import s3_url
 from support.project import BUG, REPAIR, Project, calculator
 from support.s3_server import KEY, SECRET
 
 from kaizen_core import api
+
+WORKFLOW = yaml.safe_load((Path(__file__).parents[2] / "examples/github-workflow.yml").read_text())
+NIGHTLY = WORKFLOW["jobs"]["baseline"]["steps"][-1]["run"]
 
 
 def clone(project, name):
@@ -39,7 +46,10 @@ def test_fresh_machines_use_the_nightly_baseline_and_go_on_with_the_rotation(tmp
     suite = "agent: {module: calc, method: solve}\ncases: cases.json\n"
     suite += "gate: {control_fraction: 0.33, control_seconds: 0}\n"
     origin = share(calculator(tmp_path, {"kaizen.yaml": suite, "cases.json": json.dumps(cases)}), place.address)
-    nightly = clone(origin, "nightly").json("baseline")["run_id"]
+    first = clone(origin, "nightly")
+    env = os.environ | first.env | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    subprocess.run(["bash", "-ec", NIGHTLY], cwd=first.path, env=env, check=True)
+    [nightly] = stored(first)
     origin.edit("calc.py", BUG, REPAIR)
     origin.commit()
 
