@@ -56,7 +56,7 @@ def test_fresh_machines_use_the_nightly_baseline_and_go_on_with_the_rotation(tmp
     for name in ("ci", "deeper/down/work", "third"):
         machine = clone(origin, name)
         done = machine.kaizen("evaluate", "--quick", "--base", "HEAD^1", code=0)
-        assert "Using stored results" in done.stderr and "Taking a baseline" not in done.stderr
+        assert "Using stored results" in done.stderr and "Taking a baseline" not in done.stderr, done.stderr
     assert stored(machine, "SELECT run_id FROM runs WHERE kind = 'baseline'") == [nightly]
     controls = stored(machine, "SELECT unnest(control) FROM evaluations")
     assert sorted(controls) == [f"c{n}" for n in range(6)]

@@ -21,6 +21,8 @@ from ...redact import MARK, is_secret, learn, shorten
 
 _PROGRAM = Path(__file__).with_name("place_process.py")
 _START_SECONDS = 60
+_PATIENCE_ONCE_UP = 15
+"""A place that has answered is given longer, since a CI machine has no later chance to send its run."""
 _SLOWEST_BYTES_A_SECOND = 50_000
 _SECONDS_A_FILE = 0.5
 _URL = re.compile(
@@ -52,7 +54,7 @@ def check_address(address: str) -> None:
 
 
 class Place:
-    """The folder `inside` an address. A request fails after `patience` seconds, and more for a large transfer."""
+    """The folder `inside` an address. It is taken to be down if it does not answer in `patience` seconds."""
 
     def __init__(self, address: str, inside: Sequence[str], env: Mapping[str, str], patience: float) -> None:
         check_address(address)
@@ -91,6 +93,7 @@ class Place:
 
     def entries(self) -> dict[str, Entry]:
         [found] = self._ask("list", [[]])
+        self._patience = max(self._patience, _PATIENCE_ONCE_UP)
         return {name: Entry(*entry) for name, entry in found.items()}
 
     def neighbours(self) -> list[str]:
