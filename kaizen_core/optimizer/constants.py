@@ -23,6 +23,8 @@ REPAIRED_PASSES = 1.6
 RECENT_TRIALS = 12
 NOISE, DETERMINISTIC_NOISE = 0.15, 0.03
 """First guesses at the variance of a case's trials."""
+BETWEEN_CASES = 0.15
+"""The variance of cases' chances to pass."""
 
 # The evidence for an edit
 
@@ -51,6 +53,16 @@ MIN_REGRET = 0.0003
 TESTS_PER_CASE = 4
 TESTS_PER_EDIT = 30
 
+# The test on passing cases
+
+BROKEN_SHARE = 0.5
+"""Of the passing cases, the share that a harmful edit is taken to break."""
+FIRST_HARMFUL, FIRST_HARMLESS = 0.3, 1.0
+"""The edits of each kind that a proposer is credited with at the start."""
+CLEARED_AT, HARMFUL_AT = 0.05, 12
+"""The odds of harm at which the test ends."""
+BREAKAGE_AT_ONCE = 2
+
 # Side effects, and what is kept
 
 SPREADS = {0.001: 0.15, 0.002: 0.1, 0.004: 0.1, 0.008: 0.15, 0.016: 0.4, 0.032: 0.1}
@@ -58,6 +70,8 @@ SPREADS = {0.001: 0.15, 0.002: 0.1, 0.004: 0.1, 0.008: 0.15, 0.016: 0.4, 0.032: 
 FIRST_SPREAD = 0.016
 HARM, HARM_SD = -0.25, 0.3
 """The prior of the mean side effect, in spreads."""
+DISASTER_ODDS, DISASTER_SD = 0.03, 0.3
+"""The prior of a harm far beyond those, as from a rule that makes the agent give one answer to everything."""
 REFIT_GROWTH = 0.06
 LINE_PRICE, LINE_CHARACTERS = 0.0002, 100
 """What so many characters must gain to earn their tokens."""

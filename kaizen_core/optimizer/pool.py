@@ -1,6 +1,7 @@
 """The edits that could be in the prompt, what each is worth, and which are kept."""
 
 import random
+from collections.abc import Callable
 
 from . import constants
 from .candidate import Candidate, learn_trust
@@ -14,7 +15,7 @@ class Pool:
         self.kept: list[Candidate] = []
         """The edits of the best prompt."""
         self.proposed: list[Candidate] = []
-        self.side_effects = SideEffects(noise)
+        self.side_effects = SideEffects(noise, self._repairs)
         self.trust = constants.TRUST
         self._members: list[Candidate] = []
 
@@ -27,8 +28,7 @@ class Pool:
     def value(self, candidate: Candidate) -> Estimate:
         """What the edit is expected to add to the suite's pass rate, less the price of its tokens."""
         side_effect = self.side_effects.of(candidate)
-        repairs = candidate.chance_useful(self.trust) * candidate.gain
-        return Estimate(candidate.inherited + repairs + side_effect.mean - _price(candidate), side_effect.sd)
+        return Estimate(self._repairs(candidate) + side_effect.mean - _price(candidate), side_effect.sd)
 
     def is_convincing(self, candidate: Candidate) -> bool:
         """Whether its trials show that it is useful, and repairs more than an edit typically costs."""
@@ -55,10 +55,13 @@ class Pool:
     def learn(self) -> None:
         self.trust = learn_trust(self.proposed)
 
-    def choose(self) -> bool:
+    def discard(self, candidate: Candidate) -> None:
+        self._members = [each for each in self._members if each is not candidate]
+
+    def choose(self, is_ready: Callable[[Candidate], bool]) -> bool:
         """Decide again which edits are kept, and return whether that changed the prompt."""
         before, was_kept = self.kept, set(self.kept)
-        checked = (each for each in self._members if each in was_kept or not each.unchecked)
+        checked = (each for each in self._members if each in was_kept or is_ready(each))
         self.kept = list(filter(self.is_worth_keeping, checked))
         return self.kept != before
 
@@ -73,6 +76,9 @@ class Pool:
         eligible = {*kept, *left_out[: constants.RESERVES]}
         shared = rng.gauss(0, self.side_effects.typical.sd)
         return [each for each in self._members if each in eligible and rng.gauss(*values[each]) + shared > 0]
+
+    def _repairs(self, candidate: Candidate) -> float:
+        return candidate.inherited + candidate.chance_useful(self.trust) * candidate.gain
 
     def _admit(self, candidate: Candidate) -> None:
         self._members = _with(self._members, candidate)

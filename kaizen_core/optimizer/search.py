@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from . import constants
+from .breakage import Breakage
 from .candidate import Candidate
 from .cases import Cases, Result
 from .edits import Edit, Prompt, apply, separate
@@ -37,6 +38,7 @@ class Search:
         self._round_size = max(workers, constants.MIN_ROUND)
         self._rng = random.Random(seed)
         self._survey = Survey(cases, self.pool, self._rng)
+        self._breakage = Breakage(cases, self._rng)
         self._testing: dict[str, list[Candidate]] = defaultdict(list)
         self._promise: dict[str, float] = defaultdict(lambda: 1.0)
         self._times_shown: Counter[str] = Counter()
@@ -55,27 +57,31 @@ class Search:
 
     def step(self) -> None:
         """One round of trials: some for the most promising edits, and the rest for the survey."""
-        checks = {each: list(each.unchecked) for each in self._needing_checks()}
-        tests = self._plan_tests(checks)
-        aimed = sum(map(len, [*tests.values(), *checks.values()]))
+        waiting = self._waiting_to_be_kept()
+        checks = {each: list(each.unchecked) for each in waiting if each.unchecked}
+        guards = {each: self._breakage.next_cases(each) for each in waiting if not each.unchecked}
+        tests = self._plan_tests(waiting)
+        aimed = sum(map(len, [*tests.values(), *guards.values(), *checks.values()]))
         block = self._survey.next_block(max(self._round_size - aimed, 1))
         self._idle_trials = 0 if aimed else self._idle_trials + len(block.cases)
 
         without = {each: [kept for kept in self.pool.kept if kept is not each] for each in checks}
         batches = [
             Batch(self._prompt(block.edits), block.cases),
-            *(Batch(self._prompt(self.pool.with_candidate(each)), cases) for each, cases in tests.items()),
+            *(Batch(self._prompt(self.pool.with_candidate(each)), cases) for each, cases in (tests | guards).items()),
             *(Batch(self._prompt(without[each]), cases) for each, cases in checks.items()),
         ]
         results = iter(self._run(batches))
         self._survey.note(block, next(results))
         for candidate, cases in tests.items():
             self._note_tests(candidate, cases, next(results))
+        for candidate, cases in guards.items():
+            self._breakage.note(candidate, cases, next(results))
         for candidate, cases in checks.items():
             self._note_checks(candidate, cases, next(results))
-        for candidate in [*tests, *checks]:
+        for candidate in [*tests, *waiting]:
             self._decide(candidate)
-        if self.pool.choose():
+        if self.pool.choose(self._is_ready):
             self._cases.prompt_changed()
 
     def _prompt(self, candidates: Sequence[Candidate]) -> Prompt:
@@ -83,12 +89,15 @@ class Search:
 
     # What to try
 
-    def _needing_checks(self) -> list[Candidate]:
-        """Those about to be kept on the strength of passes that may not be their doing."""
-        unchecked = (each for testing in self._testing.values() for each in testing if each.unchecked)
-        return [each for each in unchecked if self.pool.is_convincing(each) or self.pool.is_worth_keeping(each)]
+    def _is_ready(self, candidate: Candidate) -> bool:
+        """Whether its passes are known to be its own doing, and it has not been seen to break passing cases."""
+        return not candidate.unchecked and self._breakage.is_cleared(candidate)
 
-    def _plan_tests(self, busy: dict[Candidate, list[str]]) -> dict[Candidate, list[str]]:
+    def _waiting_to_be_kept(self) -> list[Candidate]:
+        unready = (each for testing in self._testing.values() for each in testing if not self._is_ready(each))
+        return [each for each in unready if self.pool.is_convincing(each) or self.pool.is_worth_keeping(each)]
+
+    def _plan_tests(self, busy: list[Candidate]) -> dict[Candidate, list[str]]:
         """For the causes with most to gain, the next cases of their best edit, or of a new one."""
         groups = self._groups()
         for candidate in busy:
@@ -181,8 +190,11 @@ class Search:
     def _decide(self, candidate: Candidate) -> None:
         if candidate not in self._testing[candidate.cause]:
             return
-        if self.pool.is_convincing(candidate) and not candidate.unchecked:
+        if self.pool.is_convincing(candidate) and self._is_ready(candidate):
             self._accept(candidate)
+        elif self._breakage.is_harmful(candidate):
+            self._testing[candidate.cause].remove(candidate)
+            self.pool.discard(candidate)
         elif candidate.likelihood_ratio < constants.GIVE_UP_AT:
             self._testing[candidate.cause].remove(candidate)
             # The edit did nothing, so its trials were as good as the best prompt's.

@@ -1,29 +1,25 @@
-"""What each edit does to the cases that it was not aimed at.
+"""What each edit does to the suite, beyond the repairs that are expected of it.
 
-Trials leave edits in or out at random, so every trial tells of every edit. A linear regression compares each trial
-with the same case's earlier ones. The effects are taken to be normal, with a mean and a spread that are learned too:
-that is how the search finds out whether this proposer's edits tend to do harm.
+Trials leave edits in or out at random, so every trial tells of every edit. The effects are taken to be normal, with a
+mean and a spread that are learned too: that is how the search finds out whether this proposer's edits tend to do harm.
 """
 
-from collections.abc import Hashable, Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterable
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import constants
+from .regression import Regression
 
 _Array = NDArray[np.float64]
+E = TypeVar("E", bound=Hashable)
 
 
 class Estimate(NamedTuple):
     mean: float
     sd: float
-
-
-class _Trial(NamedTuple):
-    columns: list[int]
-    value: float
 
 
 class _Fit(NamedTuple):
@@ -35,54 +31,33 @@ class _Fit(NamedTuple):
     variances: _Array
 
 
-class SideEffects:
-    def __init__(self, noise: float) -> None:
-        """`noise` is a first guess at the variance of one case's trials."""
+class SideEffects(Generic[E]):
+    def __init__(self, noise: float, expected: Callable[[E], float]) -> None:
+        """`noise` is a first guess at the variance of a case's trials. `expected` is what an edit's repairs add."""
         self.typical = Estimate(constants.HARM * constants.FIRST_SPREAD, constants.HARM_SD * constants.FIRST_SPREAD)
         """The mean over this proposer's edits."""
         self.spread = constants.FIRST_SPREAD
         """How much its edits differ, as a standard deviation."""
-        self._columns: dict[Hashable, int] = {}
-        self._estimates: list[Estimate] = []
-        self._trials: dict[Hashable, list[_Trial]] = {}
-        self._unfitted: list[list[_Trial]] = []
-        self._gram, self._moments = np.zeros((0, 0)), np.zeros(0)
-        self._squares, self._count = 5 * noise, 5
+        self._expected = expected
+        self._regression: Regression[E] = Regression(noise)
+        self._estimates: dict[E, Estimate] = {}
 
-    def of(self, edit: Hashable) -> Estimate:
-        column = self._columns.get(edit, len(self._estimates))
-        return self._estimates[column] if column < len(self._estimates) else Estimate(self.typical.mean, self.spread)
+    def of(self, edit: E) -> Estimate:
+        return self._estimates.get(edit) or Estimate(self.typical.mean, self.spread)
 
-    def note(self, case: Hashable, edits: Iterable[Hashable], value: float) -> None:
+    def note(self, case: Hashable, edits: Iterable[E], value: float) -> None:
         """A trial of the case, with these edits in the prompt."""
-        trials = self._trials.setdefault(case, [])
-        trials.append(_Trial([self._columns.setdefault(edit, len(self._columns)) for edit in edits], value))
-        if len(trials) > 1:
-            self._unfitted.append(list(trials))
-        if self._columns and len(self._unfitted) >= max(8, self._count * constants.REFIT_GROWTH):
-            self._take_in()
+        self._regression.add(case, edits, value)
+        if self._regression.has_grown:
             self._fit()
-
-    def _take_in(self) -> None:
-        """Add each new trial's contrast with the mean of its case's earlier ones. Such contrasts are independent."""
-        rows, values = np.zeros((len(self._unfitted), len(self._columns))), np.zeros(len(self._unfitted))
-        for at, (*earlier, last) in enumerate(self._unfitted):
-            scale = (len(earlier) / (len(earlier) + 1)) ** 0.5
-            for trial, weight in [(last, scale), *((each, -scale / len(earlier)) for each in earlier)]:
-                rows[at, trial.columns] += weight
-                values[at] += weight * trial.value
-        new_edits = (0, len(self._columns) - len(self._moments))
-        self._gram = np.pad(self._gram, new_edits) + rows.T @ rows
-        self._moments = np.pad(self._moments, new_edits) + rows.T @ values
-        self._squares += float(values @ values)
-        self._count += len(values)
-        self._unfitted = []
 
     def _fit(self) -> None:
         """Average the posteriors of the possible spreads, each weighted by how well it explains the trials."""
-        noise = self._squares / self._count
-        precisions, axes = np.linalg.eigh(self._gram / noise)
-        fits = [_fit(spread, precisions, axes, self._moments / noise) for spread in constants.SPREADS]
+        edits, information, scores = self._regression.equations()
+        scores = scores - information @ np.array(list(map(self._expected, edits)))
+        precisions, axes = np.linalg.eigh(information)
+        disasters = _find_disasters(self.spread, precisions, axes, scores)
+        fits = [_fit(spread, precisions, axes, scores - information @ disasters) for spread in constants.SPREADS]
         log_weights = np.log(list(constants.SPREADS.values())) + [fit.log_evidence for fit in fits]
         weights = np.exp(log_weights - log_weights.max())
         weights /= weights.sum()
@@ -91,7 +66,26 @@ class SideEffects:
         self.typical = Estimate(mean, variance**0.5)
         self.spread = float(weights @ np.square(list(constants.SPREADS))) ** 0.5
         means, variances = weights @ [fit.means for fit in fits], weights @ [fit.variances for fit in fits]
-        self._estimates = list(map(Estimate, means.tolist(), np.sqrt(variances).tolist()))
+        estimates = map(Estimate, (means + disasters).tolist(), np.sqrt(variances).tolist())
+        self._estimates = dict(zip(edits, estimates, strict=True))
+
+
+def _find_disasters(spread: float, precisions: _Array, axes: _Array, scores: _Array) -> _Array:
+    """For each edit, any harm that is too great for the normal distribution, which would explain it away as noise.
+
+    The edit whose harm best explains the trials is taken first, so that its companions are not blamed too.
+    """
+    shrink = 1 / (1 + spread**2 * precisions)
+    unexplained = axes @ (shrink * (axes.T @ scores))
+    certainty = axes**2 @ (precisions * shrink) + constants.DISASTER_SD**-2
+    harms = np.zeros(len(scores))
+    while True:
+        log_odds = (unexplained**2 / certainty - np.log(certainty * constants.DISASTER_SD**2)) / 2
+        log_odds[(unexplained >= 0) | (harms < 0)] = -np.inf
+        if log_odds[worst := log_odds.argmax()] + np.log(constants.DISASTER_ODDS) <= 0:
+            return harms
+        harms[worst] = unexplained[worst] / certainty[worst]
+        unexplained -= harms[worst] * (axes @ (precisions * shrink * axes[worst]))
 
 
 def _fit(spread: float, precisions: _Array, axes: _Array, moments: _Array) -> _Fit:

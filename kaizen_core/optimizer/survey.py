@@ -40,10 +40,9 @@ class Survey:
     def note(self, block: Block, results: list[Result]) -> None:
         left_out = [each for each in self._pool.kept if each.is_proven and each not in block.edits]
         for case, result in zip(block.cases, results, strict=True):
-            if result.value is not None:
-                # What an edit does to its own targets is no side effect, so only trials that agree on those compare.
-                aimed_here = frozenset(each for each in block.edits if case in each.targets)
-                self._pool.side_effects.note((case, aimed_here), block.edits, result.value)
+            # An edit may have memorised the case that it was written for.
+            if result.value is not None and not any(each.shown == case for each in block.edits):
+                self._pool.side_effects.note(case, block.edits, result.value)
             lacks_its_remedy = any(case in each.targets or result.cause == each.cause for each in left_out)
             if not block.is_audit or not (self._cases.deterministic or lacks_its_remedy):
                 self._cases.note(case, result)

@@ -10,7 +10,6 @@ from ..experiment.gating import cases_for_gate
 from ..experiment.local import LocalExecutor
 from ..experiment.recorder import new_run, recording
 from ..experiment.session import Session
-from ..experiment.versions import suite_at, with_suite_at
 from ..fixer import choose
 from ..fixer.attempts import Attempts, is_accepted
 from ..fixer.causes import Causes, needs_no_attempt
@@ -18,12 +17,11 @@ from ..records.base import Record, replace
 from ..records.errors import Outage, OverBudget
 from ..records.patch import Fix
 from ..records.results import FixResult
-from ..records.text import listed
 from ..records.trial import Trial
 from ..records.variant import Tip, Variant
 from ..report.pull_request import commit_message
-from ..suite.load import unmatched_paths
 from ..suite.select import select, split_names
+from .starting_point import starting_point
 
 
 class FixOptions(Record, frozen=True):
@@ -44,22 +42,14 @@ class FixOptions(Record, frozen=True):
 def fix(session: Session, options: FixOptions) -> FixResult:
     # A fixer's trials stay on this machine, where they can be kept from the keys.
     session = dataclasses.replace(session, make_executor=LocalExecutor)
-    at = options.at or Tip(None, None)
-    branch = options.base_branch or at.branch or session.base_branch
-    if session.checkout.commit and session.checkout.dirty and not at.commit:
-        session.watcher.note(f"Leaving out uncommitted edits: fixing starts from the tip of {branch or 'HEAD'}.")
     # One at a time, so that two cycles that overlap make one branch.
     with session.store.lock("fix"):
-        commit = session.repo.resolve(at.commit or branch or "HEAD")
-        session = with_suite_at(session, commit) if at.commit else _with_cases_at(session, commit)
-        if at.commit:
-            session = dataclasses.replace(session, checkout=session.checkout.at(commit, at.branch))
-        for warning in unmatched_paths(session.suite):
-            session.watcher.note(warning)
-        base = Variant(commit=commit, tree=commit)
+        session, tip = starting_point(session, options.base_branch, options.at)
+        assert tip.commit
+        base = Variant(commit=tip.commit, tree=tip.commit)
         with session.open_executor() as executor:
             baseline = ensure_baseline(session, executor, base, cases_for_gate(session.suite))
-            result = FixResult(None, commit, branch, list(options.settled), errors=baseline.having("error"))
+            result = FixResult(None, tip.commit, tip.branch, list(options.settled), errors=baseline.having("error"))
             if not (failing := _chosen_failures(baseline, options)):
                 return result
             with recording(session, new_run(session, "fix", base)) as recorder:
@@ -101,28 +91,6 @@ def _fix_each_cause(
         except (Outage, OverBudget) as problem:
             result = replace(result, stopped=str(problem), outage=isinstance(problem, Outage))
     return replace(result, fixes=causes.fixes, attempts=attempts.made)
-
-
-def _with_cases_at(session: Session, commit: str) -> Session:
-    """The cases are the commit's. Which fixer runs, and what is locked, must be as the user's file says now."""
-    current, committed = session.suite, suite_at(session, commit)
-    on_base = {case.id: case for case in committed.cases}
-    changed = [
-        case.id
-        for case in current.cases
-        if case.id not in on_base or (case.hash, case.agent) != (on_base[case.id].hash, on_base[case.id].agent)
-    ]
-    if changed:
-        session.watcher.note(
-            f"These cases are new or edited, and count only once they are committed: {listed(changed)}."
-        )
-    # A case is held out as soon as it is marked so, even before that is committed.
-    held_out = {case.id for case in current.cases if case.split == "test"}
-    cases = [replace(case, split="test") if case.id in held_out else case for case in committed.cases]
-    suite = replace(
-        committed, cases=cases, fixer=current.fixer, model=current.model, gate=current.gate, settings=current.settings
-    )
-    return dataclasses.replace(session, suite=suite)
 
 
 def _chosen_failures(baseline: Baseline, options: FixOptions) -> list[str]:

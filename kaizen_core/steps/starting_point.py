@@ -39,5 +39,10 @@ def _with_cases_at(session: Session, commit: str) -> Session:
         session.watcher.note(
             f"These cases are new or edited, and count only once they are committed: {listed(changed)}."
         )
-    suite = replace(committed, fixer=current.fixer, model=current.model, gate=current.gate, settings=current.settings)
+    # A case is held out as soon as it is marked so, even before that is committed.
+    held_out = {case.id for case in current.cases if case.split == "test"}
+    cases = [replace(case, split="test") if case.id in held_out else case for case in committed.cases]
+    suite = replace(
+        committed, cases=cases, fixer=current.fixer, model=current.model, gate=current.gate, settings=current.settings
+    )
     return dataclasses.replace(session, suite=suite)

@@ -5,6 +5,7 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from support.desk import LEARNS, desk
 from support.github_server import TOKEN, GitHubServer
 from support.model_server import Fail, ModelServer, verdicts
 from support.prefect_server import poll
@@ -93,6 +94,14 @@ def test_with_no_key_a_cycle_stores_its_run_and_says_what_is_missing(call, serve
     state = call("cycle", project, retry_delays=[600])
     assert state.is_failed() and "ANTHROPIC_API_KEY" in state.message
     assert "2 of 3 cases passed" in server.artifact(flow_run(state))
+
+
+def test_optimizing_leaves_a_branch_and_a_report_with_the_held_out_result(call, server, tmp_path):
+    project = desk(tmp_path)
+    project.use_fixer(LEARNS)
+    state = call("optimize", project, budget=200)
+    assert state.is_completed() and state.message.startswith("Better: +75.0 points on 12 held-out cases")
+    assert project.git("branch", "--list", "kaizen/optimize/*").strip() in server.artifact(flow_run(state))
 
 
 def test_a_rejected_patch_is_a_result(call, tmp_path):

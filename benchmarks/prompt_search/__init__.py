@@ -1,0 +1,1 @@
+"""The tasks and searches of optimize.py."""

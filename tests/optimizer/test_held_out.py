@@ -1,0 +1,35 @@
+from collections import Counter
+
+from kaizen_core.optimizer.held_out import split
+from kaizen_core.records.suite import Case
+
+
+def cases(count, **fields):
+    return [Case(id=f"c{n}", input=f"question {n}", tags=[f"tag{n % 5}"], **fields) for n in range(count)]
+
+
+def held(halves):
+    return {name for family in halves.held_out for name in family}
+
+
+def test_a_quarter_of_each_tag_is_held_out_whatever_the_order():
+    suite = cases(100)
+    halves = split(suite)
+    assert set(Counter(case.tags[0] for case in suite if case.id in held(halves)).values()) == {5}
+    assert held(halves).isdisjoint(halves.search) and len(halves.search) == 75
+    assert split(suite[::-1]).held_out == halves.held_out
+
+
+def test_no_case_changes_sides_when_the_suite_grows():
+    before = split(cases(100))
+    after = split(cases(200), held(before), before.search)
+    assert held(before) < held(after) and set(before.search) < set(after.search) and len(held(after)) == 50
+
+
+def test_marked_cases_are_held_out_with_their_twins():
+    marked = [Case(id="marked", input="Where's my card?", split="test"), Case(id="twin", input="wheres my  CARD")]
+    assert split(cases(20) + marked).held_out == [["marked", "twin"]]
+
+
+def test_a_case_marked_for_training_is_never_held_out():
+    assert split(cases(40, split="train")).held_out == []
