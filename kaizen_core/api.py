@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from .records.bisect import BisectResult
     from .records.calibration import Calibration
     from .records.comparison import Comparison
+    from .records.harvest import Harvest
     from .records.label import Label
     from .records.optimization import Optimization
     from .records.patch import Fix
@@ -92,6 +93,7 @@ __all__ = [
     "evaluate",
     "fetch",
     "fix",
+    "harvest",
     "init",
     "json_schema",
     "label",
@@ -152,6 +154,20 @@ def check(config: Config = CONFIG) -> "Suite":
         for name in suite.variants:
             check_variant(session, name)
     return suite
+
+
+def harvest(
+    files: Config | Sequence[Config],
+    output: Config = "cases.yaml",
+    *,
+    limit: int = 200,
+    failed: Names = (),
+) -> "Harvest":
+    """Write draft cases from traces and chat logs. Each of `failed` is a `KEY=VALUE` that marks a failure."""
+    from .steps.harvest import harvest as write_drafts
+
+    paths = [Path(file) for file in ([files] if isinstance(files, str | Path) else files)]
+    return write_drafts(paths, Path(output), limit, [failed] if isinstance(failed, str) else failed)
 
 
 def init(

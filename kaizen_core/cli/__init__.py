@@ -10,7 +10,7 @@ import click
 
 # By module, so that one command does not wait for the imports of all.
 _MODULES = {
-    "start": ("demo", "init", "check", "schema"),
+    "start": ("demo", "init", "harvest", "check", "schema"),
     "running": ("baseline", "run", "rescore", "evaluate", "fix", "optimize", "race", "bisect"),
     "history": ("show", "compare", "runs", "sql", "sync", "prune", "dashboard"),
     "judging": ("calibrate",),

@@ -63,6 +63,17 @@ def _ask_which(candidates: list[str]) -> int:
 
 
 @click.command()
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option("--output", "-o", "path", metavar="FILE", default="cases.yaml", show_default=True, help="A new file.")
+@click.option("--limit", type=click.IntRange(1), metavar="N", default=200, show_default=True, help="The most drafts.")
+@click.option("--failed", multiple=True, metavar="KEY=VALUE", help="A field or attribute that marks a failure.")
+@prints_report
+def harvest(files: tuple[Path, ...], path: str, limit: int, failed: tuple[str, ...]) -> Report:
+    """Write draft cases from OTLP traces and chat logs. Never overwrites."""
+    return api.reports.harvest_report(api.harvest(files, path, limit=limit, failed=failed))
+
+
+@click.command()
 @config_option
 @prints_report
 def check(config: str) -> Report:

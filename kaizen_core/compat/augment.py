@@ -24,6 +24,7 @@ from ..redact import redact
 from ..report.run import usage_table
 from ..suite import load
 from ..suite.yamlfile import read_yaml
+from ..suite.yamlwriter import write_yaml
 from .setup import with_stronger_model
 
 MAX_NEW = 500
@@ -53,14 +54,6 @@ class Augmented(NamedTuple):
     usage: list[Usage]
 
 
-class _Dumper(yaml.SafeDumper):
-    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
-        """Text of several lines as a block, unless the blank lines that follow it in the file would join it."""
-        if any(mark in value for mark in "\n\x85\u2028\u2029"):
-            style = "|" if value.strip() and value.replace("\n", "").isprintable() and value[-2:] != "\n\n" else '"'
-        return super().represent_scalar(tag, value, style)
-
-
 class _Draft(NamedTuple):
     """A suite file, cut where new cases go."""
 
@@ -78,7 +71,7 @@ class _Draft(NamedTuple):
     def extended(self, cases: list[Any]) -> "_Draft":
         if self.indent is None:
             return self._replace(added=self.added + "".join(f", {as_text(case)}" for case in cases))
-        lines = yaml.dump(cases, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120).splitlines()
+        lines = write_yaml(cases).splitlines()
         ending = "\r\n" if self.head.endswith("\r\n") else "\n"
         return self._replace(added=self.added + "".join(f"{' ' * self.indent}{line}{ending}" for line in lines))
 

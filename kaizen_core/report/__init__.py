@@ -7,6 +7,7 @@ from .calibration import calibration_report
 from .comparison import comparison_report
 from .fix import fix_report
 from .fix import headline as fix_headline
+from .harvest import harvest_report
 from .json_output import as_json
 from .markdown import escape as escape_markdown
 from .markdown import markdown as as_markdown
@@ -30,6 +31,7 @@ __all__ = [
     "evaluation_report",
     "fix_headline",
     "fix_report",
+    "harvest_report",
     "limits",
     "optimization_report",
     "overall_figure",

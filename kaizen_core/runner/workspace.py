@@ -3,7 +3,7 @@
 import contextlib
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from ..records.errors import KaizenError
@@ -38,11 +38,18 @@ def read_env_files(suite: Suite, top: Path) -> dict[Path, dict[str, str]]:
     found = {}
     for folder in _env_folders(suite, top):
         loaded = [folder / name for name in suite.env_files]
-        for file in sorted({folder / ".env", *folder.glob(".env.*")} - {*loaded, *(folder / n for n in _EXAMPLES)}):
-            with contextlib.suppress(KaizenError):
-                found[file] = _read(file)
+        found |= env_files_in(folder, except_for=loaded)
         found |= {file: _read(file) for file in loaded}
     return {file: values for file, values in found.items() if values}
+
+
+def env_files_in(folder: Path, except_for: Iterable[Path] = ()) -> dict[Path, dict[str, str]]:
+    """Every `.env` file in a folder that can be read, and is not an example."""
+    found = {}
+    for file in sorted({folder / ".env", *folder.glob(".env.*")} - {*except_for, *(folder / n for n in _EXAMPLES)}):
+        with contextlib.suppress(KaizenError):
+            found[file] = _read(file)
+    return found
 
 
 def forge_tokens(env: Mapping[str, str]) -> set[str]:

@@ -66,6 +66,12 @@ def scaffold(
         lines += [f"  {comment}{line}" for line in _starter_case(project, chosen)]
     if entry:
         notes.append(entry.todo or f"Kaizen calls it through {ENTRY_MODULE}.py, which is new. Read that too.")
+    imported = entry.modules if entry else [project.modules.get(chosen.file)] if chosen else []
+    if run := next((run for run in found.on_import if run.module in imported), None):
+        notes.append(
+            f"{run.module.file.as_posix()}:{run.call.lineno} runs the agent whenever Kaizen imports it, which costs "
+            'money. Put that under `if __name__ == "__main__":`.'
+        )
     return Scaffold("\n".join([*lines, ""]), {f"{ENTRY_MODULE}.py": redact(entry.source)} if entry else {}, notes)
 
 
@@ -82,8 +88,8 @@ def _ask(folder: Path, found: Survey, choose: Choose | None) -> Candidate:
     if found.hidden:
         places = listed([f"{run.module.file.as_posix()}:{run.call.lineno}" for run in found.hidden], 3)
         hidden = (
-            f"\n\nThe agent that is run at {places} cannot be imported. "
-            "Build it at the top of its module, or in a function that returns it."
+            f"\n\nKaizen cannot tell which agent is run at {places}. If a function builds it, move that to the top of "
+            "the module, or to a function that returns it."
         )
     if not found.candidates:
         raise KaizenError(
@@ -125,8 +131,10 @@ def _starter_case(project: Project, chosen: Candidate) -> list[str]:
     fields = state_fields(project, chosen.made) if chosen.made else {}
     given = "Hello"
     if fields and "messages" not in fields:
-        first = next((name for name, kind in fields.items() if "str" in kind), next(iter(fields)))
-        given = f"{_inline_yaml({first: 'Hello'})}  # The graph's input has: {listed(list(fields))}."
+        texts = [name for name, field in fields.items() if field.example == "Hello"]
+        names = [name for name, field in fields.items() if field.is_required] or (texts or list(fields))[:1]
+        example = _inline_yaml({name: fields[name].example for name in names})
+        given = f"{example}  # The graph's input has: {listed(list(fields))}."
     return ["- id: answers", f"  input: {given}", "  expect:", r"    matches: '\S'  # Say what a good answer holds."]
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ..records.base import decoded
 from .files import is_test, read
 from .frameworks import MENTIONED, RUN_CALL, Construction, Run, construction, runs_in
-from .modules import Definition, Function, Module, Project
+from .modules import Definition, Function, Module, Project, is_main_block
 
 _METHODS = ("run", "reply", "respond", "answer", "ask", "chat", "invoke", "process", "handle", "execute", "__call__")
 _SCRIPTS = (".ts", ".mts", ".js", ".mjs", ".cjs")
@@ -43,7 +43,9 @@ class Candidate(NamedTuple):
 class Survey(NamedTuple):
     candidates: list[Candidate]
     hidden: list[Run]
-    """The runs of agents that cannot be imported, since a function builds them for itself."""
+    """The runs of agents that a function builds or picks for itself."""
+    on_import: list[Run]
+    """The runs that importing their module sets off."""
 
 
 def survey(folder: Path, files: list[Path], project: Project) -> Survey:
@@ -67,7 +69,9 @@ def survey(folder: Path, files: list[Path], project: Project) -> Survey:
         found = [each for module in modules for each in _plain(module)]
         found += [Candidate(file, kind="script") for file in files if _is_agent_script(folder, file)]
     found.sort(key=lambda each: (not each.is_declared, not each.run, not each.is_likely))
-    return Survey(found, [run for run in runs if not run.agent])
+    guarded = (run for run in runs if any(isinstance(node, Function) or is_main_block(node) for node in run.path))
+    calls = {run.call for run in guarded}
+    return Survey(found, [run for run in runs if not run.agent], [run for run in runs if run.call not in calls])
 
 
 def evident(found: Survey) -> tuple[Candidate, str] | None:
@@ -113,7 +117,8 @@ def _callers(run: Run) -> Iterator[Candidate]:
     """The function, or the methods of the class, that run an agent on one message."""
     owner = run.path[1]
     if isinstance(owner, ast.ClassDef):
-        names = _methods(owner)
+        inside = {node.name for node in run.path if isinstance(node, Function)}
+        names = [name for name in _methods(owner) if name.partition(".")[2] in (*_METHODS, *inside)]
     else:
         names = [owner.name] if isinstance(owner, Function) and _takes_a_message(owner, 1) else []
     return (Candidate(run.module.file, name, "function that runs an agent", run=run) for name in names)

@@ -29,6 +29,7 @@ _GRAPH = """
 async def run(graph, given, **options):
     state = given if isinstance(given, dict) else {"messages": given}
     options.setdefault("context", {})
+    graph = graph.copy({"store": InMemoryStore()}) if graph.store is None else graph
     return await graph.ainvoke(state, {"configurable": {"thread_id": str(uuid4())}}, **options)
 """
 
@@ -44,7 +45,7 @@ _RECIPES = {
     "pydantic-ai": _Recipe(
         "from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart, UserPromptPart", "run", _HISTORY
     ),
-    "LangGraph": _Recipe("from uuid import uuid4", "run", _GRAPH),
+    "LangGraph": _Recipe("from uuid import uuid4\n\nfrom langgraph.store.memory import InMemoryStore", "run", _GRAPH),
 }
 
 

@@ -3,7 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from .modules import Definition, Function, Module, Project, assigned, defined_by
 
@@ -16,6 +16,7 @@ _CONSTRUCTORS: dict[Framework, str] = {
     "pydantic-ai": r"pydantic_ai(\.agent)?\.Agent",
     "LangGraph": r"langgraph\.prebuilt.*\.create_react_agent|langchain\.agents\.create_agent|deepagents\.create_\w+",
 }
+_EXAMPLES = {"str": "Hello", "dict": {}, "list": [], "sequence": [], "int": 1, "float": 1, "bool": False}
 _MAX_DEPTH = 5
 
 
@@ -36,6 +37,11 @@ class Run(NamedTuple):
     call: ast.Call
     agent: Definition | None
     """None for an agent that only a function can see."""
+
+
+class StateField(NamedTuple):
+    example: Any
+    is_required: bool = False
 
 
 def construction(project: Project, module: Module, node: ast.AST | None, depth: int = 0) -> Construction | None:
@@ -79,8 +85,8 @@ def keyword(call: ast.Call, *names: str) -> ast.expr | None:
     return next((each.value for each in call.keywords if each.arg in names), None)
 
 
-def state_fields(project: Project, made: Construction) -> dict[str, str]:
-    """The fields of a graph's input, with their annotations. Empty where they cannot be told."""
+def state_fields(project: Project, made: Construction) -> dict[str, StateField]:
+    """The fields of a graph's input. Empty where they cannot be told."""
     for call in ast.walk(made.module.tree):
         if isinstance(call, ast.Call) and made.module.full_name(call.func).endswith(".StateGraph"):
             owner = made.call.func.value if isinstance(made.call.func, ast.Attribute) else None
@@ -90,17 +96,21 @@ def state_fields(project: Project, made: Construction) -> dict[str, str]:
     return {}
 
 
-def _fields(project: Project, module: Module, schema: ast.expr, depth: int = 0) -> dict[str, str]:
+def _fields(project: Project, module: Module, schema: ast.expr, depth: int = 0) -> dict[str, StateField]:
     if module.full_name(schema).endswith((".MessagesState", ".AgentState")) and not project.lookup(module, schema):
-        return {"messages": "list"}
+        return {"messages": StateField([])}
     found = project.lookup(module, schema)
     if not found or not isinstance(found.node, ast.ClassDef) or depth > _MAX_DEPTH:
         return {}
-    fields: dict[str, str] = {}
+    fields: dict[str, StateField] = {}
     for base in found.node.bases:
         fields |= _fields(project, found.module, base, depth + 1)
-    own = (each for each in found.node.body if isinstance(each, ast.AnnAssign))
-    return fields | {ast.unparse(each.target): ast.unparse(each.annotation) for each in own}
+    # A TypedDict's fields are not checked, and most are for the graph's own results.
+    is_checked = bool(found.node.decorator_list) or any("BaseModel" in ast.unparse(base) for base in found.node.bases)
+    for each in (each for each in found.node.body if isinstance(each, ast.AnnAssign)):
+        kinds = (word for word in re.findall(r"\w+", ast.unparse(each.annotation).lower()) if word in _EXAMPLES)
+        fields[ast.unparse(each.target)] = StateField(_EXAMPLES.get(next(kinds, "")), is_checked and not each.value)
+    return fields
 
 
 def _agent_named(project: Project, module: Module, node: ast.expr, scope: ast.AST) -> tuple[bool, Definition | None]:

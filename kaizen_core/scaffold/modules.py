@@ -91,6 +91,7 @@ class Module:
             elif node.module and not node.level:
                 names.add(node.module)
         names = {name for name in names if name.partition(".")[0] not in sys.stdlib_module_names}
+        names.discard("agents")  # The framework, although many projects have a module of that name too.
         found = []
         for parent in (self.folder / self.file).parents:
             # Above the project, a folder that merely has a library's name must not be taken for it.
@@ -190,7 +191,7 @@ def _top(folder: Path, name: str) -> Path:
 
 
 def _is_module(path: Path) -> bool:
-    """A bare folder does not count, since `agents/` is also a common name for one of the project's."""
+    """A bare folder does not count, since it may only share a library's name."""
     return path.with_suffix(".py").is_file() or (path / "__init__.py").is_file()
 
 

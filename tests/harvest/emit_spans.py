@@ -9,12 +9,17 @@ import base64
 import contextlib
 import json
 import os
+import re
 import sys
 from pathlib import Path
 
 from google.protobuf.json_format import MessageToDict
 from opentelemetry import trace
+from opentelemetry._logs import set_logger_provider
+from opentelemetry.exporter.otlp.proto.common._log_encoder import encode_logs
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.sdk._logs import LoggerProvider
+from opentelemetry.sdk._logs.export import InMemoryLogRecordExporter, SimpleLogRecordProcessor
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
@@ -54,6 +59,12 @@ def with_sdk():
 def genai_openai():
     os.environ["OTEL_SEMCONV_STABILITY_OPT_IN"] = "gen_ai_latest_experimental"
     os.environ["OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"] = "span_only"
+    return genai_without_content()
+
+
+def genai_openai_events():
+    """The library's default conventions, which put each message in a log record."""
+    os.environ["OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"] = "true"
     return genai_without_content()
 
 
@@ -104,22 +115,23 @@ def pydantic_ai():
     return Agent("openai:small", instructions=SYSTEM, tools=[find_order]).run_sync
 
 
-def as_otlp_json(span):
+def as_otlp_json(message):
     """OTLP's JSON is protobuf's, but with ids in hexadecimal and enums as numbers."""
-    document = MessageToDict(encode_spans([span]), use_integers_for_enums=True)
-    [written] = document["resourceSpans"][0]["scopeSpans"][0]["spans"]
-    for key in written.keys() & {"traceId", "spanId", "parentSpanId"}:
-        written[key] = base64.b64decode(written[key]).hex()
-    return json.dumps(document)
+    text = json.dumps(MessageToDict(message, use_integers_for_enums=True))
+    return re.sub(r'("(?:trace|span|parentSpan)Id": ")([^"]+)', lambda id: id[1] + base64.b64decode(id[2]).hex(), text)
 
 
 if __name__ == "__main__":
-    exporter, provider = InMemorySpanExporter(), TracerProvider()
-    provider.add_span_processor(SimpleSpanProcessor(exporter))
-    trace.set_tracer_provider(provider)
+    spans, tracers = InMemorySpanExporter(), TracerProvider()
+    tracers.add_span_processor(SimpleSpanProcessor(spans))
+    trace.set_tracer_provider(tracers)
+    logs, loggers = InMemoryLogRecordExporter(), LoggerProvider()
+    loggers.add_log_record_processor(SimpleLogRecordProcessor(logs))
+    set_logger_provider(loggers)
     ask = globals()[sys.argv[1]]()
     for question in QUESTIONS:
         with contextlib.suppress(Exception):
             ask(question)
-    with Path(sys.argv[2]).open("w") as file:
-        file.writelines(as_otlp_json(span) + "\n" for span in exporter.get_finished_spans())
+    batches = [encode_spans([span]) for span in spans.get_finished_spans()]
+    batches += [encode_logs([record]) for record in logs.get_finished_logs()]
+    Path(sys.argv[2]).write_text("".join(f"{as_otlp_json(batch)}\n" for batch in batches))

@@ -52,7 +52,7 @@ def with_traffic(trace: Trace, captured: Captured | None, *, has_passed: bool = 
         return trace
     tools = {digest(tool): tool for each in captured.readings for tool in each.exchange.request.tools}
     messages = _messages(captured)
-    outputs = {str(tool.get("name")) for tool in map(_definition, tools.values()) if _is_output_tool(tool)}
+    outputs = {str(tool.get("name")) for tool in map(_definition, tools.values()) if is_output_tool(tool)}
     seen = [call for call in calls_in(messages) if call.name not in outputs]
     listed = trace.tool_calls
     if captured.reported is not None:
@@ -105,7 +105,7 @@ def _definition(tool: dict[str, Any]) -> dict[str, Any]:
     return tool["function"] if isinstance(tool.get("function"), dict) else tool
 
 
-def _is_output_tool(tool: dict[str, Any]) -> bool:
+def is_output_tool(tool: dict[str, Any]) -> bool:
     return bool(_OUTPUT_TOOL.fullmatch(str(tool.get("name")))) or tool.get("description") in _OUTPUT_DESCRIPTIONS
 
 

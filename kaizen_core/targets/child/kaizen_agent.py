@@ -27,6 +27,7 @@ class LoadedAgent:
         sys.path[:0] = filter(os.path.isdir, folders)
         self.class_name, self.method = spec.get("class"), spec.get("method")
         self.instance: Any = None
+        self.kept: dict[str, Any] = {}
         self.loop: Any = None
         if "module" in spec:
             self.module = _import(spec["module"])
@@ -73,13 +74,14 @@ class LoadedAgent:
 
     def call(self, request: dict[str, Any]) -> Any:
         if request["first"]:
+            self.kept = {}
             self.instance = getattr(self.module, self.class_name)() if self.class_name else self.module
         function = _member(self.instance, self.method) if self.method else self.instance
         arguments = request["arguments"]
         if isinstance(arguments, dict):
             return function(**{name: build_argument(value) for name, value in arguments.items()})
         if len(arguments) == 1 and is_graph_method(function):
-            return call_graph(function, build_argument(arguments[0]))
+            return call_graph(function, build_argument(arguments[0]), self.kept)
         return function(*map(build_argument, arguments))
 
     def wait(self, awaitable: Awaitable[Any]) -> Any:

@@ -1,0 +1,1 @@
+"""Turns production traces and chat logs into draft cases."""

@@ -1,0 +1,116 @@
+"""Reads a chat log's record: a whole transcript, or one request to a model with its reply."""
+
+from typing import Any
+
+from ..checks.values import lookup
+from ..records.base import as_list, as_text, decoded
+from ..targets.capture.other_apis import chat_history
+from ..targets.capture.streams import whole_reply
+from ..targets.capture.transcripts import ParsedMessage
+from .conversation import BAD_ENDINGS, Conversation, Turn, asked, has_media, parse_messages
+
+Marks = list[tuple[str, str]]
+"""The user's own signs of a failure: each is a field, and its value."""
+
+_FLAGS = ("success", "ok", "passed", "correct", "resolved", "thumbs_up")
+_GRADES = ("status", "status_code", "outcome", "feedback", "rating", "label", "score")
+_BAD_WORDS = {
+    *("error", "failed", "fail", "failure", "incomplete", "timeout", "false"),
+    *("bad", "negative", "incorrect", "down", "thumbs_down", "dislike"),
+}
+
+
+def read_log(record: Any, source: str, failed: Marks) -> Conversation | None:
+    """None if the user said nothing. Raises `UnreadableTranscript`, or one of `MALFORMED`."""
+    record = {"messages": record} if isinstance(record, list) else record
+    request = decoded(record.get("request", record))
+    request = decoded(request.get("body", request))
+    response = decoded(record.get("response", record.get("output")))
+    given = decoded(request["messages"]) if isinstance(request.get("messages"), str) else chat_history(request)
+    messages = parse_messages(given)
+    failure = marked_failure(record, failed) or _failure(record) or _failure(response) or _tool_failure(given)
+    if "request" in record or response is not None:
+        found = asked(messages, source)
+        if found:
+            start = max(at for at, message in enumerate(messages) if message.role == "user")
+            found.turns[0].add([*messages[start:], *_reply(response, has_failed=bool(failure))])
+    else:
+        found = _transcript(messages, source, has_failed=bool(failure))
+    if found:
+        found.failure = failure
+        found.has_media = has_media(request.get("contents", given))
+    return found
+
+
+def marked_failure(fields: dict[str, Any], failed: Marks) -> str | None:
+    """The first of the user's own marks of a failure that the record has."""
+    for key, mark in failed:
+        value = lookup(fields, key)
+        if isinstance(value, str | int | float) and (as_text(value).lower() == mark.lower() or value == decoded(mark)):
+            return f"{key} is {mark}"
+    return None
+
+
+def _transcript(messages: list[ParsedMessage], source: str, *, has_failed: bool) -> Conversation | None:
+    turns: list[Turn] = []
+    was_user = False
+    for message in messages:
+        if message.role == "user" and was_user:
+            turns[-1].question += f"\n\n{message.content}"
+        elif message.role == "user":
+            turns.append(Turn(message.content))
+        elif turns:
+            turns[-1].add([message])
+        was_user = message.role == "user"
+    # A last message that has no reply is a goodbye, unless it is what the agent failed on.
+    if len(turns) > 1 and was_user and not has_failed:
+        turns.pop()
+    return Conversation(source, [], turns) if any(turn.question.strip() for turn in turns) else None
+
+
+def _reply(response: Any, *, has_failed: bool) -> list[ParsedMessage]:
+    if isinstance(response, str | int | float):
+        return [ParsedMessage("assistant", as_text(response))]
+    if isinstance(response, dict):
+        response = decoded(response.get("body", response))
+        if not response.keys() & {"choices", "candidates", "role", "object", "output", "message", "type"}:
+            return [] if has_failed else [ParsedMessage("assistant", as_text(response))]
+    if not response or (isinstance(response, dict) and response.get("error")):
+        return []
+    is_items = isinstance(response, list) and any("role" in each or "call_id" in each for each in response)
+    return parse_messages(response if is_items else whole_reply(as_list(response)))
+
+
+def _failure(fields: Any) -> str | None:
+    """What the fields of a record or of a model's reply say went wrong."""
+    if not isinstance(fields, dict):
+        return None
+    for key, value in fields.items():
+        if key in ("error", "exception") and value:
+            return as_text(value.get("message", value) if isinstance(value, dict) else value)
+        if _is_bad(key, value):
+            return f"{key} is {as_text(value)}"
+    inner = [fields.get("metadata"), fields.get("feedback"), decoded(fields.get("body"))]
+    inner += [*as_list(fields.get("choices")), *as_list(fields.get("candidates"))]
+    return next(filter(None, map(_failure, inner)), None)
+
+
+def _is_bad(key: str, value: Any) -> bool:
+    if key in ("finish_reason", "stop_reason", "finishReason", "stopReason"):
+        return str(value).lower() in BAD_ENDINGS
+    if key not in (*_FLAGS, *_GRADES, "reward"):
+        return False
+    value = decoded(value)
+    if isinstance(value, str):
+        return value.strip().lower().replace("-", "_").replace(" ", "_") in _BAD_WORDS
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return value is False
+    return value >= 400 if key.startswith("status") else value < (1 if key == "reward" else 0.5)
+
+
+def _tool_failure(messages: Any) -> str | None:
+    for message in (message for message in as_list(messages) if isinstance(message, dict)):
+        for part in (message, *as_list(message.get("content"))):
+            if isinstance(part, dict) and (part.get("is_error") is True or part.get("status") == "error"):
+                return f"a tool's error: {as_text(part.get('content', ''))}"
+    return None
