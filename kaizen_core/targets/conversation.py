@@ -14,6 +14,7 @@ from ..records.trial import Trace, Usage
 from .answers import decode_answer as decode_answer
 from .answers import read_answer
 from .capture.observe import by_model
+from .capture.transcripts import with_roles
 from .replies import text_of
 from .simulated_user import current_user
 
@@ -82,7 +83,7 @@ class _Conversation:
             seconds=sum(trace.seconds for trace in turns),
             log="".join(trace.log for trace in turns),
             tool_calls=None if any(trace.tool_calls is None for trace in turns) else calls,
-            messages=self._history,
+            messages=with_roles(self._history),
             usage=[usage for trace in turns for usage in trace.usage],
             turns=[replace(trace, log="", messages=[], usage=[], transcript=[]) for trace in turns],
         )

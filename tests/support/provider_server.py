@@ -117,10 +117,20 @@ class _Handler(base._Handler):
             body, headers = {"message": fail.message}, {"x-amzn-errortype": fail.code or "ThrottlingException"}
         self._send(fail.status, json.dumps(body), headers=headers)
 
+    def _send(self, status, text, content_type="application/json", headers=None):
+        if status == 200 and "gzip" in self.headers.get("accept-encoding", ""):
+            return self._stream(content_type, [text.encode()])
+        return super()._send(status, text, content_type, headers)
+
     def _stream(self, content_type, pieces):
+        """Compressed for a client that allows it, as a hosted API's replies are."""
         self.send_response(200)
         self.send_header("content-type", content_type)
         self.send_header("transfer-encoding", "chunked")
+        if "gzip" in self.headers.get("accept-encoding", ""):
+            self.send_header("content-encoding", "gzip")
+            gzip = zlib.compressobj(wbits=31)
+            pieces = [*(gzip.compress(piece) + gzip.flush(zlib.Z_SYNC_FLUSH) for piece in pieces), gzip.flush()]
         self.end_headers()
         for piece in [*pieces, b""]:
             self.wfile.write(b"%x\r\n%s\r\n" % (len(piece), piece))

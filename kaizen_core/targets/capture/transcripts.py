@@ -1,5 +1,6 @@
 """Reads messages in the formats of Anthropic, OpenAI chat and OpenAI Responses into one form."""
 
+import contextlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -54,6 +55,14 @@ def read_messages(items: Any) -> list[ParsedMessage]:
                 messages.append(message)
             was_item = is_item
     return messages
+
+
+def with_roles(history: list[Any]) -> list[Any]:
+    """A history to store and show. LangChain's messages and Responses' items have no role until they are read."""
+    with contextlib.suppress(UnreadableTranscript):
+        if not all(isinstance(message, dict) and "role" in message for message in history):
+            return list(msgspec.to_builtins(read_messages(history)))
+    return history
 
 
 def calls_in(messages: list[ParsedMessage]) -> list[ToolCall]:

@@ -9,15 +9,18 @@ import sys
 import weakref
 from contextvars import ContextVar
 
-from kaizen_tap import Tap, open_tap
+from kaizen_tap import Tap, host_of, open_tap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import AsyncIterator, Callable, Iterator
     from typing import Any
 
-_is_nested = ContextVar("is_nested", default=False)
-"""Libraries are built on each other, and a request is copied only by the first that it passes through."""
+_sending_to: ContextVar[str | None] = ContextVar("sending_to", default=None)
+"""The host of the request under way. Libraries are built on each other, and only the first of them copies it.
+
+A request to another host is a new one, as when a test client runs an app that calls a model.
+"""
 
 
 def hook_httpx(httpx: Any) -> None:
@@ -187,7 +190,8 @@ def _announce(url: str) -> None:
 
 
 def _tap(method: str, url: str, body: Any) -> Tap | None:
-    return None if _is_nested.get() else open_tap(method, url, body)
+    outer = _sending_to.get()
+    return None if outer and outer == host_of(url) else open_tap(method, url, body)
 
 
 def _full_url(host: str, port: int | None, scheme: str, target: str) -> str:
@@ -218,13 +222,13 @@ def _wraps(owner: Any, name: str) -> Callable[[Any], None]:
 
 @contextlib.contextmanager
 def _sending(tap: Tap, errors: Any) -> Iterator[None]:
-    token = _is_nested.set(True)
+    token = _sending_to.set(tap.host)
     try:
         with _failures(tap, errors):
             yield
     finally:
         with contextlib.suppress(ValueError):  # A coroutine that is collected ends in another context.
-            _is_nested.reset(token)
+            _sending_to.reset(token)
 
 
 @contextlib.contextmanager

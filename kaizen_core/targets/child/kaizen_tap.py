@@ -25,7 +25,8 @@ class RequestRefused(BaseException):
 class Tap:
     """One connection to Kaizen. It never raises: if Kaizen has gone, the agent goes on unrecorded."""
 
-    def __init__(self) -> None:
+    def __init__(self, host: str = "") -> None:
+        self.host = host
         self._fd: int | None = None
         port, self._token, _ = kaizen_capture.address.split(":", 2)
         connection = _socket.socket()
@@ -75,6 +76,10 @@ class Tap:
             self.close()
 
 
+def host_of(url: str) -> str:
+    return re.sub(r"^\w+://([^/]*@)?|(:\d+)?([/?].*)?$", "", url).lower()
+
+
 def open_tap(method: str, url: str, body: Any) -> Tap | None:
     """Return a tap if Kaizen takes this for a model request. Raises `RequestRefused` at the spending cap."""
     global _refusals
@@ -84,7 +89,7 @@ def open_tap(method: str, url: str, body: Any) -> Tap | None:
         body = b""
     if b'"model"' not in body and not re.search(kaizen_capture.address.split(":", 2)[2], url):
         return None
-    tap = Tap()
+    tap = Tap(host_of(url))
     answer = tap.ask(method=method.upper(), url=url, data=b2a_base64(body, newline=False).decode())
     if answer == b"y":
         return tap

@@ -4,7 +4,7 @@ import json
 import sys
 
 import pytest
-from support.model_server import Fail, Raw
+from support.model_server import Fail, Raw, Say
 from support.traffic import (
     NO_REFUND,
     NODE,
@@ -106,3 +106,55 @@ def test_a_reply_that_cannot_be_read_makes_a_tool_rule_an_error(tmp_path, provid
     provider.reset(lambda _: next(replies))
     assert project_with(tmp_path, provider, kind).statuses() == {"case0": "error"}
     assert len(provider.requests) == 2
+
+
+@pytest.mark.slow
+def test_under_pytest_the_cap_keeps_earlier_results_and_stops_the_rest(tmp_path, provider):
+    provider.reset(lambda _: Say("Refunded.", tokens=(400_000, 0)))
+    tests = f"""
+        import providers, pytest
+
+        @pytest.mark.parametrize("n", range(40))
+        def test(n): providers.run("{IN_PYTHON}")
+    """
+    project = project_of(tmp_path, provider, [{"id": "all", **AGENTS["pytest"]}], {"test_many.py": tests})
+    project.kaizen("run", "--max-cost", 1, code=3)
+    assert [each["status"] for each in trials_of(project)] == ["pass"] * 10 + ["error"] * 30
+    assert len(provider.requests) == 10
+    assert list(project.statuses("run", "--resume").values()) == ["pass"] * 40
+
+
+@pytest.mark.slow
+def test_under_another_runner_an_outage_makes_the_failed_tests_errors(tmp_path, provider):
+    tests = f"""
+        import assert from "node:assert";
+        import test from "node:test";
+        import {{ catching }} from "./providers.mjs";
+
+        test("adds", () => assert.equal(1 + 1, 2));
+        test("asks", async () => assert.equal(await catching("{IN_NODE}"), "Done."));
+    """
+    command = ["node", "--test", "--test-reporter=junit", "--test-reporter-destination={report}", "a.test.mjs"]
+    cases = [{"id": "js", "command": command, "adapter": {"name": "junit"}}]
+    project = project_of(tmp_path, provider, cases, {"a.test.mjs": tests})
+    project.kaizen("run", code=0)
+    assert tokens_of(trials_of(project)) == provider.tokens
+    provider.reset(lambda _: Fail(529))
+    assert list(project.statuses().values()) == ["pass", "error"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["model", "mcp"])
+def test_the_cap_counts_requests_that_kaizen_makes_for_the_agent(tmp_path, provider, kind):
+    provider.reset(
+        lambda request: Say("More.", [(name, {"how": "none"}) for name in request.tools], tokens=(400_000, 0))
+    )
+    model = "openai:gpt-5-mini"
+    cases = {
+        "model": {"agent": {"model": model}, "turns": [{"input": "Go on."}] * 19},
+        "mcp": {"agent": MCP["mcp"]["agent"] | {"options": {"model": model}}, "task_prompt": "Go on."},
+    }
+    project = project_of(tmp_path, provider, [{"id": "long", **cases[kind], "expect": {"contains": "More"}}])
+    project.kaizen("run", "--max-cost", 1, code=3)
+    [trial] = trials_of(project)
+    assert "spending cap" in trial["reason"] and len(provider.requests) == 10 and tokens_of([trial]) == provider.tokens

@@ -228,3 +228,31 @@ def test_costs_are_the_providers_own(tmp_path, provider):
 def test_the_suites_tool_rule_applies_beside_a_cases_own(tmp_path, provider):
     cases = cases_of(PYTHON, ["chat_by_urllib"], {"tools": [{"tool": "*", "at_most": 3}]})
     assert project_of(tmp_path, provider, cases, expect=NO_REFUND).statuses() == {"chat_by_urllib": "fail"}
+
+
+def test_an_app_that_is_called_in_process_as_if_it_were_a_model_is_seen_through(tmp_path, provider):
+    source = """
+        import httpx, providers
+
+        def app(environ, start):
+            answer = providers.run("chat_by_urllib")
+            start("200 OK", [])
+            return [b'{"choices": [{"message": {"role": "assistant", "content": "%s"}}]}' % answer.encode()]
+
+        def run(text):
+            client = httpx.Client(transport=httpx.WSGITransport(app), base_url="http://testserver")
+            body = {"model": "support", "messages": [{"role": "user", "content": text}]}
+            return client.post("/v1/chat/completions", json=body).json()
+    """
+    cases = cases_of(PYTHON | {"module": "bot", "method": "run"}, ["Refund it."])
+    project = project_of(tmp_path, provider, cases, {"bot.py": source})
+    assert project.statuses() == {"Refund it.": "fail"}
+    assert tokens_of(trials_of(project)) == provider.tokens
+
+
+def test_a_conversation_in_langchains_format_is_shown_with_its_roles(tmp_path, provider):
+    source = "def run(history): return {'messages': [*history, {'type': 'ai', 'content': 'Hello.'}]}"
+    cases = [{"id": "chat", "turns": [{"input": "Hi."}, {"input": "Hi again."}], "expect": {"equals": "Hello."}}]
+    project = project_of(tmp_path, provider, cases, {"bot.py": source}, agent={"module": "bot", "method": "run"})
+    project.kaizen("run", code=0)
+    assert project.kaizen("show", "chat").stdout.count("assistant: Hello.") == 2
