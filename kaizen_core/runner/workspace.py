@@ -35,7 +35,7 @@ def env_from_files(suite: Suite, top: Path) -> dict[str, str]:
 
 def read_env_files(suite: Suite, top: Path) -> dict[Path, dict[str, str]]:
     """The files that Kaizen loads, and the other `.env` files beside them, which an agent may load itself."""
-    found = {}
+    found: dict[Path, dict[str, str]] = {}
     for folder in _env_folders(suite, top):
         loaded = [folder / name for name in suite.env_files]
         found |= env_files_in(folder, except_for=loaded)
