@@ -22,17 +22,26 @@ from pathlib import Path
 
 import duckdb
 
+from kaizen_core import browse
 from kaizen_core.records.patch import Event, Fix
 from kaizen_core.records.suite import Case, Gate
 from kaizen_core.records.trial import Run, Score, ToolCall, Trial, Usage
 from kaizen_core.records.verdict import Evaluation, Evidence, Pair, Table, Verdict
-from kaizen_core.store import Store, control, queries
+from kaizen_core.store import Store, control
 
 PLAIN_TREND = """
-    SELECT run_id, count(*) FILTER (status = 'pass'), count(*) FILTER (status = 'fail'),
-        count(*) FILTER (status = 'error'), sum(cost), quantile_disc(seconds, [0.5, 0.95]),
-        list(DISTINCT prompt_hash), list(DISTINCT tools_hash), any_value(commit), min(started_at) AS started_at
-    FROM trials WHERE arm IS NULL AND status <> 'skip' GROUP BY run_id ORDER BY started_at"""
+    WITH own AS NOT MATERIALIZED (FROM trials WHERE arm IS NULL AND status <> 'skip')
+    FROM (
+        SELECT run_id, count_if(rate = 1), count_if(rate < 1), count_if(errors > 0), avg(rate), avg(score) FROM (
+            SELECT run_id, avg((status = 'pass')::INTEGER) FILTER (status <> 'error') AS rate,
+                count_if(status = 'error') AS errors, avg(score) AS score
+            FROM own GROUP BY run_id, case_id
+        ) GROUP BY run_id
+    ) JOIN (
+        SELECT run_id, sum(cost), quantile_disc(seconds, [0.5, 0.95]), list(DISTINCT prompt_hash),
+            list(DISTINCT tools_hash), any_value(commit), min(started_at) AS started_at
+        FROM own GROUP BY run_id
+    ) USING (run_id) ORDER BY started_at"""
 PLAIN_DURATIONS = "SELECT case_id, arg_max(seconds, seq) AS seconds FROM trials WHERE status <> 'error' GROUP BY ALL"
 WORDS = ("refund", "order", "sorry", "the", "your", "has", "been", "shipped", "we", "will", "account", "today")
 SUITE = "agent: {module: agent, method: reply}\ncases: [{id: case-000, input: hi, expect: {contains: hi}}]\n"
@@ -108,8 +117,8 @@ def time_queries(store: Store, cases: list[Case], scratch: Path) -> None:
         return con
 
     def trend() -> None:
-        with store.reader() as reader:
-            queries.trend(reader, "benchmark")
+        with browse.open_project(store.folder.parent / "kaizen.yaml", name="benchmark") as project:
+            browse.trend(project, sys.maxsize)
 
     pairs: dict[str, tuple[Callable[[], object], Callable[[], object]]] = {
         "trend query": (trend, lambda: plain().execute(PLAIN_TREND).fetchall()),
@@ -132,7 +141,7 @@ def time_pages(store: Store) -> None:
         page = browser.new_page()
         for name, path in PAGES.items():
             [taken] = seconds(functools.partial(visit, page, url + path), repeats=3)
-            report(f"{name} page", taken, 2)
+            report(f"{name} page", taken, 1)
 
 
 def time_runs(store: Store, scratch: Path) -> None:

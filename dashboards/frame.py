@@ -1,59 +1,112 @@
-"""What every page shares: the menu, the store, and what to say when there is nothing to show."""
+"""What every page shares: the menu, the suite, and noticing new runs."""
 
 import functools
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
-from kaizen_core.api import Store, queries
+from kaizen_core.api import browse
 from kaizen_core.records.errors import KaizenError
 
-from . import page_cases, page_coverage, page_evaluations, page_fixes, page_sql, page_trends
-from .markup import empty, notice, put
-
-Page = Callable[[Store, queries.Reader], None]
+from . import (
+    controls,
+    page_cases,
+    page_coverage,
+    page_evaluations,
+    page_fixes,
+    page_optimising,
+    page_runs,
+    page_sql,
+    page_trends,
+    page_variants,
+)
+from .markup import empty, notice, put, quiet, tag
 
 _HERE = Path(__file__).parent
-_PAGES: dict[str, tuple[str, Page]] = {
-    "Trends": ("monitoring", page_trends.show),
-    "Evaluations": ("balance", page_evaluations.show),
-    "Cases": ("grid_view", page_cases.show),
-    "Coverage": ("cycle", page_coverage.show),
-    "Fixes": ("build", page_fixes.show),
-    "SQL": ("database", page_sql.show),
-}
+_POLL_SECONDS = 2
 
 
-def show(folder: str) -> None:
+class _Page(NamedTuple):
+    title: str
+    icon: str
+    about: str
+    show: Callable[[browse.Project, DeltaGenerator], None]
+    """It is given the row beside the title, for its controls."""
+    live: bool = False
+    """It follows each record as it is stored, and not only the start and end of each run."""
+
+
+_PAGES = (
+    _Page("Trends", "monitoring", "Is the agent getting better?", page_trends.show),
+    _Page("Runs", "list_alt", "What failed in this run?", page_runs.show),
+    _Page("Cases", "grid_view", "What broke, and when?", page_cases.show),
+    _Page("Evaluations", "balance", "Should I merge this patch?", page_evaluations.show),
+    _Page("Fixes", "build", "What is the fixer doing?", page_fixes.show, live=True),
+    _Page("Variants", "call_split", "Which version is best for the money?", page_variants.show),
+    _Page("Optimising", "tune", "Did the search find a better prompt?", page_optimising.show, live=True),
+    _Page("Coverage", "cycle", "What has the gate not looked at lately?", page_coverage.show),
+    _Page("SQL", "database", "Any other question, over every suite's traces.", page_sql.show),
+)
+
+
+def show(config: Path) -> None:
     st.set_page_config("Kaizen", str(_HERE / "icon.svg"), layout="wide")
     st.logo(str(_HERE / "icon.svg"))
     st.html(_HERE / "style.css")
-    pages = [
-        st.Page(
-            functools.partial(_render, Store(folder), page),
-            title=name,
-            icon=f":material/{icon}:",
-            url_path=name.lower(),
+    pages = {
+        page.title.lower(): st.Page(
+            functools.partial(_render, config, page),
+            title=page.title,
+            icon=f":material/{page.icon}:",
+            url_path="home" if page is _PAGES[0] else page.title.lower(),
         )
-        for name, (icon, page) in _PAGES.items()
-    ]
-    st.navigation(pages, position="top").run()
+        for page in _PAGES
+    }
+    st.session_state["pages"] = pages
+    # Streamlit serves the first page only at the root, so its name has to lead there.
+    by_name = st.Page(lambda: controls.go_to("trends", **st.query_params), url_path="trends", visibility="hidden")
+    st.navigation([*pages.values(), by_name], position="top").run()
 
 
-def _render(store: Store, page: Page) -> None:
-    warnings = st.container()
-    try:
-        with store.reader() as reader:
-            # The Fixes page watches for a first run by itself.
-            if page is page_fixes.show or queries.suites(reader):
-                page(store, reader)
-            else:
-                put(
-                    empty(f"No runs yet in {store.folder}", "Run the suite, and its results appear here.", "kaizen run")
-                )
+def _render(config: Path, page: _Page) -> None:
+    controls.enter(page.title)
+    if page.show is not page_sql.show:  # A query runs when it is asked for.
+        st.session_state["version"] = browse.version(config, live=page.live)
+    with st.container(key="top", horizontal=True, vertical_alignment="bottom"):
+        with st.container(key="title"):
+            put(tag("h1", page.title), quiet(page.about))
+        bar = st.container(key="bar", horizontal=True, horizontal_alignment="right", vertical_alignment="bottom")
+    warnings = st.container(key="warnings")
+    with st.container():
+        try:
+            _content(config, page, bar, warnings)
+        except KaizenError as problem:
+            put(notice(str(problem), "fail"))
+    if page.show is not page_sql.show:
+        _watch(config, page.live)
+
+
+def _content(config: Path, page: _Page, bar: DeltaGenerator, warnings: DeltaGenerator) -> None:
+    if not (suites := browse.suite_files(config)):
+        put(empty(f"No runs yet in {config.parent}", "Run the suite, and its results appear here.", "kaizen run"))
+        return
+    with bar:
+        file = next(iter(suites)) if page.show is page_sql.show else controls.choose_suite(suites)
+    with browse.open_project(config, file, suites[file]) as project:
         with warnings:
-            for path in reader.damaged:
+            for path in project.reader.damaged:
                 put(notice(f"{path} is damaged, and its runs are left out.", "error"))
-    except KaizenError as problem:
-        put(notice(str(problem), "fail"))
+            if project.problem:
+                what = "The suite does not load, so its cases are as last run, and the gate's settings the defaults."
+                put(notice(f"{what} {project.problem}", "error"))
+        page.show(project, bar)
+
+
+@st.fragment(run_every=_POLL_SECONDS)
+def _watch(config: Path, live: bool) -> None:
+    """Draws nothing. It lists the store's files, and has the page drawn again, in place, if they have changed."""
+    if browse.version(config, live=live) != st.session_state["version"]:
+        st.rerun()

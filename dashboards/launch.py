@@ -22,8 +22,8 @@ _OPTIONS = (
 )
 
 
-def command(folder: Path, port: int) -> list[str]:
-    """`folder` is the `.kaizen` directory."""
+def command(config: Path, port: int) -> list[str]:
+    """`config` is the suite file. If it is not there, the store beside it is shown without it."""
     app = str(Path(__file__).with_name("app.py"))
     streamlit = [sys.executable, "-P", "-m", "streamlit", "run", app, f"--server.port={port}"]
-    return [*streamlit, *_OPTIONS, "--", str(Path(folder).absolute())]
+    return [*streamlit, *_OPTIONS, "--", str(config.absolute())]

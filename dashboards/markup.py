@@ -4,16 +4,19 @@ Streamlit reads its labels, captions and tables as Markdown, so nothing from the
 """
 
 import html
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from urllib.parse import urlencode
 
 import streamlit as st
 
 from kaizen_core.api import printable
-from kaizen_core.records.report import Grid
+from kaizen_core.records.trial import Run
 
 MAX_TEXT = 20_000
+
+_COMMAND = re.compile(r"`((?:kaizen |--|gate\.)[\w .:-]*)`")
 
 
 class Html(str):
@@ -27,12 +30,8 @@ def tag(name: str, *children: object, css: str | None = None, **attributes: str)
     return Html(f"<{name}{opening}>{body}</{name}>")
 
 
-def put(*children: object) -> None:
-    st.html(tag("div", *children, css="k"))
-
-
-def title(text: str, about: str) -> None:
-    put(tag("h1", text), quiet(about))
+def put(*children: object, css: str = "") -> None:
+    st.html(tag("div", *children, css=f"k {css}".strip()))
 
 
 def heading(text: str, about: str | None = None) -> Html:
@@ -43,21 +42,38 @@ def quiet(*children: object) -> Html:
     return tag("p", *children, css="quiet")
 
 
+def sentence(text: str, css: str | None = None) -> Html:
+    """A report's text, with the commands that it names set as code."""
+    parts = _COMMAND.split(text)
+    return tag("p", *(tag("code", part) if number % 2 else part for number, part in enumerate(parts)), css=css)
+
+
 def badge(word: str) -> Html:
     """`word` is a status, a verdict or a standing, and picks the colour."""
     return tag("span", word, css=f"badge {word.replace(' ', '-')}")
 
 
 def notice(text: str, tone: str) -> Html:
-    return tag("p", text, css=f"notice {tone}")
+    return sentence(text, f"notice {tone}")
 
 
 def empty(what: str, advice: str, command: str) -> Html:
     return tag("div", tag("h2", what), quiet(advice), tag("code", command), css="empty")
 
 
+def pair(left: Iterable[object], right: Iterable[object]) -> Html:
+    """Side by side where there is room."""
+    return tag("div", tag("div", *left), tag("div", *right), css="pair")
+
+
+def with_suite(params: Mapping[str, str | None]) -> dict[str, str]:
+    """The parts of an address that have a value, and the suite if there is a choice of them."""
+    given = {"suite": st.session_state.get("suite"), **params}
+    return {name: value for name, value in given.items() if value is not None}
+
+
 def address(page: str, **params: str | None) -> str:
-    return f"./{page}?{urlencode({name: value for name, value in params.items() if value is not None})}"
+    return f"./{page}?{urlencode(with_suite(params))}"
 
 
 def link(text: object, page: str, **params: str | None) -> Html:
@@ -75,7 +91,7 @@ def pull_request(url: str) -> Html:
 
 
 def text_block(text: str) -> Html:
-    return tag("pre", _cut(text))
+    return tag("pre", cut(text))
 
 
 def diff(text: str, *, whole: bool = False) -> Html:
@@ -86,7 +102,7 @@ def diff(text: str, *, whole: bool = False) -> Html:
             return "quiet"
         return {"+": "pass", "-": "fail"}.get(line[:1])
 
-    lines = (text if whole else _cut(text)).rstrip("\n").split("\n")
+    lines = (text if whole else cut(text)).rstrip("\n").split("\n")
     return tag("pre", *(tag("div", line or " ", css=kind(line)) for line in lines), css="diff")
 
 
@@ -100,16 +116,12 @@ def table(header: Sequence[object], rows: Iterable[Sequence[object]], css: str |
     return tag("div", tag("table", head, body, css=css), css="scroll")
 
 
-def square(grid: Grid) -> Html:
-    return table(grid.header, grid.rows, "square")
-
-
 def facts(**values: object) -> Html:
     rows = [(name.replace("_", " ").capitalize(), value) for name, value in values.items() if value]
     return table([], rows, "facts")
 
 
-def figures(*cards: tuple[str, str, str]) -> Html:
+def figures(*cards: tuple[str, str, object]) -> Html:
     """Each is a name, a value and a remark."""
     boxes = (tag("div", quiet(name), tag("strong", value), quiet(remark)) for name, value, remark in cards)
     return tag("div", *boxes, css="figures")
@@ -119,6 +131,19 @@ def when(moment: datetime | None) -> str:
     return f"{moment.astimezone():%d %b %Y, %H:%M}" if moment else "never"
 
 
-def _cut(text: str) -> str:
+def code_of(commit: str | None, dirty: bool, subject: str = "") -> str:
+    """Such as "1a2b3c4 Tidy the prompt, with uncommitted edits"."""
+    return f"{commit[:7]} {subject}".strip() + (", with uncommitted edits" if dirty else "") if commit else ""
+
+
+def run_label(run: Run) -> str:
+    """A line that tells a run from the others."""
+    variant = run.variant if run.variant != "default" else None
+    part = "filtered" if run.only_ids or run.only_tags else None
+    ended = None if run.finished_at else "not ended"
+    return " · ".join(filter(None, [run.run_id, run.kind, variant, part, ended, code_of(run.commit, run.dirty)]))
+
+
+def cut(text: str) -> str:
     more = len(text) - MAX_TEXT
     return f"{text[:MAX_TEXT]}\n[{more:,} more characters: `kaizen sql` has them all]" if more > 0 else text

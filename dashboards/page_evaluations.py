@@ -1,150 +1,150 @@
-"""Should I merge this fix?"""
+"""Should I merge this patch?"""
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
-from kaizen_core import api
-from kaizen_core.api import Store, queries, reports
-from kaizen_core.records.patch import Fix
-from kaizen_core.records.report import Text
-from kaizen_core.records.text import count, listed, p_value
-from kaizen_core.records.verdict import Evaluation, Evidence
+from kaizen_core.api import browse, reports, shorten
+from kaizen_core.records.report import Grid
+from kaizen_core.records.text import count, listed
+from kaizen_core.records.trial import StoredTrial, Trial
+from kaizen_core.records.verdict import Evaluation, Verdict
 
-from . import charts
-from .controls import choose
-from .markup import (
-    case_links,
-    diff,
-    empty,
-    facts,
-    figures,
-    heading,
-    notice,
-    pull_request,
-    put,
-    quiet,
-    square,
-    table,
-    tag,
-    title,
-    when,
-)
+from . import charts, comparison
+from .blocks import blocks
+from .controls import choose, choose_newest
+from .grid import squares
+from .interval import interval
+from .markup import Html, address, diff, empty, facts, folded, heading, notice, pair, put, quiet, sentence, tag, when
+from .page_fixes import whereabouts
+from .trial import ask_about_the_judge, whole_trial
 
-_LISTED = 500
+_VIEWS = ("Verdicts", "Compare runs")
+_CASES, _TRIALS, _KINDS = 500, 400, 20
 
 
-def show(store: Store, reader: queries.Reader) -> None:
-    left, right = st.columns([3, 2], vertical_alignment="bottom")
-    with left:
-        title("Evaluations", "Should I merge this patch?")
-    with right, st.container(horizontal_alignment="right"):
-        views = ["Verdicts", "Compare runs"]
+def show(project: browse.Project, bar: DeltaGenerator) -> None:
+    with bar:
         view = st.segmented_control(
             "View",
-            views,
-            default=views[0],
+            _VIEWS,
+            default=_VIEWS[0],
             required=True,
             key="view",
             bind="query-params",
             label_visibility="collapsed",
         )
-    if view == views[0]:
-        _verdicts(reader)
-    else:
-        _comparison(store, reader)
-
-
-def _verdicts(reader: queries.Reader) -> None:
+    if view != _VIEWS[0]:
+        comparison.show(project)
+        return
     options = {
-        row["evaluation_id"]: f"{row['verdict']} · {listed(row['failing'], 2)} · {when(row['evaluated_at'])}"
-        f" · {row['evaluation_id']}"
-        for row in queries.evaluation_list(reader, _LISTED, st.query_params.get("id"))
+        row.evaluation_id: " · ".join(
+            filter(None, [row.outcome, shorten(listed(row.cases, 2), 90), when(row.at), row.evaluation_id])
+        )
+        for row in browse.evaluations(project, st.query_params.get("id"))
     }
     if not options:
         put(empty("No evaluations yet", "Edit the agent, then ask whether the edit helps.", "kaizen evaluate"))
         return
-    evaluation, fix = queries.evaluation(reader, choose("Evaluation", "id", options) or "")
-    result = evaluation.result
-    tone = result.verdict if not fix else "inconclusive" if fix.overfitted else fix.verdict
+    with st.container():
+        judged = browse.evaluation(project, choose_newest("Evaluation", "id", options, clears=("case",)))
+    evaluation, fix = judged.evaluation, judged.fix
     put(
-        notice(reports.fix_headline(fix) if fix else reports.verdict_summary(result), tone),
-        figures(
-            ("Overall", *reports.overall_figure(result)),
-            ("Gained", f"{len(result.gained):,}", f"of {count(len(result.failing), 'failing case')}"),
-            ("Regressed", f"{len(result.regressed):,}", f"{len(result.suspects):,} more unresolved"),
-            ("Trials", f"{result.trials:,}", count(result.errors, "error")),
-            ("Not run", f"{result.not_run:,}", "cases, of which nothing is claimed"),
-        ),
+        notice(judged.summary, judged.outcome),
+        sentence(fix.reason, "reason") if fix and fix.reason else None,
+        _overall(evaluation.result),
+        _patch(judged),
     )
-    for column, name, test in zip(
-        st.columns(2, gap="large"), ("gain", "loss"), (result.gain, result.loss), strict=True
-    ):
-        with column:
-            _test(name, test)
-    _patch(evaluation, fix)
+    with st.container():
+        _trials(project, evaluation)
+    _tests(evaluation.result)
 
 
-def _test(name: str, test: Evidence) -> None:
-    state = f"{name.capitalize()}: {'proven' if test.proven else 'not proven'}"
-    if not test.pairs:
-        put(heading(f"{name.capitalize()}: not tested", "No case called for a paired test."))
-        return
-    decider = "a case marked deterministic" if test.deterministic else f"sequential p {p_value(test.sequential_p)}"
-    about = f"{count(len(test.pairs), 'fresh pair')}; {decider} decides. Classic McNemar p {p_value(test.classic_p)}."
-    put(heading(state, about), "" if test.pairs[0].scores else square(reports.two_by_two(test.table)))
-    charts.evidence(test, name)
+def _overall(result: Verdict) -> Html | None:
+    if not (overall := result.overall):
+        return None
+    report = reports.overall_blocks(result)
+    words = blocks(block for block in report if not isinstance(block, Grid))
+    if overall.against:
+        is_score = result.metric == "score"
+        words.append(
+            interval(
+                overall.estimate, overall.low, overall.high, overall.finding, margin=overall.margin, score=is_score
+            )
+        )
+    return pair(words, [heading("Each arm"), *blocks(block for block in report if isinstance(block, Grid))])
 
 
-def _patch(evaluation: Evaluation, fix: Fix | None) -> None:
-    result = evaluation.result
-    left, right = st.columns(2, gap="large")
-    with left:
-        put(
-            heading("What changed"),
-            facts(
-                gained=case_links(result.gained, evaluation.run_id),
-                regressed=case_links(result.regressed, evaluation.run_id),
-                unresolved=result.suspects and case_links(result.suspects, evaluation.run_id),
-                base=f"{evaluation.base[:10]} ({evaluation.base_label})",
-                branch=fix and fix.branch,
-                pull_request=fix and fix.pr_url and pull_request(fix.pr_url),
-            ),
+def _patch(judged: browse.Judged) -> Html:
+    evaluation, fix = judged.evaluation, judged.fix
+
+    def to_trials(case_id: str) -> Html:
+        return tag("a", case_id, href=address("evaluations", id=evaluation.evaluation_id, case=case_id) + "#trials")
+
+    return pair(
+        [
+            *blocks(reports.case_blocks(evaluation.result), to_trials),
             heading("What was not checked"),
-            *(tag("p", block.text) for block in reports.limits(evaluation) if isinstance(block, Text)),
-        )
-    with right:
-        put(heading("The patch", fix.summary if fix else None), diff(evaluation.diff))
-
-
-def _comparison(store: Store, reader: queries.Reader) -> None:
-    runs = queries.run_labels(reader)
-    with st.container(horizontal=True):
-        first = choose("Run A", "a", runs, placeholder="The earlier run")
-        second = choose("Run B", "b", runs, placeholder="The later run")
-    if not first or not second:
-        put(quiet("Choose two runs to see which cases changed, and whether by more than luck."))
-        return
-    found = api.compare_runs(store, first, second)
-    low, high = found.interval
-    tone = "fail" if found.significant_loss else "pass" if found.significant_gain else "inconclusive"
-    put(
-        notice(reports.comparison_report(found, "A", "B").summary, tone),
-        figures(
-            (
-                "Pass rate, from A to B",
-                f"{100 * found.difference:+.1f} points",
-                f"interval {100 * low:+.1f} to {100 * high:+.1f}",
+            *blocks([*reports.limits(evaluation), *(reports.remaining(fix) if fix else [])]),
+        ],
+        [
+            heading("The patch", fix.summary if fix else None),
+            diff(evaluation.diff) if evaluation.diff else quiet("No file differs."),
+            facts(
+                base=f"{evaluation.base[:10]} ({evaluation.base_label})",
+                **whereabouts(fix, judged.superseded_by) if fix else {},
             ),
-            ("Exact McNemar p", p_value(found.p_value), f"mid-p {p_value(found.mid_p)}"),
-            ("Cases compared", f"{found.table.total:,}", f"{len(found.left_out):,} left out"),
-        ),
+        ],
     )
-    left, right = st.columns(2, gap="large")
-    with left:
-        changes = facts(gained=case_links(found.gained, second), regressed=case_links(found.regressed, second))
-        put(heading("Cases"), square(reports.two_by_two(found.table, "A", "B")), changes)
-    with right:
-        rows = (
-            [t.tag, t.gained, t.regressed, p_value(t.holm_p)]
-            for t in sorted(found.by_tag, key=lambda t: (t.score or t.contrast).p_value)[:100]
-        )
-        put(heading("By tag"), table(["Tag", "Gained", "Regressed", "p, with Holm's correction"], rows))
+
+
+def _trials(project: browse.Project, evaluation: Evaluation) -> None:
+    changes = browse.changed_cases(evaluation.result)
+    wanted = st.query_params.get("case")
+    shown = [name for number, name in enumerate(changes) if number < _CASES or name == wanted]
+    if not shown:
+        return
+    st.subheader("Trials, by arm", anchor="trials")  # Streamlit scrolls to its own headings only.
+    case_id = str(choose("Case", "case", {name: f"{name} · {changes[name]}" for name in shown}))
+    arms = browse.trials_by_arm(project, evaluation, case_id, _TRIALS)
+    for column, arm, other in zip(st.columns(2, gap="medium"), arms, reversed(arms), strict=True):
+        with column:
+            if arms[arm]:
+                against = arms[other][0][0] if arms[other] else None
+                put(*_arm(arm.capitalize(), evaluation.run_id, arms[arm], against))
+                ask_about_the_judge(project, StoredTrial(evaluation.run_id, arms[arm][0][0]), arm)
+            else:
+                put(quiet(f"The gate did not run it on the {arm}."))
+    if sum(len(same) for kinds in arms.values() for same in kinds) == _TRIALS:
+        put(quiet(f"Only its first {_TRIALS} trials are shown."))
+
+
+def _arm(name: str, run_id: str, kinds: list[list[Trial]], against: Trial | None) -> list[Html | None]:
+    """Trials that did the very same are shown once."""
+    trials = [trial for same in kinds for trial in same]
+    cards = [
+        whole_trial(f"{name}: {len(same):,} of {count(len(trials), 'trial')}", StoredTrial(run_id, same[0]), against)
+        for same in kinds[:_KINDS]
+    ]
+    others = (
+        folded(f"{count(len(same), 'other trial')}: {same[0].status}", card)
+        for same, card in zip(kinds[1:], cards[1:], strict=False)
+    )
+    rest = sum(map(len, kinds[_KINDS:]))
+    return [
+        squares((tag("i", css=trial.status, title=f"{trial.purpose}: {trial.status}") for trial in trials), wrap=True),
+        cards[0],
+        *others,
+        quiet(f"{count(rest, 'more trial')}, each different, not shown.") if rest else None,
+    ]
+
+
+def _tests(result: Verdict) -> None:
+    tests = {"Gain": result.gain, "Loss": result.loss}
+    if result.no_worse and not result.gain.pairs:
+        del tests["Gain"]
+    for column, (name, test) in zip(st.columns(2, gap="medium"), tests.items(), strict=False):
+        with column:
+            put(*blocks(reports.evidence_blocks(name, test, result)))
+            if test.pairs:
+                charts.evidence(test, name.lower())
+    put(*blocks([reports.totals(result)]))

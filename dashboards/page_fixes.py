@@ -1,12 +1,14 @@
 """What is the fixer doing, and what did it do?"""
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
-from kaizen_core.api import Store, queries, shorten
+from kaizen_core.api import Store, browse, reports, shorten
 from kaizen_core.records.patch import Event, Fix
 from kaizen_core.records.text import count, listed
 
-from .controls import choose
+from .blocks import blocks
+from .controls import choose_newest
 from .markup import (
     Html,
     badge,
@@ -17,84 +19,101 @@ from .markup import (
     folded,
     heading,
     link,
+    notice,
+    pair,
     pull_request,
     put,
     quiet,
+    sentence,
     table,
     tag,
     text_block,
-    title,
 )
 
 _STEPS = 300
+_ANSWERS = ("approved", "rejected", "timed out")
 
 
-def show(store: Store, reader: queries.Reader) -> None:
-    title("Fixes", "Each attempt to repair a group of failures, step by step.")
-    _watch(store)
+def show(project: browse.Project, bar: DeltaGenerator) -> None:
+    with st.container():
+        if late := st.session_state["held"].get("late"):
+            put(notice(late, "error"))
+        for request in browse.waiting_approvals(project):
+            _ask(project.store, request)
+    if not (attempts := {row.key: row for row in browse.attempts(project, st.query_params.get("attempt"))}):
+        put(empty("No fixes yet", "A fixer's steps appear here as it works.", "kaizen fix"))
+        return
+    labels = {
+        key: f"{row.outcome} · {shorten(listed(row.cases or [row.fingerprint], 2), 90)}"
+        f" · attempt {row.attempt} · {row.run_id}"
+        for key, row in attempts.items()
+    }
+    with st.container():
+        row = attempts[choose_newest("Attempt", "attempt", labels)]
+    steps, fix, superseded_by = browse.attempt(project, row)
+    state = facts(outcome=badge(str(row.outcome)), cases=case_links(row.cases))
+    put(
+        notice(reports.attempt_heading(fix), str(row.outcome)) if fix else None,
+        sentence(fix.reason, "reason") if fix and fix.reason else None,
+        pair(
+            [heading("Outcome"), state, *(_outcome(fix, superseded_by) if fix else [])],
+            [heading("Steps"), _steps(steps) if steps else quiet("This fixer recorded no steps.")],
+        ),
+    )
 
 
-@st.fragment(run_every=2)
-def _watch(store: Store) -> None:
-    live = store.live_runs()
-    with store.reader() as reader:
-        for request in queries.waiting_approvals(reader, live):
-            _ask(store, request)
-        attempts = {attempt.key: attempt for attempt in queries.attempts(reader)}
-        if not attempts:
-            put(empty("No fixes yet", "A fixer's steps appear here as it works.", "kaizen fix"))
-            return
-        states = {key: a.verdict or ("working" if a.run_id in live else "stopped") for key, a in attempts.items()}
-        labels = {
-            key: f"{states[key]} · {listed(a.cases or [a.fingerprint], 2)} · attempt {a.attempt} · {a.run_id}"
-            for key, a in attempts.items()
+def whereabouts(fix: Fix, superseded_by: Fix | None) -> dict[str, object]:
+    """Its branch and pull request, as facts, unless they now hold another patch."""
+    if not superseded_by:
+        return {
+            "branch": fix.branch,
+            "pull_request": fix.pr_url and pull_request(fix.pr_url),
+            "next_step": fix.next_step,
         }
-        chosen = choose("Attempt", "attempt", labels) or ""
-        events, fix = queries.attempt_detail(reader, attempts[chosen])
-    left, right = st.columns(2, gap="large")
-    with left:
-        put(heading("Outcome"), _outcome(fix) if fix else facts(state=badge(states[chosen])))
-    with right:
-        put(heading("Steps"), _steps(events) if events else quiet("This fixer recorded no steps."))
+    later = superseded_by.evaluation
+    name = link("a later patch", "evaluations", id=later.evaluation_id) if later else "a later patch"
+    return {"branch": tag("span", badge("Superseded"), " Its branch now holds ", name, ".")}
 
 
 def _ask(store: Store, request: Event) -> None:
-    name = request.approval_id or ""
-    if store.answer_to(name) is not None:
-        return
+    def answer(approved: bool) -> None:
+        st.session_state["held"]["late"] = browse.answer(store, request, approved)
+
     with st.container(border=True):
-        about = "No answer in time counts as a rejection."
-        put(heading(f"The fixer asks to edit {request.subject}", about), diff(request.detail, whole=True))
+        deadline = f"by {request.deadline.astimezone():%H:%M:%S}" if request.deadline else "in time"
+        put(
+            heading(f"The fixer asks to edit {request.subject}", f"No answer {deadline} counts as a rejection."),
+            facts(to_repair=request.cases and case_links(request.cases)),
+            diff(request.detail, whole=True),
+            css="approval",
+        )
         with st.container(horizontal=True):
-            st.button("Approve", f"approve {name}", on_click=store.answer, args=(name, True), type="primary")
-            st.button("Reject", f"reject {name}", on_click=store.answer, args=(name, False))
+            st.button("Approve", f"approve {request.approval_id}", on_click=answer, args=(True,), type="primary")
+            st.button("Reject", f"reject {request.approval_id}", on_click=answer, args=(False,))
 
 
-def _outcome(fix: Fix) -> Html:
-    tokens = sum(usage.input_tokens + usage.output_tokens for usage in fix.usage)
-    costs = [usage.cost for usage in fix.usage if usage.cost is not None]
-    summary = facts(
-        verdict=badge(fix.verdict),
-        reason=fix.reason,
-        cases=case_links(fix.cases or fix.attempted),
-        still_failing=fix.still_failing and case_links(fix.still_failing),
+def _outcome(fix: Fix, superseded_by: Fix | None) -> list[Html]:
+    about = facts(
         account=fix.summary,
         fixer=fix.fixer,
-        spent=tokens and count(tokens, "token") + (f", ${sum(costs):.4f}" if len(costs) == len(fix.usage) else ""),
-        tier=fix.tier,
-        branch=fix.branch,
-        pull_request=fix.pr_url and pull_request(fix.pr_url),
+        tier=fix.tier and fix.tier.replace("_", " "),
+        **whereabouts(fix, superseded_by),
         evidence=fix.evaluation and link("See the evaluation", "evaluations", id=fix.evaluation.evaluation_id),
-        next_step=fix.next_step,
     )
-    return tag("div", summary, *([heading("The patch"), diff(fix.diff)] if fix.diff else []))
+    notes = [
+        *reports.remaining(fix),
+        *([reports.carries_over(fix)] if fix.branch else []),
+        *reports.usage_table(fix.usage),
+    ]
+    return [about, *blocks(notes), *([heading("The patch"), diff(fix.diff)] if fix.diff else [])]
 
 
 def _steps(events: list[Event]) -> Html:
-    def what(event: Event) -> object:
+    def row(event: Event) -> list[object]:
         subject = event.subject or shorten(event.detail, 100)
-        return folded(subject, text_block(event.detail)) if event.detail not in ("", subject) else subject
+        what = folded(subject, text_block(event.detail)) if event.detail not in ("", subject) else subject
+        action = badge(event.action) if event.action in _ANSWERS else tag("code", event.action)
+        return [f"{event.at.astimezone():%H:%M:%S}", action, what]
 
-    rows = ([f"{event.at.astimezone():%H:%M:%S}", tag("code", event.action), what(event)] for event in events[-_STEPS:])
     earlier = quiet(f"{count(len(events) - _STEPS, 'earlier step')} are not shown.") if len(events) > _STEPS else None
-    return tag("div", earlier, table([], rows, "steps"))
+    return tag("div", earlier, table([], map(row, events[-_STEPS:]), "steps"))

@@ -3,89 +3,104 @@
 import functools
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
-from kaizen_core.api import Store, queries, wilson
+from kaizen_core.api import browse
 from kaizen_core.records.text import count
-from kaizen_core.records.trends import Cell, Point
+from kaizen_core.records.trends import Point, Rate, TagRow
 
-from . import charts
-from .controls import choose, choose_suite
+from . import trend_charts
+from .controls import choose, go_to
 from .grid import strip
-from .markup import Html, address, empty, figures, heading, link, put, table, title, when
+from .markup import Html, address, code_of, empty, figures, heading, link, put, quiet, table, when
 
 _WINDOWS = {"60": "Last 60 runs", "20": "Last 20 runs", "500": "Last 500 runs", "5000": "Last 5,000 runs"}
 _TAGS, _TAG_RUNS = 30, 30
 
 
-def show(store: Store, reader: queries.Reader) -> None:
-    left, right = st.columns([2, 3], vertical_alignment="bottom")
-    with left:
-        title("Trends", "Is the agent getting better?")
-    with right, st.container(horizontal=True):
-        suite = choose_suite(reader)
-        tags = queries.by_tag(reader, suite, _TAG_RUNS)
-        tag = choose("Tag", "tag", {name: name for name in sorted(tags)}, placeholder="All cases")
+def show(project: browse.Project, bar: DeltaGenerator) -> None:
+    tags = browse.tag_rows(project, _TAG_RUNS)
+    with bar:
+        tag = choose("Tag", "tag", {name: name for name in sorted(row.tag for row in tags)}, placeholder="All cases")
         window = int(choose("Period", "runs", _WINDOWS) or 0)
-    if not (points := queries.trend(reader, suite, window, tag)):
+    if not (points := browse.trend(project, window, tag)):
         put(empty("No runs to plot", "A trend is drawn from finished runs of the whole suite.", "kaizen run"))
         return
+    last = points[-1]
+    code = code_of(last.run.commit, last.run.dirty, last.subject)
     put(
-        _latest(points), heading("Pass rate", "With its 95% interval. Diamonds mark changes; errors count neither way.")
+        _latest(project, points, tag),
+        quiet("Latest: ", link(when(last.run.started_at), "runs", run=last.run.run_id, tag=tag), code and f" · {code}"),
+        heading("Pass rate", "With its 95% interval. Hollow points had uncommitted edits. Click a run to open it."),
     )
     with st.container(gap=None):
-        charts.pass_rate(points)
+        if clicked := trend_charts.pass_rate(points):
+            go_to("runs", run=clicked, tag=tag)
     if tags:
-        put(heading("By tag", "One square for each run, the latest on the right."), _by_tag(tags, points, suite))
-    priced = any(point.cost is not None for point in points)
-    columns = st.columns(1 + priced, gap="large")
-    with columns[0]:
-        put(heading("Latency", "The agent's time for one trial."))
-        charts.latency(points)
-    if priced:
-        with columns[1]:
-            put(heading("Cost", "Of each run: the agent's and the judge's requests that have a known price."))
-            charts.cost(points)
+        put(heading("By tag", "One square for each run, the latest on the right."), _by_tag(tags, points))
+    _other_measures(points)
 
 
-def _latest(points: list[Point]) -> Html:
+def _latest(project: browse.Project, points: list[Point], tag: str | None) -> Html:
     last = points[-1]
-    rates = [point.passed / (point.passed + point.failed) for point in points if point.passed + point.failed]
-    rate, interval = _rate(last)
-    change = f"{100 * (rates[-1] - rates[0]):+.1f} points" if len(rates) > 1 else "-"
-    median, slow = last.seconds
+    tally, (median, slow) = last.tally, last.seconds
+    rate, interval = _rate(tally.rate)
+    cases = tally.passed + tally.failed + tally.errors
+    score = [] if tally.mean_score is None else [("Mean score", f"{tally.mean_score:.3f}", "each case counts once")]
+    cost = ("-", "no request with a known price") if last.cost is None else (f"${last.cost:,.4f}", "of the latest run")
     return figures(
-        ("Latest pass rate", rate, f"{last.passed:,} of {last.passed + last.failed:,}; interval {interval}"),
-        ("Change", change, f"over {count(len(points), 'run')}, to {when(last.started_at)}"),
-        ("Errors", f"{last.errors:,}", "trials that could not be judged"),
-        ("Cost", *_cost(last.cost)),
+        ("Pass rate", rate, f"{tally.passed:,} of {cases:,}; interval {interval}"),
+        *score,
+        ("Change", *_change(project, points, tag)),
+        ("Errors", f"{tally.errors:,}", "cases that ended in one"),
+        ("Cost", *cost),
         ("Median latency", _duration(median), f"95th percentile {_duration(slow)}"),
     )
 
 
-def _by_tag(tags: dict[str, list[Cell]], points: list[Point], suite: str) -> Html:
-    runs = [point.run_id for point in points[-_TAG_RUNS:]]
+def _change(project: browse.Project, points: list[Point], tag: str | None) -> tuple[str, object]:
+    """As `kaizen compare` finds it, from the first run shown to the last."""
+    first, last = points[0].run.run_id, points[-1].run.run_id
+    if first == last:
+        return "-", "only one run so far"
+    found = browse.compare(project, first, last, tag)
+    said = "by more than luck" if found.significant_gain or found.significant_loss else "luck could explain it"
+    change = f"{found.score.difference:+.3f}" if found.score and found.metric == "score" else None
+    change = change or f"{100 * found.difference:+.1f} points"
+    if not found.table.total:
+        change, said = "-", "no case in common"
+    remark = f"over {count(len(points), 'run')}; {said}"
+    return change, link(remark, "evaluations", view="Compare runs", a=first, b=last, tag=tag)
+
+
+def _by_tag(tags: list[TagRow], points: list[Point]) -> Html:
+    runs = [point.run for point in points[-_TAG_RUNS:]]
     rows = []
-    for name, cells in list(tags.items())[:_TAGS]:
-        if shown := [cell for cell in cells if cell.run_id in runs]:
-            last = max(shown, key=lambda cell: runs.index(cell.run_id))
-            squares = strip(runs, shown, functools.partial(_cases_of, suite, name))
-            rows.append([link(name, "", suite=suite, tag=name), *_rate(last), last.errors, squares])
-    return table(["Tag", "Latest", "95% interval", "Errors", "Share passing"], rows)
+    for row in tags[:_TAGS]:
+        rate, interval = _rate(list(row.tallies.values())[-1].rate)
+        squares = strip(runs, row.tallies, functools.partial(_run_of, row.tag))
+        rows.append([link(row.tag, "", tag=row.tag), rate, interval, squares])
+    return table(["Tag", "Latest", "95% interval", "Share passing"], rows, "strips")
 
 
-def _cases_of(suite: str, tag: str, run_id: str) -> str:
-    return address("cases", suite=suite, find=tag, run=run_id)
+def _other_measures(points: list[Point]) -> None:
+    charts = [("Latency", "The agent's time for one trial.", trend_charts.latency)]
+    if any(point.cost is not None for point in points):
+        charts.insert(0, ("Cost", "Of each run's requests that have a known price.", trend_charts.cost))
+    if any(point.tally.mean_score is not None for point in points):
+        charts.insert(0, ("Mean score", "Each case counts once.", trend_charts.score))
+    for column, (title, about, draw) in zip(st.columns(len(charts), gap="large"), charts, strict=True):
+        with column:
+            put(heading(title, about))
+            draw(points)
 
 
-def _rate(counts: Point | Cell) -> tuple[str, str]:
-    low, high = wilson(counts.passed, judged := counts.passed + counts.failed)
-    return f"{counts.passed / judged:.0%}" if judged else "-", f"{low:.0%} to {high:.0%}"
+def _run_of(tag: str, run_id: str) -> str:
+    return address("runs", run=run_id, tag=tag)
 
 
-def _cost(dollars: float | None) -> tuple[str, str]:
-    if dollars is None:
-        return "-", "no request with a known price"
-    return f"${dollars:,.{2 if dollars > 1 else 4}f}", "of the latest run"
+def _rate(rate: Rate | None) -> tuple[str, str]:
+    return (f"{rate.value:.1%}", f"{rate.low:.0%} to {rate.high:.0%}") if rate else ("-", "none")
 
 
 def _duration(seconds: float) -> str:

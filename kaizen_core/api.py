@@ -25,12 +25,11 @@ if TYPE_CHECKING:
     import pandas
     import pyarrow
 
-    from . import compat
+    from . import browse, compat
     from . import report as reports
     from .experiment.remote import Cluster, Shard, ShardResult
     from .experiment.session import Session
     from .experiment.worker import run_shard
-    from .gate.stats import wilson
     from .records.bisect import BisectResult
     from .records.calibration import Calibration
     from .records.comparison import Comparison
@@ -46,15 +45,15 @@ if TYPE_CHECKING:
     from .records.trial import Run, Score, StoredTrial, Trial
     from .records.variant import Tip
     from .records.verdict import Evaluation
-    from .store import Store, queries
+    from .store import Store
     from .suite.load import unmatched_paths
     from .suite.schema import json_schema
     from .targets.process import Processes
 
 # For the command line, flows and dashboard. Each is imported when it is first used.
 _LAZY = {
+    "browse": ".browse",
     "compat": ".compat",
-    "queries": ".store.queries",
     "reports": ".report",
     "Processes": ".targets.process:Processes",
     "Session": ".experiment.session:Session",
@@ -64,7 +63,6 @@ _LAZY = {
     "json_schema": ".suite.schema:json_schema",
     "run_shard": ".experiment.worker:run_shard",
     "unmatched_paths": ".suite.load:unmatched_paths",
-    "wilson": ".gate.stats:wilson",
 }
 
 __all__ = [
@@ -81,12 +79,12 @@ __all__ = [
     "arrow",
     "baseline",
     "bisect",
+    "browse",
     "calibrate",
     "cause_of",
     "check",
     "check_fixer",
     "compare",
-    "compare_runs",
     "compat",
     "dataframe",
     "demo",
@@ -105,7 +103,6 @@ __all__ = [
     "prune",
     "publish",
     "publish_optimization",
-    "queries",
     "race",
     "redacted",
     "refresh",
@@ -122,7 +119,6 @@ __all__ = [
     "sync",
     "unmatched_paths",
     "verdicts_to_label",
-    "wilson",
 ]
 
 CONFIG = "kaizen.yaml"
@@ -483,7 +479,7 @@ def demo(folder: Path | None, fixer: str, *, history: bool = False, watcher: Wat
     return (play_history if history else play)(folder, fixer, watcher or Watcher())
 
 
-# For flows, whose steps share one session, and for the dashboard
+# For flows, whose steps share one session
 
 
 def open_session(
@@ -558,13 +554,6 @@ def publish_optimization(
     from .steps import publish as step
 
     return step.publish_optimization(session, result, repo, max_open)
-
-
-def compare_runs(store: "Store", a: str, b: str) -> "Comparison":
-    """Compare two stored runs by id, with the settings of the later one's suite file if that still loads."""
-    from .steps import compare as step
-
-    return step.compare_runs(store, a, b)
 
 
 def check_fixer(session: "Session", name: str | None = None) -> None:

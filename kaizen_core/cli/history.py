@@ -148,7 +148,7 @@ def dashboard(config: str, port: int) -> None:
 
     with handling_errors():
         _refresh(config)
-        argv = command(api.store(config).folder, port)
+        argv = command(api.store(config).folder.parent / Path(config).name, port)
         os.execv(argv[0], argv)
 
 

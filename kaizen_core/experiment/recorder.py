@@ -10,6 +10,7 @@ from ..records.base import replace
 from ..records.errors import KaizenError
 from ..records.optimization import Optimization
 from ..records.patch import Event, Fix
+from ..records.race import RaceResult
 from ..records.trial import Run, RunKind, Trial
 from ..records.variant import Variant
 from ..records.verdict import Evaluation
@@ -37,7 +38,7 @@ class Recorder:
             self._session.budget.note_if_unseen(self._session.watcher)
         self._session.watcher.trial(trial)
 
-    def add(self, record: Trial | Evaluation | Fix | Optimization | Event) -> None:
+    def add(self, record: Trial | Evaluation | Fix | Optimization | RaceResult | Event) -> None:
         self._journal.add(record)
         self.is_empty = False
 

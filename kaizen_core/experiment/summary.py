@@ -1,12 +1,13 @@
 """From a run's trials to its result."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from ..records.base import CaseKey, replace
 from ..records.results import CaseResult, RunResult, worst
 from ..records.standing import LABELS, Label, standing
+from ..records.suite import Case, Suite
 from ..records.trial import History, Outcome, Run
 from .session import Session
 
@@ -19,17 +20,13 @@ def summarise(
     stopped: str | None,
 ) -> RunResult:
     """Summarise a run that has been stored. `history` need not include it."""
-    by_case: dict[CaseKey, list[Outcome]] = defaultdict(list)
-    for outcome in outcomes:
-        by_case[outcome.key].append(outcome)
-    order = {case.id: index for index, case in enumerate(session.suite.cases)}
     names = {case.id: case.name for case in session.suite.cases if case.name}
 
     cases: list[CaseResult] = []
     mixed: dict[tuple[str, str], int] = {}
-    for key in sorted(by_case, key=lambda key: order.get(key.parent, 0)):
-        first = by_case[key][0]
-        case = _case_result(by_case[key], names.get(first.case_id, ""), history.get((first.case_id, first.case_hash)))
+    for own in _by_case(outcomes, session.suite.cases):
+        first = own[0]
+        case = _case_result(own, names.get(first.case_id, ""), history.get((first.case_id, first.case_hash)))
         if case.label == "flaky":
             mixed[first.case_id, first.case_hash] = len(cases)
         cases.append(case)
@@ -41,6 +38,23 @@ def summarise(
     status = _run_status(cases, session.suite.settings.min_pass_rate)
     usage = session.store.usage(run.run_id) if session.budget.used else []
     return RunResult(run, cases, "error" if stopped and status == "pass" else status, usage, stopped)
+
+
+def without_history(run: Run, outcomes: Iterable[Outcome], suite: Suite | None) -> RunResult:
+    """A stored run by itself, held to the suite as it is now."""
+    known = suite.cases if suite else []
+    names = {case.id: case.name for case in known}
+    cases = [_case_result(own, names.get(own[0].case_id, ""), None) for own in _by_case(outcomes, known)]
+    return RunResult(run, cases, _run_status(cases, suite.settings.min_pass_rate if suite else 1))
+
+
+def _by_case(outcomes: Iterable[Outcome], cases: Sequence[Case]) -> list[list[Outcome]]:
+    """In the suite's order."""
+    by_case: dict[CaseKey, list[Outcome]] = defaultdict(list)
+    for outcome in outcomes:
+        by_case[outcome.key].append(outcome)
+    order = {case.id: index for index, case in enumerate(cases)}
+    return [by_case[key] for key in sorted(by_case, key=lambda key: order.get(key.parent, 0))]
 
 
 def _case_result(outcomes: list[Outcome], name: str, history: History | None) -> CaseResult:

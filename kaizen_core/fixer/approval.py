@@ -1,7 +1,8 @@
 """Asks a person before a fixer edits code: on the terminal, or with `gate.approve_edits` in the dashboard."""
 
 import time
-from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import Any, Protocol
 
 from ..experiment.recorder import new_id
 from ..experiment.session import Session
@@ -15,15 +16,15 @@ NO_SANDBOX = (
 )
 
 
+class Emit(Protocol):
+    def __call__(self, action: str, subject: str, detail: str, **fields: Any) -> None:
+        """Store an `Event`."""
+
+
 class Approvals:
-    """`emit` stores an event, given its action, subject, detail and approval id.
+    """With `no_sandbox`, which says why there is none, only a person can approve."""
 
-    With `no_sandbox`, which says why there is none, only a person can approve.
-    """
-
-    def __init__(
-        self, session: Session, policy: Policy, emit: Callable[[str, str, str, str], None], no_sandbox: str | None
-    ) -> None:
+    def __init__(self, session: Session, policy: Policy, emit: Emit, no_sandbox: str | None) -> None:
         self._session, self._policy, self._emit = session, policy, emit
         self._approved: set[str] = set()
         can_ask = session.watcher.can_ask or session.suite.gate.approve_edits
@@ -51,10 +52,15 @@ class Approvals:
 
     def _ask_dashboard(self, path: str, diff: str) -> bool:
         store, seconds, approval = self._session.store, self._session.suite.gate.approval_seconds, new_id()
-        self._emit("approval", path, diff, approval)
+        self._emit(
+            "approval", path, diff, approval_id=approval, deadline=datetime.now(UTC) + timedelta(seconds=seconds)
+        )
         self._session.watcher.note(f"An edit to {path} waits up to {seconds:g} s for approval in `kaizen dashboard`.")
         deadline = time.monotonic() + seconds
         while store.answer_to(approval) is None and time.monotonic() < deadline:
             time.sleep(0.1)
+        timed_out = store.answer_to(approval) is None
         store.answer(approval, False)  # The first answer stands, so this only counts if there was none.
-        return bool(store.answer_to(approval))
+        approved = bool(store.answer_to(approval))
+        self._emit("approved" if approved else "timed out" if timed_out else "rejected", path, "")
+        return approved

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from ..experiment.experiment import Experiment, Request
 from ..experiment.recorder import new_id
@@ -46,6 +47,7 @@ class Attempt:
         """The attempt, with a `reason` if it is refused before the gate; and whether the fixer gave up."""
         session = self._session
         session.watcher.stage(f"Fixing {cause[0].case_id} with {fixer.name}, attempt {self._fix.attempt}")
+        self._emit("start", fixer.name, "")
         # Blind edits are run by the hundred, so they are approved all at once.
         if fixer.name == "mutate" and self._stack.no_sandbox and not self._approvals.approve(*_BLIND_EDITS):
             raise KaizenError(self._approvals.refusal or "Blind edits were not approved.")
@@ -148,10 +150,11 @@ class Attempt:
             lines[path].add(int(number))
         return dict(lines)
 
-    def _emit(self, action: str, subject: str, detail: str, approval_id: str | None = None) -> None:
+    def _emit(self, action: str, subject: str, detail: str, **fields: Any) -> None:
         fix = self._fix
+        cases = fix.attempted if action in ("start", "approval") else []
         self._experiment.recorder.add(
-            Event(datetime.now(UTC), fix.fingerprint, fix.attempt, action, subject, detail, approval_id)
+            Event(datetime.now(UTC), fix.fingerprint, fix.attempt, action, subject, detail, cases=cases, **fields)
         )
 
 

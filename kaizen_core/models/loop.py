@@ -54,6 +54,7 @@ def run_tool_loop(
     *,
     max_turns: int,
     deadline: float,
+    extra_time: Callable[[], float] = lambda: 0,
     max_cost: float | None = None,
     on_reply: Callable[[Reply], None] | None = None,
     done: Callable[[], bool] | None = None,
@@ -63,6 +64,7 @@ def run_tool_loop(
     `execute` gets only calls of the given tools with a map of arguments, and returns the result and whether it is an
     error. `deadline` is a `time.monotonic()` value; it interrupts a request but not `execute`. `done` is checked after
     each turn's calls. A bad key or model raises `KaizenError`; an outage is returned, with the usage so far.
+    `extra_time` gives the seconds by which the deadline has been put off.
     """
     messages = [Message("user", prompt)]
     sent = list(messages)
@@ -73,7 +75,9 @@ def run_tool_loop(
         if max_cost is not None and sum(spent.cost or 0 for spent in usage) >= max_cost:
             return Conversation(messages, usage, "max_cost")
         try:
-            if not (reply := reply_before(deadline, lambda: model.complete(system, list(sent), tools=tools))):
+            if not (
+                reply := reply_before(deadline + extra_time(), lambda: model.complete(system, list(sent), tools=tools))
+            ):
                 return Conversation(messages, usage, "deadline")
         except MalformedReply:
             reply = None
@@ -94,7 +98,7 @@ def run_tool_loop(
         if reply.stop == "refused" or not reply.message.calls:
             return Conversation(messages, usage, "refused" if reply.stop == "refused" else "end")
         for call in reply.message.calls:
-            if time.monotonic() >= deadline:
+            if time.monotonic() >= deadline + extra_time():
                 return Conversation(messages, usage, "deadline")
             error = _call_error(call, names)
             text, is_error = (error, True) if error else execute(call)

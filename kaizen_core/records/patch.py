@@ -95,8 +95,12 @@ class Event(Record, frozen=True):
     fingerprint: str
     attempt: int
     action: str
-    """A tool's name, `say`, or `approval`."""
+    """A tool's name, `start` or `say`; or `approval`, and after it `approved`, `rejected` or `timed out`."""
     subject: str = ""
     detail: str = ""
     approval_id: str | None = None
     """Set when the fixer waits for a person's answer."""
+    deadline: datetime | None = None
+    """When that wait ends."""
+    cases: list[str] = []
+    """Of `start` and `approval`: the failures that the attempt is at."""

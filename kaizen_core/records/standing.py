@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-Standing = Literal["newly failing", "flaky", "failing", "errors", "repaired", "stable", "skipped"]
-"""From the most urgent to the least. `errors` and `skipped` describe a case that lacks a result."""
+Standing = Literal["newly failing", "flaky", "failing", "errors", "not run", "repaired", "stable", "skipped"]
+"""From the most urgent to the least. `errors`, `not run` and `skipped` describe a case that lacks a result."""
 
 Label = Literal["new", "stable", "flaky", "failing"]
 """A standing, as a run's report gives it."""
@@ -61,6 +61,7 @@ LABELS: dict[Standing, Label] = {
     "flaky": "flaky",
     "failing": "failing",
     "errors": "new",
+    "not run": "new",
     "repaired": "stable",
     "stable": "stable",
     "skipped": "new",

@@ -1,31 +1,61 @@
 """What queries across runs give back."""
 
 from datetime import datetime
+from typing import NamedTuple
 
 from .base import Record
 from .standing import Standing
+from .trial import Run
+
+
+class Rate(NamedTuple):
+    """A pass rate over cases, with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Tally(Record, frozen=True):
+    """Cases, counted as a run's report counts them: with repeats, a case passes only if each of its trials did."""
+
+    passed: int
+    failed: int
+    errors: int
+    graded: int
+    """The cases with a trial that passed or failed."""
+    passing: float
+    """The sum of their pass rates."""
+    mean_score: float | None = None
+    """None unless some case's score says more than its pass rate does."""
+    rate: Rate | None = None
+    """Filled in by `browse`, since the store has no statistics. None if no case was graded."""
 
 
 class Point(Record, frozen=True):
     """One run, in a trend."""
 
-    run_id: str
-    started_at: datetime
-    commit: str | None
-    passed: int
-    failed: int
-    errors: int
+    run: Run
+    tally: Tally
     cost: float | None
+    """Of the requests that have a known price."""
     seconds: tuple[float, float]
     """The median, and the 95th percentile."""
     changed: list[str]
     """Which of `commit`, `prompt` and `tools` differ from what was seen before."""
+    subject: str = ""
+    """Of its commit."""
 
 
-class Cell(Record, frozen=True):
-    """How a case or a tag did in one run."""
+class TagRow(Record, frozen=True):
+    tag: str
+    tallies: dict[str, Tally]
+    """By run, oldest first."""
 
-    run_id: str
+
+class Cell(NamedTuple):
+    """How the trials of one case went in one run."""
+
     passed: int
     failed: int
     errors: int
@@ -34,12 +64,34 @@ class Cell(Record, frozen=True):
 class CaseRow(Record, frozen=True):
     case_id: str
     standing: Standing
-    cells: list[Cell]
+    cells: dict[str, Cell]
+    """By run."""
 
 
 class CaseGrid(Record, frozen=True):
-    runs: list[str]
+    runs: list[Run]
     """Oldest first."""
     rows: list[CaseRow]
     standings: dict[Standing, int]
     """Counts all the cases that match, whether or not they fit in `rows`."""
+
+
+class Wait(Record, frozen=True):
+    """A case's place in the rotation of control samples."""
+
+    case_id: str
+    tags: list[str]
+    waited: int = 0
+    """Evaluations since it was last covered, or first seen."""
+    last_covered_at: datetime | None = None
+
+
+class Rotation(Record, frozen=True):
+    cases: int
+    covered: int
+    in_latest: int
+    longest_wait: int
+    by_tag: dict[str, dict[int | None, int]]
+    """How many cases have waited how long, or with None were never covered. No tag is ''."""
+    waiting: list[tuple[Wait, list[str | None]]]
+    """The longest waits, each with the case's part in the latest evaluations, oldest first."""

@@ -21,6 +21,8 @@ def comparison_report(result: Comparison, a: str, b: str) -> Report:
         Text(f"Two-sided McNemar: exact p = {p_value(result.p_value)}, mid-p = {p_value(result.mid_p)}."),
     ]
     blocks = [*_score_line(result), *blocks] if result.metric == "score" else [*blocks, *_score_line(result)]
+    if not result.table.total:
+        blocks = []
     if result.gained:
         blocks.append(Text(f"Gained: {listed(result.gained, 50)}."))
     if result.regressed:
@@ -28,7 +30,7 @@ def comparison_report(result: Comparison, a: str, b: str) -> Report:
     for reason, number in Counter(result.left_out.values()).items():
         blocks.append(Text(f"Left out: {number} that {_LEFT_OUT[reason]}."))
     blocks += _tag_table(result)
-    summary = _summary(result, a, b) + _other_metric(result)
+    summary = _summary(result, a, b) + _other_metric(result) + _errors(result)
     return Report(summary, blocks, {"a": a, "b": b, **asdict(result)}, _exit_code(result))
 
 
@@ -81,6 +83,11 @@ def _summary(result: Comparison, a: str, b: str) -> str:
         compared = count(result.table.total, "case")
         return f"{b} and {a} {same} on {compared}; {len(result.left_out):,} could not be compared."
     return f"{b} and {a} {same} on every case."
+
+
+def _errors(result: Comparison) -> str:
+    errors = sum(reason == "error" for reason in result.left_out.values())
+    return f" Errors kept {count(errors, 'case')} out of the comparison." if errors else ""
 
 
 def _other_metric(result: Comparison) -> str:

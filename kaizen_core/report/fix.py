@@ -58,6 +58,17 @@ def headline(fix: Fix) -> str:
     return f"{text} It was made and judged on top of {fix.follows}, which must go in first." if fix.follows else text
 
 
+def outcome(fix: Fix) -> str:
+    """In a word."""
+    return "overfitted" if fix.overfitted else fix.verdict
+
+
+def attempt_heading(fix: Fix) -> str:
+    """The first line about an attempt. Where it names only the cases, `fix.reason` says why."""
+    not_judged = f"{'Inconclusive' if fix.verdict == 'inconclusive' else 'Rejected'}: {listed(fix.cases, 3)}"
+    return still_failing_first(fix.still_failing, headline(fix) if fix.evaluation and not fix.reason else not_judged)
+
+
 def carries_over(fix: Fix) -> Text:
     """What shows, or does not, that an accepted patch works beyond the cases that its fixer saw."""
     if fix.unseen:
@@ -130,9 +141,7 @@ def _summary_and_exit_code(result: FixResult) -> tuple[str, int]:
 
 
 def _fix_blocks(fix: Fix) -> list[Block]:
-    not_judged = f"{'Inconclusive' if fix.verdict == 'inconclusive' else 'Rejected'}: {listed(fix.cases, 3)}"
-    verdict = headline(fix) if fix.evaluation and not fix.reason else not_judged
-    blocks: list[Block] = [Heading(still_failing_first(fix.still_failing, verdict)), *remaining(fix)]
+    blocks: list[Block] = [Heading(attempt_heading(fix)), *remaining(fix)]
     blocks += [Text(text) for text in (fix.reason, fix.summary) if text]
     if fix.branch:
         blocks.append(carries_over(fix))

@@ -20,16 +20,6 @@ def overall_change(result: Verdict) -> str:
     return f"{change} ({100 * overall.level:g}% interval {interval})"
 
 
-def overall_figure(result: Verdict) -> tuple[str, str]:
-    """The overall change as a number, and a caption for it."""
-    overall = result.overall
-    if not (overall and overall.against):
-        return "-", "not measured"
-    unit = "mean score" if result.metric == "score" else "points"
-    interval = f"{amount(result, overall.low)} to {amount(result, overall.high)}"
-    return amount(result, overall.estimate), f"{unit}; {interval}; {overall.finding.replace('-', ' ')}"
-
-
 def amount(result: Verdict, change: float) -> str:
     value, digits = (change, 3) if result.metric == "score" else (100 * change, 1)
     return f"{value:+.1g}" if 1e-6 < abs(value) < 0.5 / 10**digits else f"{value:+z.{digits}f}"

@@ -12,6 +12,7 @@ from ..records.base import Record, Status
 from ..records.report import Block, Grid, Report, Text
 from ..records.results import CaseResult, RunResult
 from ..records.text import count
+from ..records.trends import Rate
 from ..records.trial import DEFAULT_VARIANT, Usage
 from ..redact import shorten
 
@@ -36,20 +37,7 @@ def run_report(result: RunResult, *, every_case: bool = False, config: str = "ka
         options += f" --variant {shlex.quote(run.variant)}"
     counts = Counter(case.status for case in cases)
     rates = _pass_rates(cases, run.repeats)
-    mean_score, show_scores = _mean_score(cases), _scores_say_more(cases)
-    blocks: list[Block] = [
-        *_case_table(cases, run.repeats, every_case, show_scores),
-        *_tag_table(cases),
-        Text(_rate_line(rates, counts["error"])),
-    ]
-    if show_scores:
-        blocks.append(Text(f"Mean score {mean_score:.3f}."))
-    if rates.pass_at_k is not None:
-        k, once, always = run.repeats, rates.pass_at_k, rates.pass_hat_k
-        blocks.append(
-            Text(f"In {k} tries, {once:.0%} of cases pass at least once (pass@{k}) and {always:.0%} always (pass^{k}).")
-        )
-    blocks += usage_table(result.usage)
+    blocks = [*_case_table(cases, run.repeats, every_case), *_tag_table(cases), *run_figures(result)]
     if result.stopped:
         blocks.append(Text(f"{result.stopped} Use `kaizen run --resume{options}` to continue."))
     where = f" on {run.commit[:10]}{' with uncommitted edits' if run.dirty else ''}" if run.commit else ""
@@ -67,12 +55,32 @@ def run_report(result: RunResult, *, every_case: bool = False, config: str = "ka
         "errors": counts["error"],
         "skipped": counts["skip"],
         **asdict(rates),
-        "mean_score": mean_score,
+        "mean_score": _mean_score(cases),
         "usage": result.usage,
         "stopped": result.stopped,
         "cases": cases,
     }
-    return Report(_summary(result, counts), blocks, data, _exit_code(result, counts))
+    return Report(run_summary(result), blocks, data, _exit_code(result, counts))
+
+
+def run_figures(result: RunResult) -> list[Block]:
+    """The pass rate, the mean score, pass@k and the cost."""
+    cases, k = result.cases, result.run.repeats
+    rates = _pass_rates(cases, k)
+    lines = [_rate_line(rates, sum(case.status == "error" for case in cases))]
+    if _scores_say_more(cases):
+        lines.append(f"Mean score {_mean_score(cases):.3f}.")
+    if rates.pass_at_k is not None:
+        once, always = rates.pass_at_k, rates.pass_hat_k
+        lines.append(
+            f"In {k} tries, {once:.0%} of cases pass at least once (pass@{k}) and {always:.0%} always (pass^{k})."
+        )
+    return [*map(Text, lines), *usage_table(result.usage)]
+
+
+def pass_rate(passing: float, graded: int) -> Rate | None:
+    """Over cases rather than trials, since the repeats of a case are not independent. `passing` sums their rates."""
+    return Rate(passing / graded, *wilson(passing, graded)) if graded else None
 
 
 def usage_table(usage: Sequence[Usage]) -> list[Block]:
@@ -98,7 +106,8 @@ def _exit_code(result: RunResult, counts: Counter[Status]) -> int:
     return 3 if result.stopped or not graded else 0
 
 
-def _summary(result: RunResult, counts: Counter[Status]) -> str:
+def run_summary(result: RunResult) -> str:
+    counts = Counter(case.status for case in result.cases)
     parts = [f"{counts['pass']:,} of {count(len(result.cases), 'case')} passed"]
     words: dict[Status, str] = {"fail": "failed", "error": "ended in an error", "skip": "skipped"}
     parts += [f"{counts[status]:,} {word}" for status, word in words.items() if counts[status]]
@@ -113,13 +122,12 @@ def _summary(result: RunResult, counts: Counter[Status]) -> str:
 
 
 def _pass_rates(cases: Sequence[CaseResult], k: int) -> _PassRates:
-    """Pass rates over cases rather than trials, since the repeats of a case are not independent."""
     graded = [case for case in cases if case.trials]
-    passing = sum(case.passes / case.trials for case in graded)
+    rate = pass_rate(sum(case.passes / case.trials for case in graded), len(graded))
     repeated = [case for case in graded if case.trials >= k] if k > 1 else []
     return _PassRates(
-        pass_rate=passing / len(graded) if graded else None,
-        interval=wilson(passing, len(graded)) if graded else None,
+        pass_rate=rate.value if rate else None,
+        interval=(rate.low, rate.high) if rate else None,
         pass_at_k=fmean(pass_at_k(case.passes, case.trials, k) for case in repeated) if repeated else None,
         pass_hat_k=fmean(pass_hat_k(case.passes, case.trials, k) for case in repeated) if repeated else None,
     )
@@ -145,7 +153,8 @@ def _rate_line(rates: _PassRates, errors: int) -> str:
     return f"Pass rate {rates.pass_rate:.1%} (95% interval {low:.0%} to {high:.0%}). {count(errors, 'error')}."
 
 
-def _case_table(cases: list[CaseResult], repeats: int, every_case: bool, show_scores: bool) -> list[Block]:
+def _case_table(cases: list[CaseResult], repeats: int, every_case: bool) -> list[Block]:
+    show_scores = _scores_say_more(cases)
     if not every_case and len(cases) > _SMALL_SUITE:
         cases = [case for case in cases if case.status in ("fail", "error")]
     if not cases:

@@ -107,27 +107,40 @@ def _is_measured_afresh(result: Verdict) -> bool:
 
 def evidence(result: Verdict) -> list[Block]:
     """The overall change, the cases that changed, and each test's table."""
-    changes = {
+    blocks = [*overall_blocks(result), *case_blocks(result)]
+    if result.gain.pairs or not result.no_worse:
+        blocks += evidence_blocks("Gain", result.gain, result)
+    return [*blocks, *evidence_blocks("Loss", result.loss, result), totals(result)]
+
+
+def changes(result: Verdict) -> dict[str, list[str]]:
+    return {
         "gained": result.gained,
         "regressed": result.regressed,
         "likely gained": result.likely_gained,
         "unresolved": result.suspects,
     }
-    blocks = overall_blocks(result)
+
+
+def totals(result: Verdict) -> Text:
+    text = f"{count(result.trials, 'trial')} in {count(result.rounds, 'round')}, {count(result.errors, 'error')}."
+    return Text(text, quiet=True)
+
+
+def case_blocks(result: Verdict) -> list[Block]:
+    blocks: list[Block] = []
+    named = changes(result)
     pairs = defaultdict(list)
     for pair in result.gain.pairs + result.loss.pairs:
         pairs[pair.case_id].append(pair)
-    rows = [[case, change, *_results(pairs[case])] for change, ids in changes.items() for case in ids[:_MAX_ROWS]]
+    rows = [[case, change, *_results(pairs[case])] for change, ids in named.items() for case in ids[:_MAX_ROWS]]
     if rows:
         what = "scored" if result.metric == "score" else "passed"
         blocks += [Heading("Cases"), Grid(["case", "change", f"base {what}", f"candidate {what}"], rows)]
-    for change, ids in changes.items():
+    for change, ids in named.items():
         if len(ids) > _MAX_ROWS:
             blocks.append(Text(f"Also {change}: {listed(ids[_MAX_ROWS:], 50)}."))
-    if result.gain.pairs or not result.no_worse:
-        blocks += _test_blocks("Gain", result.gain, result)
-    totals = f"{count(result.trials, 'trial')} in {count(result.rounds, 'round')}, {count(result.errors, 'error')}."
-    return [*blocks, *_test_blocks("Loss", result.loss, result), Text(totals, quiet=True)]
+    return blocks
 
 
 def limits(evaluation: Evaluation) -> list[Block]:
@@ -165,7 +178,7 @@ def two_by_two(table: Table, first: str = "base", second: str = "candidate") -> 
     )
 
 
-def _test_blocks(name: str, test: Evidence, result: Verdict) -> list[Block]:
+def evidence_blocks(name: str, test: Evidence, result: Verdict) -> list[Block]:
     if not test.pairs:
         return [Heading(f"{name}: no single case called for a paired test")]
     threshold = f"p = {p_value(test.sequential_p)}, against a threshold of {1 / test.threshold:.3g}."

@@ -1,7 +1,5 @@
 """`compare`: two stored runs, or two commits."""
 
-import contextlib
-
 from ..experiment.baseline import ensure_baseline
 from ..experiment.session import Session
 from ..experiment.versions import commit_variant, suite_at_if_valid, suite_differences
@@ -11,9 +9,7 @@ from ..records.comparison import Comparison
 from ..records.errors import KaizenError
 from ..records.suite import Gate
 from ..records.trial import Outcome
-from ..store import Store
-from ..suite import load
-from .show import find_run, named_run
+from .show import find_run
 
 
 def compare(session: Session, a: str, b: str) -> Comparison:
@@ -23,20 +19,10 @@ def compare(session: Session, a: str, b: str) -> Comparison:
         _run_outcomes(session, run.run_id) if run else _commit_outcomes(session, name)
         for name, run in zip((a, b), runs, strict=True)
     )
-    return _compare(first, second, session.suite.gate)
+    return compare_stored(first, second, session.suite.gate)
 
 
-def compare_runs(store: Store, a: str, b: str) -> Comparison:
-    """For a caller that has a store and no suite."""
-    gate = Gate()
-    if config := named_run(store, b).config or named_run(store, a).config:
-        with contextlib.suppress(KaizenError):
-            suite = load(store.folder.parent / config)
-            store, gate = Store.beside(suite.path, suite.cases), suite.gate
-    return _compare(store.outcomes(a), store.outcomes(b), gate)
-
-
-def _compare(first: list[Outcome], second: list[Outcome], gate: Gate) -> Comparison:
+def compare_stored(first: list[Outcome], second: list[Outcome], gate: Gate) -> Comparison:
     return compare_outcomes(_with_lost_tests(first, second), _with_lost_tests(second, first), gate.alpha, gate.metric)
 
 

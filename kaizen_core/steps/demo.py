@@ -1,5 +1,6 @@
 """`kaizen demo`: the real loop, on a bundled example in a new git repository."""
 
+import dataclasses
 import functools
 import re
 import shlex
@@ -9,6 +10,7 @@ import tempfile
 from importlib import resources
 from pathlib import Path
 
+from ..experiment.session import Session
 from ..records.errors import KaizenError
 from ..records.report import Block, Code, Heading, Report, Text
 from ..records.watcher import Watcher
@@ -18,6 +20,8 @@ from ..report.run import run_report
 from ..suite.yamlfile import read_yaml
 from .evaluate import EvaluateOptions, evaluate
 from .fix import FixOptions, fix
+from .optimize import OptimizeOptions, optimize
+from .race import race
 from .run import RunOptions, baseline, run
 from .start import open_session
 
@@ -54,16 +58,29 @@ def play_history(folder: Path | None, fixer: str, watcher: Watcher) -> Report:
         watcher.note(step["commit"])
         for name, old, new in step.get("edits", []):
             (repo.top / name).write_text((repo.top / name).read_text("utf-8").replace(old, new), "utf-8")
-        if step.get("evaluate"):
-            evaluate(session(), EvaluateOptions())
+        if "evaluate" in step:
+            evaluate(session(), EvaluateOptions(**step["evaluate"]))
         repo.commit_all(step["commit"])
         baseline(session(), RunOptions())
         run(session(), RunOptions())
-        run(session(), RunOptions())
-    fix(session(), FixOptions(fixer, tags=["trials"]))
+        _play_next(step.get("then"), session(), repo, fixer)
     summary = f"Demo: {len(session().store.runs())} runs of a simulated noisy agent are stored. {_FIXERS[fixer]}"
     steps = ["kaizen dashboard", "kaizen runs", "kaizen compare HEAD~3 HEAD"]
     return Report(summary, _what_next(config, steps), {"path": str(repo.top)})
+
+
+def _play_next(command: str | None, session: Session, repo: Repository, fixer: str) -> None:
+    match command:
+        case "outage":
+            run(dataclasses.replace(session, env={**session.env, "HELPDESK_OUTAGE": "0.15"}), RunOptions())
+        case "optimize":
+            found = optimize(session, OptimizeOptions(fixer="command" if fixer == "mutate" else fixer))
+            if found.verdict == "better" and found.branch:
+                repo.git("merge", "--ff-only", found.branch)
+        case "race":
+            race(session, [], None)
+        case "fix":
+            fix(session, FixOptions(fixer, tags=["trials"]))
 
 
 def _copy(example: str, folder: Path | None) -> Repository:

@@ -48,10 +48,11 @@ def race(session: Session, names: Sequence[str], max_trials: int | None) -> Race
             affordable=None if session.budget.limit is None else rounds.affordable,
         )
         ranking = statistics.race(rules, rounds, random.Random())
-    # Dependencies, and errors that were run again, were paid for too.
-    ranking = replace(ranking, variants=[replace(each, trials=rounds.trials[each.name]) for each in ranking.variants])
-    usage = session.store.usage(run.run_id) if session.budget.used else []
-    return RaceResult(run.run_id, ranking, gate.metric, gate.alpha, gate.margin, usage, rounds.first_errors)
+        # Dependencies, and errors that were run again, were paid for too.
+        ranking = replace(ranking, variants=[replace(one, trials=rounds.trials[one.name]) for one in ranking.variants])
+        result = RaceResult(run.run_id, ranking, gate.metric, gate.alpha, gate.margin, [], rounds.first_errors)
+        recorder.add(result)
+    return replace(result, usage=session.store.usage(run.run_id) if session.budget.used else [])
 
 
 def _entrants(session: Session, names: Sequence[str]) -> list[str]:

@@ -14,6 +14,7 @@ from ..records.base import Record
 from ..records.errors import KaizenError
 from ..records.optimization import Optimization
 from ..records.patch import Event, Fix
+from ..records.race import RaceResult
 from ..records.trial import Run, Trial
 from ..records.verdict import Evaluation
 from ..redact import redacted
@@ -60,7 +61,7 @@ class Journal:
         self._size = 0
         self._lock = threading.Lock()
 
-    def add(self, record: Trial | Run | Evaluation | Fix | Optimization | Event | Coverage) -> None:
+    def add(self, record: Trial | Run | Evaluation | Fix | Optimization | RaceResult | Event | Coverage) -> None:
         """Append a record. Once this returns, readers see it and it survives a kill. Thread-safe.
 
         Records belong to the last `Run` added, so one journal can take many imported runs.

@@ -27,7 +27,7 @@ _TABLE_FUNCTIONS = {
     *("range", "generate_series", "unnest", "json_each", "json_tree"),
     *("duckdb_columns", "duckdb_functions", "duckdb_views", "pragma_table_info"),
 }
-_ONE_SELECT = "The store is read-only: give one SELECT statement. A PIVOT needs its values listed with IN."
+_ONE_SELECT = "The store is read-only: give one SELECT statement."
 
 
 def run(reader: Reader, sql: str, execute: Callable[[Connection], T], *outputs: Path) -> T:
@@ -93,6 +93,10 @@ def _check(con: Connection, sql: str) -> None:
         raise KaizenError("The query is not valid UTF-8 text. Check the terminal's encoding.") from problem
     except RecursionError as problem:
         raise KaizenError("The query is nested too deeply. Split it into steps with WITH.") from problem
+    if not statements:
+        raise KaizenError("The query is empty. Try: FROM runs")
+    if (tree["error"] or len(statements) != 1) and "PIVOT" in sql.upper():
+        raise KaizenError(f"{_ONE_SELECT} A PIVOT needs its values listed with IN.")
     if tree["error"] or len(statements) != 1:
         raise KaizenError(_ONE_SELECT)
     for node in _nodes(tree):

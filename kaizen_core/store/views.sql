@@ -139,6 +139,12 @@ FROM (
     GROUP BY run_id
 );
 
+CREATE OR REPLACE VIEW races AS
+SELECT run_id, unnest(from_json(data -> 'ranking', '{
+    "best": "VARCHAR", "proven": "BOOLEAN", "cheapest_no_worse": "VARCHAR"
+}')), data, seq
+FROM records WHERE record = 'raceresult';
+
 CREATE OR REPLACE VIEW events AS
 SELECT run_id, (data ->> 'at')::TIMESTAMPTZ AS happened_at, unnest(from_json(data, '{
     "fingerprint": "VARCHAR", "attempt": "INTEGER", "action": "VARCHAR", "subject": "VARCHAR", "detail": "VARCHAR",

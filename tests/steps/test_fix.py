@@ -198,6 +198,9 @@ def test_a_code_edit_can_wait_for_approval(tmp_path, approved):
         store.answer(next(event.approval_id for event in store.events() if event.approval_id), True)
     (fix,) = json.loads(process.communicate()[0])["fixes"]
     assert fix["verdict"] == ("fix" if approved else "rejected")
+    request, answer = store.events()[-2:]
+    assert (request.cases, answer.action) == (["subtract"], "approved" if approved else "timed out")
+    assert (request.deadline - request.at).total_seconds() == pytest.approx(60 if approved else 0.2, abs=0.1)
 
 
 def test_a_case_that_passes_by_luck_is_not_called_repaired(tmp_path):

@@ -6,9 +6,8 @@ import pytest
 from support.model_server import ModelServer, verdicts
 from support.project import Project
 
-from kaizen_core import api
+from kaizen_core import api, browse
 from kaizen_core.records.errors import KaizenError
-from kaizen_core.store import queries
 
 AGENT = """
     import os, pathlib
@@ -129,11 +128,11 @@ def test_a_variants_trials_are_never_the_defaults_history(tmp_path):
     assert [(past.passes, past.trials) for past in session.store.history().values()] == [(2, 2)]
     assert api.compare("HEAD", "latest", config).table.both_pass == 1
     assert api.compare(second, cheap.run.run_id, config).regressed == ["a"]
-    with session.store.reader() as reader:
-        assert [point.run_id for point in queries.trend(reader, "project")] == [first, second]
-        assert queries.case_grid(reader, "project", 10, 10).standings == {"stable": 1}
-        assert queries.trial_to_show(reader, "a", None).run_id == second
-        assert "cheap" in queries.run_labels(reader)[cheap.run.run_id]
+    with browse.open_project(config) as shown:
+        assert [point.run.run_id for point in browse.trend(shown, 10)] == [first, second]
+        assert browse.case_grid(shown, 10, 10).standings == {"stable": 1}
+        assert browse.last_run_of(shown, "a") == second
+        assert [point.run.run_id for point in browse.variant_runs(shown)] == [second, cheap.run.run_id]
     assert [row["variant"] for row in project.json("runs")["runs"]] == ["cheap", "cheap", "default", "default"]
     assert [case.label for case in api.run(config).cases] == ["stable"]
 

@@ -124,11 +124,10 @@ def test_old_runs_are_compared_with_new_ones_case_by_case(tmp_path):
     config = project.path / "kaizen.yaml"
     old = next(each for each in api.runs(config) if each.kind == "run" and each.finished_at)
     api.run(config)
-    for comparison in (
-        api.compare(old.run_id, "latest", config),
-        api.compare_runs(api.store(config), old.run_id, api.runs(config)[0].run_id),
-    ):
-        assert (comparison.table.total, comparison.left_out) == (37, {})
+    comparison = api.compare(old.run_id, "latest", config)
+    assert (comparison.table.total, comparison.left_out) == (37, {})
+    with api.browse.open_project(config) as shown:
+        assert api.browse.compare(shown, old.run_id, api.runs(config)[0].run_id) == comparison
     project.edit("cases.jsonl", '"expect"', '"timeout": 9, "expect"')
     api.run(config)
     assert set(api.compare(old.run_id, "latest", config).left_out.values()) == {"changed"}

@@ -5,22 +5,22 @@ from pathlib import Path
 import pytest
 from support.stored import plain
 
-from kaizen_core.store import queries
+from kaizen_core.store.queries import manual
 
 DOC = (Path(__file__).parents[2] / "docs" / "traces.md").read_text("utf-8")
 
 
 def test_every_column_is_described(store):
     with store.reader() as reader:
-        for view, columns in queries.schema(reader).items():
+        for view, columns in manual.schema(reader).items():
             section = DOC.split(f"### `{view}`")[1].split("\n#")[0]
             described = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|[^|]+", section, re.MULTILINE)))
             assert set(described) == {name for name, _ in columns} - {"seq", "data"}
 
 
-@pytest.mark.parametrize("name", queries.examples())
+@pytest.mark.parametrize("name", manual.examples())
 def test_each_example_is_in_the_manual_and_finds_the_same_rows_without_kaizen(released, name):
-    sql = queries.examples()[name]
+    sql = manual.examples()[name]
     assert f"-- {name}\n{sql};" in DOC
     assert len(released.query(sql)) == len(plain(released, sql)) > 0
 

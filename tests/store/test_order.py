@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from support.stored import plain, run, write
 
+from kaizen_core import browse
 from kaizen_core.records.base import replace
 from kaizen_core.records.trial import Trial
-from kaizen_core.store import queries
 
 NOW = datetime.now(UTC)
 
@@ -27,8 +27,8 @@ def test_a_wrong_clock_changes_neither_the_order_nor_what_prune_keeps(store, hou
     fill(store, *hours_ago)
     assert names(store) == ["r2", "r1", "r0"]
     assert plain(store, "SELECT run_id FROM runs ORDER BY position") == [("r0",), ("r1",), ("r2",)]
-    with store.reader() as reader:
-        assert [point.run_id for point in queries.trend(reader, "suite")] == ["r0", "r1", "r2"]
+    with browse.open_project(store.folder.parent / "kaizen.yaml", name="suite") as project:
+        assert [point.run.run_id for point in browse.trend(project, 10)] == ["r0", "r1", "r2"]
     store.prune(keep=1)
     assert names(store) == ["r2"]
 

@@ -12,19 +12,22 @@ from .loopback import free_port, listens
 
 PAGES = {
     "Trends": "",
-    "Evaluations": "evaluations",
+    "Runs": "runs",
     "Cases": "cases",
-    "Coverage": "coverage",
+    "Evaluations": "evaluations",
     "Fixes": "fixes",
+    "Variants": "variants",
+    "Optimising": "optimising",
+    "Coverage": "coverage",
     "SQL": "sql",
 }
 
 
 @contextlib.contextmanager
-def dashboard(folder):
-    """Yields its address."""
+def dashboard(folder, config="kaizen.yaml"):
+    """Yields the address at which the store `folder` is shown."""
     port = free_port()
-    with subprocess.Popen(command(folder, port), stdout=subprocess.DEVNULL) as server:
+    with subprocess.Popen(command(folder.parent / config, port), stdout=subprocess.DEVNULL) as server:
         try:
             while not listens(port):
                 assert server.poll() is None

@@ -49,6 +49,7 @@ class ModelFixer:
             toolbox.execute,
             max_turns=settings.max_turns,
             deadline=deadline,
+            extra_time=lambda: toolbox.waited,
             max_cost=settings.max_cost,
             on_reply=emit_reply,
             done=lambda: toolbox.gave_up is not None,

@@ -41,6 +41,8 @@ class Toolbox:
         self.top = task.top.resolve()
         self.gave_up: str | None = None
         self.edited = False
+        self.waited = 0.0
+        """Seconds spent waiting for approval, which do not count towards the deadline."""
         self.tools = [describe(name, kind) for name, kind in TOOLS.items() if kind is not Shell or sandbox.works()]
 
     def execute(self, call: ToolUse) -> tuple[str, bool]:
@@ -79,7 +81,8 @@ class Toolbox:
             case RunCases(ids):
                 return "\n\n".join(map(_describe_trial, self.task.rerun(ids or self.task.failing[:MAX_RERUN])))
             case Shell(command):
-                return sandbox.run(command, self.top, self.task.policy, min(60, self.deadline - time.monotonic()))
+                left = self.deadline + self.waited - time.monotonic()
+                return sandbox.run(command, self.top, self.task.policy, min(60, left))
         assert isinstance(request, GiveUp)
         self.gave_up = truncate(request.reason, 2000)
         return self.gave_up
@@ -127,12 +130,18 @@ class Toolbox:
             raise KaizenError(f"{MARK} stands for a secret. Leave that part of the file alone.")
         old, new = _sanitise(before).splitlines(), _sanitise(after).splitlines()
         diff = "\n".join(difflib.unified_diff(old, new, f"a/{name}", f"b/{name}", lineterm=""))
-        if self.task.policy.tier(name) == "tier_2_code" and not self.task.approve(name, diff):
+        if self.task.policy.tier(name) == "tier_2_code" and not self._is_approved(name, diff):
             raise KaizenError("The user declined this edit. Try a prompt or configuration instead, or give up.")
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(data)
         self.edited = True
         return diff or "Done."
+
+    def _is_approved(self, name: str, diff: str) -> bool:
+        asked_at = time.monotonic()
+        approved = self.task.approve(name, diff)
+        self.waited += time.monotonic() - asked_at
+        return approved
 
     def _readable(self, path: str) -> Path:
         """Resolve the path. Raises KaizenError if it is secret or outside the repository."""

@@ -1,98 +1,83 @@
-"""What broke, and when. The gate's trials and other variants' are left out unless a run is named."""
+"""How single cases did, and their trials."""
 
 import itertools
-from collections import Counter
-from typing import Any, NamedTuple, get_args
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
-from ...records.standing import Result, Standing, standing
-from ...records.trends import CaseGrid, CaseRow, Cell
-from ...records.trial import StoredTrial
+from ...records.base import Arm, Status
+from ...records.trends import Cell
+from ...records.trial import Run, StoredTrial
 from .. import lookup
 from ..reader import Reader
-from .trends import COUNTS, RECENT_RUNS
+from .runs import among, names
+from .trends import COUNTS
 
-_CELLS = f"""
-    SELECT case_id, run_id, position, any_value(baseline_key) AS conditions, {COUNTS}
-    FROM trials JOIN ({RECENT_RUNS}) USING (run_id)
-    WHERE arm IS NULL AND (contains(lower(case_id), lower($search)) OR list_contains(tags, $search))
-    GROUP BY ALL"""
-_URGENCY = get_args(Standing)
+_IS_OWN = f"{lookup.IS_OWN_TRIAL} AND purpose <> 'rescore'"
 
 
-class _Summary(NamedTuple):
+class Latest(NamedTuple):
+    """One definition of a case, in the latest run that has it."""
+
     case_id: str
-    last_position: int
+    case_hash: str
+    test: str | None
+    tags: list[str]
+    run_id: str
     passes: int
     failures: int
-    latest_failed: bool
-    latest_errors: int
-    mixed_cells: list[tuple[str, str | None, int, int]] | None
-    """Run, conditions, passes and failures, oldest first. Only a case with both results has them."""
+    errors: int
 
 
-def case_grid(reader: Reader, suite: str, runs: int, cases: int, search: str = "") -> CaseGrid:
-    """The `cases` that most need a look, over the latest `runs`. `search` is part of an id, or a tag."""
-    window = {"suite": suite, "runs": runs}
-    code = {
-        run_id: run_id if dirty or not commit else commit
-        for run_id, _, commit, dirty, _ in reader.rows(RECENT_RUNS, window)
-    }
-    reader.rows(f"CREATE OR REPLACE TEMP TABLE cells AS {_CELLS}", {**window, "search": search})
-    rows = reader.rows("""
-        SELECT
-            case_id, max(position), sum(passed) AS passes, sum(failed) AS failures,
-            coalesce(arg_max(failed > 0, position) FILTER (passed + failed > 0), false), arg_max(errors, position),
-            if(passes > 0 AND failures > 0, list((run_id, conditions, passed, failed) ORDER BY position), NULL)
-        FROM cells GROUP BY case_id""")
-    summaries = list(itertools.starmap(_Summary, rows))
-    standings = {case.case_id: _standing(case, code) for case in summaries}
+class Slot(NamedTuple):
+    """Where a trial is stored."""
 
-    def urgency(case: _Summary) -> tuple[Any, ...]:
-        rank = _URGENCY.index(standings[case.case_id])
-        return rank, -case.last_position, not case.latest_failed, -case.failures, case.case_id
-
-    shown = [case.case_id for case in sorted(summaries, key=urgency)[:cases]]
-    sql = "SELECT case_id, list((run_id, passed, failed, errors)) FROM cells WHERE case_id IN ? GROUP BY case_id"
-    cells = dict(reader.rows(sql, [shown])) if shown else {}
-    counts = Counter(standings.values())
-    return CaseGrid(
-        runs=list(reversed(code)),
-        rows=[CaseRow(name, standings[name], list(itertools.starmap(Cell, cells[name]))) for name in shown],
-        standings={name: counts[name] for name in _URGENCY if counts[name]},
-    )
+    seq: int
+    status: Status
+    repeat: int
+    arm: Arm | None
 
 
-def _standing(case: _Summary, code: dict[str, str]) -> Standing:
-    results = []
-    for run_id, conditions, passed, failed in case.mixed_cells or ():
-        # Repeats have no order. Failures go first, so that they do not look like the start of a break.
-        same = code[run_id] + (conditions or "")
-        results += [Result(False, same)] * failed + [Result(True, same)] * passed
-    if not case.mixed_cells and (case.passes or case.failures):
-        results = [Result(case.passes > 0, "")]
-    found = standing(results)
-    return "errors" if case.latest_errors and found in ("stable", "repaired", "skipped") else found
-
-
-def trial_to_show(reader: Reader, case_id: str, run_id: str | None) -> StoredTrial | None:
-    """The case's trial in that run, or else in its latest outside the gate. Among repeats, one that did not pass."""
-    where, params = lookup.matching(case_id=case_id, run_id=run_id)
+def latest(reader: Reader, runs: Sequence[Run]) -> list[Latest]:
+    """Of these runs, which are newest first. A case's older definitions come before its newer ones."""
     sql = f"""
-        SELECT seq FROM trials WHERE {where} {"" if run_id else f"AND arm IS NULL AND {lookup.IS_OWN_TRIAL}"}
-        ORDER BY max(seq) OVER (PARTITION BY run_id) DESC, status = 'pass', seq DESC LIMIT 1"""
-    return _trial(reader, sql, params)
+        SELECT case_id, case_hash, any_value(test), any_value(tags), run_id, {COUNTS}
+        FROM trials WHERE arm IS NULL AND {among("run_id", "runs")} GROUP BY case_id, case_hash, run_id
+        QUALIFY max(seq) = max(max(seq)) OVER (PARTITION BY case_id, case_hash) ORDER BY max(seq)"""
+    return list(itertools.starmap(Latest, reader.rows(sql, {"runs": names(run.run_id for run in runs)})))
 
 
-def last_pass(reader: Reader, case_id: str, run_id: str) -> StoredTrial | None:
-    """The case's latest pass in that run or an earlier one."""
+def cells(reader: Reader, runs: Sequence[Run], case_ids: Collection[str]) -> dict[str, dict[str, Cell]]:
+    """By case, and then by run."""
     sql = f"""
-        SELECT seq FROM trials WHERE case_id = $case_id AND status = 'pass'
-            AND ({lookup.IS_OWN_TRIAL} OR run_id = $run_id)
-            AND seq <= (SELECT max(seq) FROM trials WHERE case_id = $case_id AND run_id = $run_id)
-        ORDER BY seq DESC LIMIT 1"""
-    return _trial(reader, sql, {"case_id": case_id, "run_id": run_id})
+        SELECT case_id, run_id, {COUNTS} FROM trials
+        WHERE arm IS NULL AND {among("run_id", "runs")} AND {among("case_id", "cases")} GROUP BY ALL"""
+    found: dict[str, dict[str, Cell]] = defaultdict(dict)
+    for case_id, run_id, *counts in reader.rows(sql, {"runs": names(r.run_id for r in runs), "cases": names(case_ids)}):
+        found[case_id][run_id] = Cell(*counts)
+    return found
 
 
-def _trial(reader: Reader, sql: str, params: dict[str, Any]) -> StoredTrial | None:
-    found = reader.rows(sql, params)
-    return next(lookup.trials(reader, "seq = $seq", {"seq": found[0][0]}, newest_first=True)) if found else None
+def last_run_of(reader: Reader, case_id: str) -> str | None:
+    sql = f"""
+        SELECT arg_max(run_id, seq) FROM records WHERE case_id = ? AND record = 'trial' AND arm IS NULL AND {_IS_OWN}"""
+    run_id: str | None = reader.rows(sql, [case_id])[0][0]
+    return run_id
+
+
+def slots(reader: Reader, case_id: str, run_id: str) -> list[Slot]:
+    sql = "SELECT seq, status, repeat, arm FROM trials WHERE case_id = ? AND run_id = ? ORDER BY repeat, seq"
+    return list(itertools.starmap(Slot, reader.rows(sql, [case_id, run_id])))
+
+
+def last_pass(reader: Reader, case_id: str, run_id: str, before: int) -> int | None:
+    """The `seq` of the case's latest pass in that run, or else of the suite's own agent's before `before`."""
+    sql = f"""
+        SELECT max(seq) FROM records WHERE case_id = $case_id AND status = 'pass'
+            AND if(run_id = $run_id, arm IS NULL, {_IS_OWN} AND seq < $before)"""
+    seq: int | None = reader.rows(sql, {"case_id": case_id, "run_id": run_id, "before": before})[0][0]
+    return seq
+
+
+def trial(reader: Reader, seq: int) -> StoredTrial:
+    return next(lookup.trials(reader, "seq = $seq", {"seq": seq}, newest_first=True))

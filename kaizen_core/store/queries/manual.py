@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..reader import Reader
 
-VIEWS = ("runs", "trials", "checks", "tool_calls", "evaluations", "fixes", "events", "coverage")
+VIEWS = ("runs", "trials", "checks", "tool_calls", "evaluations", "fixes", "events", "coverage", "races")
 
 
 def examples() -> dict[str, str]:

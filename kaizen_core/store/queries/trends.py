@@ -1,76 +1,59 @@
-"""Whether the agent is getting better, run by run.
+"""Whether the agent is getting better, run by run. The gate's trials are left out: their cases are picked to fail."""
 
-The gate's trials are left out: their cases are picked for failing, and half of them ran a candidate. So are
-other variants than the suite's own agent.
-"""
+from collections import defaultdict
+from collections.abc import Sequence
 
-import itertools
-
-import msgspec
-
-from ...records.trends import Cell, Point
-from ..lookup import HAS_RESULTS, IS_OWN_RUN
+from ...records.trends import Point, Tally
+from ...records.trial import Run
 from ..reader import Reader
+from .runs import among, names
 
-_LATEST = f"""
-    SELECT run_id, started_at, commit, dirty, position FROM run_records
-    WHERE {IS_OWN_RUN} AND suite = $suite AND {{}} ORDER BY position DESC LIMIT $runs"""
-RECENT_RUNS = _LATEST.format("true")
-# A run of some of the cases, or a copy of an old one, would look like a change in the agent.
-_WHOLE_RUNS = _LATEST.format("finished_at IS NOT NULL AND only_ids = [] AND only_tags = [] AND kind <> 'rescore'")
 COUNTS = """
-    count(*) FILTER (status = 'pass') AS passed, count(*) FILTER (status = 'fail') AS failed,
+    count(*) FILTER (status = 'pass') AS passes, count(*) FILTER (status = 'fail') AS failures,
     count(*) FILTER (status = 'error') AS errors"""
-
-_TREND = f"""
-    WITH whole AS MATERIALIZED ({_WHOLE_RUNS})
-    SELECT * EXCLUDE (dirty, position) FROM whole JOIN (
-        SELECT
-            run_id, {COUNTS}, sum(cost) AS cost, quantile_disc(seconds, [0.5, 0.95]) AS seconds,
-            list(DISTINCT prompt_hash) AS prompt_hashes, list(DISTINCT tools_hash) AS tools_hashes
-        FROM trials
-        WHERE ($runs::BIGINT IS NULL OR run_id IN (SELECT run_id FROM whole))
-            AND arm IS NULL AND status <> 'skip' AND ($tag::VARCHAR IS NULL OR list_contains(tags, $tag))
-        GROUP BY run_id
-    ) USING (run_id)
-    ORDER BY position"""
-
-
-def suites(reader: Reader) -> list[str]:
-    """The most recently run first."""
-    return [name for (name,) in reader.rows("SELECT suite FROM run_records GROUP BY suite ORDER BY max(position) DESC")]
-
-
-def run_labels(reader: Reader) -> dict[str, str]:
-    """The runs that can be compared, newest first, each with a line that tells it from the others."""
-    sql = f"""
-        SELECT run_id,
-            concat_ws(' · ', run_id, kind, nullif(variant, 'default'), commit[:7] || if(dirty, ' with edits', ''))
-        FROM run_records WHERE {HAS_RESULTS} ORDER BY position DESC"""
-    return dict(reader.rows(sql))
+_CHOSEN = f"{among('run_id', 'runs')} AND ($tag::VARCHAR IS NULL OR list_contains(tags, $tag))"
+_TALLIES = f"""
+    SELECT {{by}},
+        count(*) FILTER (passes > 0 AND failures + errors = 0), count(*) FILTER (failures > 0),
+        count(*) FILTER (errors > 0 AND failures = 0), count(rate), coalesce(sum(rate), 0),
+        if(bool_or(round(score, 9) <> round(rate, 9)), avg(coalesce(score, rate)), NULL)
+    FROM (
+        SELECT {{by}}, {COUNTS}, passes / nullif(passes + failures, 0) AS rate,
+            avg(score) FILTER (status <> 'error') AS score
+        FROM {{trials}} WHERE arm IS NULL AND status <> 'skip' AND {_CHOSEN} GROUP BY {{by}}, case_id
+    )
+    GROUP BY {{by}}"""
+_CONDITIONS = f"""
+    SELECT run_id, quantile_disc(seconds, [0.5, 0.95]), list(DISTINCT prompt_hash), list(DISTINCT tools_hash)
+    FROM trials WHERE arm IS NULL AND status <> 'skip' AND {_CHOSEN} GROUP BY run_id"""
+# From `records`, since an error that was retried was still paid for.
+_COSTS = f"SELECT run_id, sum(cost) FROM records WHERE {_CHOSEN} GROUP BY run_id"
 
 
-def trend(reader: Reader, suite: str, runs: int | None = None, tag: str | None = None) -> list[Point]:
-    """The latest `runs` of the whole suite, oldest first."""
+def trend(reader: Reader, runs: Sequence[Run], tag: str | None = None) -> list[Point]:
+    """A point for each of the runs that has trials of the tag. Give them oldest first."""
+    params = {"runs": names(run.run_id for run in runs), "tag": tag}
+    rows = reader.rows(_TALLIES.format(by="run_id", trials="trials"), params)
+    tallies = {run_id: Tally(*counts) for run_id, *counts in rows}
+    conditions = {run_id: rest for run_id, *rest in reader.rows(_CONDITIONS, params)}
+    costs = dict(reader.rows(_COSTS, params))
     points = []
     known: dict[str, set[str]] = {}
-    for row in reader.dicts(_TREND, {"suite": suite, "runs": runs, "tag": tag}):
-        hashes = {"commit": [row["commit"]], "prompt": row.pop("prompt_hashes"), "tools": row.pop("tools_hashes")}
+    for run in (run for run in runs if run.run_id in tallies):
+        (median, slow), prompts, tools = conditions[run.run_id]
+        hashes = {"commit": [run.commit], "prompt": prompts, "tools": tools}
         # A run that saw no tools, or only some of them, has not changed any.
-        seen = {name: found for name, values in hashes.items() if (found := set(values) - {None})}
-        row["changed"] = [name for name, values in seen.items() if not values <= known.get(name, values)]
-        known = seen | {name: values for name, values in known.items() if name not in row["changed"]}
-        points.append(msgspec.convert(row, Point))
+        seen = {name: found for name, values in hashes.items() if (found := set(filter(None, values)))}
+        changed = [name for name, values in seen.items() if not values <= known.get(name, values)]
+        known = seen | {name: values for name, values in known.items() if name not in changed}
+        points.append(Point(run, tallies[run.run_id], costs[run.run_id], (median, slow), changed))
     return points
 
 
-def by_tag(reader: Reader, suite: str, runs: int) -> dict[str, list[Cell]]:
-    """The tags that fail most come first."""
-    sql = f"""
-        SELECT tag, run_id, {COUNTS} FROM (
-            SELECT unnest(list_distinct(tags)) AS tag, run_id, status FROM trials
-            SEMI JOIN ({_WHOLE_RUNS}) USING (run_id) WHERE arm IS NULL
-        )
-        GROUP BY tag, run_id ORDER BY sum(failed) OVER (PARTITION BY tag) DESC, tag"""
-    rows = reader.rows(sql, {"suite": suite, "runs": runs})
-    return {tag: [Cell(*row[1:]) for row in group] for tag, group in itertools.groupby(rows, lambda row: row[0])}
+def by_tag(reader: Reader, runs: Sequence[Run]) -> dict[str, dict[str, Tally]]:
+    """By tag, and then by run."""
+    sql = _TALLIES.format(by="tag, run_id", trials="(SELECT *, unnest(list_distinct(tags)) AS tag FROM trials)")
+    found: dict[str, dict[str, Tally]] = defaultdict(dict)
+    for tag, run_id, *counts in reader.rows(sql, {"runs": names(run.run_id for run in runs), "tag": None}):
+        found[tag][run_id] = Tally(*counts)
+    return found

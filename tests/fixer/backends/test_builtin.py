@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import os
+import time
 
 import pytest
 from support.fixer_suites import policy_of
@@ -113,6 +114,14 @@ def test_only_code_needs_approval(task):
     _, results = propose(task, EDIT, call("create_file", path="prompts/new.md", content="Be kind.\n"), "Done.")
     assert asked == [("agent.py", True)] and "declined" in results[0]
     assert (task.top / "agent.py").read_bytes() == FILES["agent.py"] and (task.top / "prompts/new.md").exists()
+
+
+def test_waiting_for_approval_does_not_use_up_the_timeout(task, monkeypatch):
+    clock, waited = time.monotonic, []
+    monkeypatch.setattr(time, "monotonic", lambda: clock() + sum(waited))
+    task = dataclasses.replace(task, approve=lambda path, diff: not waited.append(1000))
+    proposal, _ = propose(task, EDIT, call("read_file", path="agent.py"), "Done.", timeout=500)
+    assert (waited, proposal.summary) == ([1000], "Done.")
 
 
 def test_a_long_file_is_read_in_pages(task):

@@ -1,0 +1,81 @@
+"""Runs: as a trend, one by one, and two compared."""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..experiment.summary import without_history
+from ..records.base import replace
+from ..records.comparison import Comparison
+from ..records.results import CaseResult, RunResult
+from ..records.trends import Point, TagRow, Tally
+from ..records.trial import Outcome, Run
+from ..report.run import pass_rate
+from ..steps.compare import compare_stored
+from ..store import lookup
+from ..store.queries import trends
+from .project import Project, is_whole
+
+_URGENCY = ("fail", "error", "pass", "skip")
+
+
+class RunDetail(NamedTuple):
+    result: RunResult
+    """Its cases' labels take no account of other runs."""
+    worst_first: list[CaseResult]
+    subject: str
+    previous: Run | None
+    """The last run of the whole suite, on the same variant, before it."""
+    is_live: bool
+
+
+def trend(project: Project, runs: int, tag: str | None = None) -> list[Point]:
+    """The latest runs of the whole suite, oldest first."""
+    return points(project, _whole_runs(project, runs), tag)
+
+
+def points(project: Project, runs: Sequence[Run], tag: str | None = None) -> list[Point]:
+    subjects = project.subjects(runs)
+    return [
+        replace(point, tally=_rated(point.tally), subject=subjects.get(point.run.commit, ""))
+        for point in trends.trend(project.reader, runs, tag)
+    ]
+
+
+def tag_rows(project: Project, runs: int) -> list[TagRow]:
+    """The tags of the latest run of the whole suite, with those that fail most there first."""
+    whole = _whole_runs(project, runs)
+    rows = [
+        TagRow(tag, {run.run_id: _rated(tallies[run.run_id]) for run in whole if run.run_id in tallies})
+        for tag, tallies in trends.by_tag(project.reader, whole).items()
+        if whole[-1].run_id in tallies
+    ]
+    return sorted(rows, key=lambda row: (-row.tallies[whole[-1].run_id].failed, row.tag))
+
+
+def run_detail(project: Project, run_id: str, tag: str | None = None) -> RunDetail:
+    run, *earlier = itertools.dropwhile(lambda run: run.run_id != run_id, project.runs)
+    result = without_history(run, _outcomes(project, run_id, tag), None if tag else project.suite)
+    return RunDetail(
+        replace(result, usage=[] if tag else lookup.usage(project.reader, run_id)),
+        sorted(result.cases, key=lambda case: _URGENCY.index(case.status)),
+        project.subjects([run]).get(run.commit, ""),
+        next((old for old in earlier if is_whole(old) and old.variant == run.variant), None),
+        run_id in project.store.live_runs(),
+    )
+
+
+def compare(project: Project, a: str, b: str, tag: str | None = None) -> Comparison:
+    return compare_stored(_outcomes(project, a, tag), _outcomes(project, b, tag), project.gate)
+
+
+def _outcomes(project: Project, run_id: str, tag: str | None) -> list[Outcome]:
+    return [each for each in lookup.outcomes(project.reader, run_id) if tag is None or tag in each.tags]
+
+
+def _whole_runs(project: Project, limit: int) -> list[Run]:
+    return list(filter(is_whole, project.own_runs))[:limit][::-1]
+
+
+def _rated(tally: Tally) -> Tally:
+    return replace(tally, rate=pass_rate(tally.passing, tally.graded))
