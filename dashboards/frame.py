@@ -58,7 +58,7 @@ def show(config: Path) -> None:
     st.html(_HERE / "style.css")
     pages = {
         page.title.lower(): st.Page(
-            functools.partial(_render, config, page),
+            functools.partial(render, config, page.title),
             title=page.title,
             icon=f":material/{page.icon}:",
             url_path="home" if page is _PAGES[0] else page.title.lower(),
@@ -71,7 +71,8 @@ def show(config: Path) -> None:
     st.navigation([*pages.values(), by_name], position="top").run()
 
 
-def _render(config: Path, page: _Page) -> None:
+def render(config: Path, title: str) -> None:
+    page = next(page for page in _PAGES if page.title == title)
     controls.enter(page.title)
     if page.show is not page_sql.show:  # A query runs when it is asked for.
         st.session_state["version"] = browse.version(config, live=page.live)
