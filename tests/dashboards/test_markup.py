@@ -1,12 +1,20 @@
 import subprocess
 import sys
 
-from kaizen_dashboards import launch, markup
+from kaizen_dashboards import launch, marks, markup
 
 
 def test_text_and_attributes_are_escaped_once():
     inner = markup.tag("a", "<b>&\x1b", title='"><')
     assert markup.tag("p", inner, None) == '<p><a title="&quot;&gt;&lt;">&lt;b&gt;&amp;\\x1b</a></p>'
+
+
+def test_differing_words_are_marked_and_stay_text():
+    assert (
+        marks.marked("pay <b>7</b> now", "pay <b>9</b> now") == "<pre>pay &lt;b&gt;<mark>7</mark>&lt;/b&gt; now</pre>"
+    )
+    assert "<mark>" not in marks.marked("same", "same") + marks.marked("alone", None)
+    assert marks.marked("a " + "x y " * 4000 + "z", "a " + "y w " * 4000 + "z").count("<mark>") == 1
 
 
 def test_only_a_web_address_becomes_a_link():
