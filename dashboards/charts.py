@@ -49,7 +49,7 @@ def rotation(by_tag: Mapping[str, Mapping[int | None, int]]) -> None:
     encoded = chart.encode(
         alt.X("sum(cases):Q", title="Cases", axis=alt.Axis(format="d", tickMinStep=1)),
         alt.Y("tag:N", title=None, sort=None, axis=alt.Axis(labelOverlap=False, labelLimit=120)),
-        alt.Color("covered:N", scale=colours, legend=legend(columns=alt.expr("width < 480 ? 3 : 6"))),
+        alt.Color("covered:N", scale=colours, legend=legend(narrow=3)),
         order="order:Q",
         tooltip=["tag:N", "covered:N", alt.Tooltip("sum(cases):Q", title="cases")],
     )
@@ -105,8 +105,9 @@ def progress(steps: Sequence[tuple[int, int, int]], budget: int) -> None:
     draw(encoded, 290, "Edits tried and kept, by the trials used")
 
 
-def legend(**more: Any) -> alt.Legend:
-    return alt.Legend(title=None, orient="bottom", offset=6, **more)
+def legend(narrow: int = 2) -> alt.Legend:
+    """Vega does not wrap a legend, so under a narrow chart it has that many columns."""
+    return alt.Legend(title=None, orient="bottom", offset=6, columns=alt.ExprRef(f"width < 420 ? {narrow} : 6"))
 
 
 def draw(chart: Any, height: int, description: str, **more: Any) -> Any:

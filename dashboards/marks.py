@@ -22,7 +22,10 @@ def marked(text: str, other: str | None) -> Html:
     if len(middle) + len(their_middle) <= _MAX_WORDS:
         steps = list(difflib.SequenceMatcher(None, middle, their_middle).get_opcodes())
     parts = ((step, "".join(middle[first:last])) for step, first, last, *_ in steps if first < last)
-    shown = (words if step == "equal" else tag("mark", words) for step, words in parts)
+    # A space between two marked words is marked with them.
+    spans = itertools.groupby(parts, lambda part: part[0] != "equal" or part[1] == " ")
+    joined = ((differs, "".join(words for _, words in span)) for differs, span in spans)
+    shown = (tag("mark", words) if differs else words for differs, words in joined)
     return tag("pre", "".join(own[:start]), *shown, "".join(own[len(own) - tail :]))
 
 

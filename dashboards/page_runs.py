@@ -10,7 +10,24 @@ from kaizen_core.records.trial import Run
 
 from .blocks import blocks
 from .controls import choose_newest
-from .markup import Html, badge, code_of, empty, facts, heading, link, notice, pair, put, quiet, run_label, table, when
+from .markup import (
+    Html,
+    badge,
+    code_of,
+    empty,
+    facts,
+    folded,
+    heading,
+    link,
+    notice,
+    pair,
+    put,
+    quiet,
+    run_label,
+    table,
+    tag,
+    when,
+)
 
 _RUNS, _CASES = 500, 200
 
@@ -29,14 +46,14 @@ def show(project: browse.Project, bar: DeltaGenerator) -> None:
         return
     with bar:
         run_id = choose_newest("Run", "run", options)
-    tag = st.query_params.get("tag")
-    detail = browse.run_detail(project, run_id, tag)
+    only = st.query_params.get("tag")
+    detail = browse.run_detail(project, run_id, only)
     result, run = detail.result, detail.result.run
     summary, tone = reports.run_summary(result), str(result.status)
     if not run.finished_at:
         summary, tone = f"{'Still running' if detail.is_live else 'Stopped early'}: {summary}", "inconclusive"
     compared = detail.previous and link(
-        "with the run before", "evaluations", view="Compare runs", a=detail.previous.run_id, b=run_id, tag=tag
+        "with the run before", "evaluations", view="Compare runs", a=detail.previous.run_id, b=run_id, tag=only
     )
     about = facts(
         commit=code_of(run.commit, run.dirty, detail.subject),
@@ -46,12 +63,12 @@ def show(project: browse.Project, bar: DeltaGenerator) -> None:
         compare=compared,
     )
     put(
-        quiet(f"Only the cases tagged {tag}. ", link("Show all", "runs", run=run_id)) if tag else None,
+        quiet(f"Only the cases tagged {only}. ", link("Show all", "runs", run=run_id)) if only else None,
         notice(summary, tone),
         pair([about], blocks(reports.run_figures(result))),
-        heading("Cases", "Those that did not pass come first."),
-        _cases(run, detail.worst_first[:_CASES]),
-        quiet(f"{count(more, 'more case')} not shown.") if (more := len(result.cases) - _CASES) > 0 else None,
+        heading("Cases"),
+        _cases(run, detail.not_passed) if detail.not_passed else quiet("None failed, or ended in an error."),
+        folded(f"{len(detail.others):,} passed or skipped", _cases(run, detail.others)) if detail.others else None,
     )
 
 
@@ -65,7 +82,8 @@ def _cases(run: Run, cases: list[CaseResult]) -> Html:
             *(["" if case.score is None else f"{case.score:.2f}"] if scored else []),
             shorten(case.reason, 240),
         ]
-        for case in cases
+        for case in cases[:_CASES]
     )
     header = ["Case", "Status", *(["Passed"] if run.repeats > 1 else []), *(["Score"] if scored else []), "Reason"]
-    return table(header, rows, "strips reasons")
+    more = quiet(f"{count(len(cases) - _CASES, 'more case')} not shown.") if len(cases) > _CASES else None
+    return tag("div", table(header, rows, "strips reasons"), more)

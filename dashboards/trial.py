@@ -14,7 +14,7 @@ from .blocks import blocks
 from .marks import marked
 from .markup import Html, badge, code_of, folded, link, notice, put, quiet, table, tag, text_block, when
 
-_ITEMS = 200
+_ITEMS, _LONG = 200, 200
 _MARKS = {"Right": True, "Wrong": False}
 
 
@@ -95,7 +95,18 @@ def _conversation(trial: Trial, other: Trial | None) -> list[Html]:
         *earlier, last = (text for _, text in _said(other))
         theirs = [*(earlier + [""] * len(own))[: len(own) - 1], last]
     rows = list(zip(own, theirs, strict=True))[-_ITEMS:]
-    return [tag("div", quiet(role), marked(text, against), css="message") for (role, text), against in rows]
+    return [tag("div", quiet(role), _message(role, text, against), css="message") for (role, text), against in rows]
+
+
+def _message(role: str, text: str, against: str | None) -> Html:
+    return _folded(f"{len(text):,} characters", text, against) if role == "system" else marked(text, against)
+
+
+def _folded(name: str, text: str, against: str | None) -> Html:
+    """A long text is folded under its name, which is marked if the text differs."""
+    if len(text) <= _LONG:
+        return marked(text, against)
+    return folded(name if against in (None, text) else tag("mark", name), marked(text, against))
 
 
 def _said(trial: Trial) -> list[tuple[str, str]]:
@@ -114,10 +125,9 @@ def _tool_calls(calls: list[ToolCall], other: Trial | None) -> Html:
         against: tuple[str | None, str | None] = (None, None)
         if theirs is not None:
             against = _parts(theirs[turn]) if turn in theirs else ("", "")
-        asked, result = map(marked, _parts(call), against)
-        if call.result is not None and len(call.result) > 200:
-            result = folded("Result" if against[1] in (None, _parts(call)[1]) else tag("mark", "Result"), result)
-        return tag("div", asked, None if call.result is None else result, css="call")
+        asked, result = _parts(call)
+        answered = None if call.result is None else _folded("Result", result, against[1])
+        return tag("div", marked(asked, against[0]), answered, css="call")
 
     loops = itertools.groupby(_by_turn(calls).items(), lambda entry: entry[1].loop)
     rows = (

@@ -30,3 +30,6 @@
 - commit: Shorten the instruction
   edits: [[prompts/routing.md, Always send each message, Send each message]]
   evaluate: {no_worse: true, quick: true}
+- commit: Stop greeting the customer twice
+  edits: [[prompts/routing.md, ", and greet the customer", ""]]
+  evaluate: {no_worse: true, quick: true}

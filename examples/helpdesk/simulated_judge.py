@@ -1,4 +1,4 @@
-"""Stands in for a model that judges whether an answer apologises. It only looks for the word."""
+"""Stands in for a model that judges the two criteria in upset.jsonl. It only looks for a word for each."""
 
 import json
 from typing import Any
@@ -6,12 +6,16 @@ from typing import Any
 from kaizen_core.records.protocols import Message, Reply
 from kaizen_core.records.trial import Usage
 
+SIGNS = {"sorry": "apology", "Done": "account of what was done"}
+
 
 class Judge:
     name = "simulated-judge"
 
     def complete(self, system: str, messages: list[Message], *, schema: dict[str, Any], **_: Any) -> Reply:
-        passed = "sorry" in messages[-1].text
-        verdict = {"reason": "The answer says sorry." if passed else "The answer has no apology.", "pass": passed}
-        text = json.dumps(dict.fromkeys(schema["properties"], verdict))
+        verdicts = {}
+        for criterion, (word, what) in zip(schema["properties"], SIGNS.items(), strict=True):
+            passed = word in messages[-1].text
+            verdicts[criterion] = {"reason": f"The answer has {'an' if passed else 'no'} {what}.", "pass": passed}
+        text = json.dumps(verdicts)
         return Reply(Message("assistant", text), "end", Usage("judge", self.name, 0, 0, 0.0))

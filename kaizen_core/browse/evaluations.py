@@ -38,11 +38,11 @@ def evaluation(project: Project, evaluation_id: str) -> Judged:
 
 
 def changed_cases(result: Verdict) -> dict[str, str]:
-    """Each case that the report names, with its change, harm first. Then those that it was aimed at, if unchanged."""
+    """Each case that the report names, with its change, harm first. Then the others that a test tried."""
     named = changes(result)
     order = ("regressed", "unresolved", "gained", "likely gained")
     found = {name: change for change in order for name in named[change]}
-    return found | {name: "no change shown" for name in result.failing if name not in found}
+    return found | {name: "no change shown" for name in result.tables if name not in found}
 
 
 def trials_by_arm(project: Project, evaluation: Evaluation, case_id: str, limit: int) -> dict[Arm, list[list[Trial]]]:

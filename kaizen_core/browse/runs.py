@@ -16,13 +16,13 @@ from ..store import lookup
 from ..store.queries import trends
 from .project import Project, is_whole
 
-_URGENCY = ("fail", "error", "pass", "skip")
-
 
 class RunDetail(NamedTuple):
     result: RunResult
     """Its cases' labels take no account of other runs."""
-    worst_first: list[CaseResult]
+    not_passed: list[CaseResult]
+    """Failures, then errors."""
+    others: list[CaseResult]
     subject: str
     previous: Run | None
     """The last run of the whole suite, on the same variant, before it."""
@@ -58,7 +58,8 @@ def run_detail(project: Project, run_id: str, tag: str | None = None) -> RunDeta
     result = without_history(run, _outcomes(project, run_id, tag), None if tag else project.suite)
     return RunDetail(
         replace(result, usage=[] if tag else lookup.usage(project.reader, run_id)),
-        sorted(result.cases, key=lambda case: _URGENCY.index(case.status)),
+        [case for status in ("fail", "error") for case in result.cases if case.status == status],
+        [case for case in result.cases if case.status in ("pass", "skip")],
         project.subjects([run]).get(run.commit, ""),
         next((old for old in earlier if is_whole(old) and old.variant == run.variant), None),
         run_id in project.store.live_runs(),

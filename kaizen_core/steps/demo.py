@@ -26,6 +26,7 @@ from .run import RunOptions, baseline, run
 from .start import open_session
 
 _CONFIG = "kaizen.yaml"
+_RACE_TRIALS = 450
 _FIXERS = {
     "mutate": "The fixer is `mutate`, a search over one-token edits that needs no key. `--fixer model` uses a model.",
     "model": "The fixer is a model, called with your key.",
@@ -78,7 +79,7 @@ def _play_next(command: str | None, session: Session, repo: Repository, fixer: s
             if found.verdict == "better" and found.branch:
                 repo.git("merge", "--ff-only", found.branch)
         case "race":
-            race(session, [], None)
+            race(session, [], _RACE_TRIALS)
         case "fix":
             fix(session, FixOptions(fixer, tags=["trials"]))
 

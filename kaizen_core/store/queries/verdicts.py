@@ -21,7 +21,7 @@ class EvaluationRow(NamedTuple):
     outcome: str
     """The verdict; or for a fixer's patch, what came of the attempt."""
     cases: list[str]
-    """Those that changed, or else those that it was aimed at."""
+    """Those that changed."""
 
 
 class AttemptRow(NamedTuple):
@@ -44,8 +44,7 @@ def evaluations(reader: Reader, limit: int, also: str | None = None) -> list[Eva
     attempt ended with is listed.
     """
     sql = f"""
-        SELECT evaluation_id, evaluated_at, coalesce(outcome, verdict),
-            if(len(gained || regressed) > 0, gained || regressed, failing)
+        SELECT evaluation_id, evaluated_at, coalesce(outcome, verdict), gained || regressed
         FROM evaluations LEFT JOIN (
             SELECT evaluation_id, arg_max({_OUTCOME}, seq) AS outcome FROM fixes GROUP BY evaluation_id
         ) USING (evaluation_id)
