@@ -77,9 +77,9 @@ jobs:
       - name: Allow overlays, so that nothing is copied
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - name: Take a baseline of main
-        # Exit 1 only says that some case fails. Unlike other commands, `sync` fails if the place is down.
+        # Unlike other commands, `sync` fails if the place is down.
         run: |
-          kaizen baseline --max-cost 5 || [ $? = 1 ]
+          kaizen baseline --max-cost 5
           kaizen sync
         env:
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}

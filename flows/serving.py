@@ -40,8 +40,9 @@ def serve(options: ScheduleOptions, store: Store, port: int, now: bool, ready: C
         if get_current_settings().api.url:
             _check_configured_server()
             ui = get_current_settings().ui_url or ""
-            # Other machines may run these deployments too, so only the runs in this store are known to be ours.
-            own_runs = {run.flow_run_id for run in store.runs() if run.flow_run_id}
+            # Other machines may run these deployments too, so only the runs that began here are known to be ours.
+            received = store.received_runs()
+            own_runs = {run.flow_run_id for run in store.runs() if run.flow_run_id and run.run_id not in received}
         else:
             ui, own_runs = stack.enter_context(local_server(processes, home, port)), None
         runner = Runner(name="kaizen")

@@ -142,6 +142,10 @@ def check(config: Config = CONFIG) -> "Suite":
     from .suite import load
 
     suite = load(Path(config))
+    if suite.store.remote:
+        from .steps.sync import check_remote
+
+        check_remote(suite.store.remote)
     if suite.variants:
         from .experiment.variants import check_variant
         from .steps import start
@@ -403,8 +407,9 @@ def labels(config: Config = CONFIG, trial: "Trial | None" = None) -> "list[Label
 def verdicts_to_label(trial: "Trial", config: Config = CONFIG) -> "list[Score]":
     """The checks of a trial that the judge passed or failed. Empty if its case has changed since."""
     from .steps import label as step
+    from .suite import load
 
-    return step.verdicts_to_label(open_session(config).suite, trial)
+    return step.verdicts_to_label(load(Path(config)), trial)
 
 
 def runs(config: Config = CONFIG, limit: int | None = None) -> "list[Run]":

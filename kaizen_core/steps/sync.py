@@ -29,6 +29,12 @@ def sync(session: "Session", place: str | None) -> SyncResult:
     return _exchange(session, place, PATIENCE).sync()
 
 
+def check_remote(remote: str) -> None:
+    """Without the network, and without the values of its variables."""
+    if not _VARIABLE.search(remote):
+        check_address(remote.strip())
+
+
 def sharing_session(config: Path, watcher: Watcher | None, *, required: bool = False) -> "Session | None":
     """None if the suite shares nothing or, unless `required`, cannot be loaded: a store is read without its suite."""
     # Loading a large suite takes longer than a query does. In UTF-16, every other byte is zero.

@@ -63,6 +63,7 @@ def test_fresh_machines_use_the_nightly_baseline_and_go_on_with_the_rotation(tmp
     assert stored(machine, "SELECT DISTINCT suite FROM runs") == ["third"]  # One trend, whatever the folders' names.
 
 
+@pytest.mark.slow
 def test_a_baseline_is_shared_with_an_outside_interpreter_and_untracked_files(tmp_path, folder_place):
     origin = share(calculator(tmp_path), folder_place.address)
     one, other = clone(origin, "one"), clone(origin, "deeper/other")
@@ -157,6 +158,17 @@ def test_a_place_that_cannot_be_meant(tmp_path, monkeypatch, s3_credentials, add
     with pytest.raises(api.KaizenError, match=message) as caught:
         api.sync(address)
     assert not isinstance(caught.value, api.Outage)
+
+
+def test_check_refuses_a_mistyped_place(tmp_path):
+    with pytest.raises(api.KaizenError, match="not a URL"):
+        api.check(share(calculator(tmp_path), "s3:/bucket").path / "kaizen.yaml")
+
+
+def test_a_run_without_a_remote_loads_nothing_of_sharing(tmp_path):
+    imports = calculator(tmp_path).kaizen("run", env={"PYTHONPROFILEIMPORTTIME": "1"}, code=1).stderr
+    assert "kaizen_core.store.store" in imports
+    assert "kaizen_core.store.sharing" not in imports and "pyarrow.fs" not in imports
 
 
 def test_labels_travel(tmp_path, monkeypatch):

@@ -17,7 +17,7 @@ from kaizen_core.records.errors import KaizenError, Outage
 from kaizen_core.records.patch import Fix
 from kaizen_core.records.trial import Trial
 from kaizen_core.store import Store
-from kaizen_core.store.sharing import pieces, remote
+from kaizen_core.store.sharing import Place, pieces, remote
 
 IDS = "SELECT case_id FROM trials ORDER BY case_id"
 
@@ -170,6 +170,23 @@ def test_the_places_files_are_merged_and_a_large_history_goes_in_batches(machine
     sync(one, place)
     assert len(place.names()) == 1 and place.run_ids() == ["r1", "r2", "r3", "r4"]
     assert sync(fresh, place) == (0, 4)
+
+
+def test_a_merge_that_stops_before_deleting_doubles_nothing(machine, folder_place, monkeypatch):
+    def refuse(self, names):
+        if names:
+            raise Outage("Refused.")
+
+    monkeypatch.setattr(remote, "MAX_SMALL_FILES", 1)
+    monkeypatch.setattr(pieces, "BATCH_BYTES", 1)
+    one, fresh = machine("one"), machine("fresh")
+    add(one, 1, 2, 3)
+    with monkeypatch.context() as patch:
+        patch.setattr(Place, "delete", refuse)
+        for store in (one, fresh):
+            assert "not merged" in exchange(store, folder_place.address).sync().warnings[0]
+    assert len(folder_place.names()) == 4 and ids(fresh) == ["c1", "c2", "c3"]
+    assert sync(machine("third"), folder_place) == (0, 3) and len(folder_place.names()) == 1
 
 
 def test_partial_damaged_and_foreign_files(machine, folder_place):
