@@ -134,22 +134,27 @@ def _max_seconds(limit: float, seconds: float) -> str | None:
 
 
 def _schema(schema: dict[str, Any], output: Any) -> str | None:
-    from jsonschema.exceptions import best_match
-    from referencing.exceptions import Unresolvable
-
     value = output if "string" in as_list(schema.get("type")) else as_data(output)
     # JSON Schema lets any scalar through `required` and `items`, which is never what was meant.
     if "type" not in schema and {"properties", "required", "items"} & schema.keys() and type(value) not in (dict, list):
         return f"Expected a JSON object or array, got {show(output)}."
-    try:
-        violation = best_match(_validator(msgspec.json.encode(schema)).iter_errors(value))
-    except (Unresolvable, RecursionError) as problem:
-        raise CheckError(f"The schema could not be applied: {problem}. A `$ref` must point inside it.") from problem
+    violation = schema_violation(schema, value)
     if violation is None:
         return None
     return (
         f"At {violation.json_path}: {violation.message.replace(repr(violation.instance), show(violation.instance), 1)}."
     )
+
+
+def schema_violation(schema: dict[str, Any], value: Any) -> Any:
+    """The most telling way in which the value does not fit, or None."""
+    from jsonschema.exceptions import best_match
+    from referencing.exceptions import Unresolvable
+
+    try:
+        return best_match(_validator(msgspec.json.encode(schema)).iter_errors(value))
+    except (Unresolvable, RecursionError) as problem:
+        raise CheckError(f"The schema could not be applied: {problem}. A `$ref` must point inside it.") from problem
 
 
 @functools.lru_cache(maxsize=256)

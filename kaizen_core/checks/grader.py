@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ import msgspec
 from ..models import connect
 from ..records.base import Record, Status, as_list, replace
 from ..records.errors import KaizenError
-from ..records.expect import Expect
+from ..records.expect import PROMPTFOO, Expect
 from ..records.protocols import Check, load_extension
 from ..records.results import worst
 from ..records.suite import Case, Models
@@ -65,7 +66,7 @@ class Grader:
     def prepare(self, cases: Iterable[Case]) -> None:
         """Raise for a missing key or check class before any agent runs, and start loading the judge's SDK."""
         expects = [expect for case in cases if not case.skip for expect in case.expects]
-        for name in {name for expect in expects for name in expect.checks}:
+        for name in {name for expect in expects for name in expect.checks} - {PROMPTFOO}:
             self._load_class(name)
         if any(expect.needs_judge for expect in expects):
             self._get_judge().model.warm()
@@ -97,14 +98,15 @@ class Grader:
         parts = [_Part(turn.expect, reply, turn.input, number) for number, (turn, reply) in turns]
         parts.append(_Part(case.expect, trace, case.given))
         judged = self._judged_scores(case, trace, parts)
+        usage = list(judged.usage)
         grades = [
-            _combine([*exact_scores(part.expect, part.trace), *self._custom_scores(case, part), *scores], part)
+            _combine([*exact_scores(part.expect, part.trace), *self._custom_scores(case, part, usage), *scores], part)
             for part, scores in zip(parts, judged.scores, strict=True)
         ]
         checks = [score for grade in grades for score in grade.checks]
         status = worst(grade.status for grade in grades)
         reason = next(grade.reason for grade in grades if grade.status == status)
-        return Grade(status, reason, checks=checks, usage=judged.usage)
+        return Grade(status, reason, checks=checks, usage=usage)
 
     def _judged_scores(self, case: Case, trace: Trace, parts: list[_Part]) -> _Judged:
         """Score the tool rules and criteria of all parts with one request to the judge.
@@ -127,8 +129,8 @@ class Grader:
         answers.update(zip(questions, real_answers, strict=True))
         return _Judged([_tool_and_criteria_scores(part, look_up) for part in parts], usage)
 
-    def _custom_scores(self, case: Case, part: _Part) -> Iterator[Score]:
-        """Run the project's check functions and `Check` classes."""
+    def _custom_scores(self, case: Case, part: _Part, usage: list[Usage]) -> Iterator[Score]:
+        """Run the project's check functions, `Check` classes and assertions. What models cost is added to `usage`."""
         for function in as_list(part.expect.function):
             yield self._function_score(function, "", case, part)
         for target in part.expect.evaluation_targets:
@@ -136,7 +138,20 @@ class Grader:
                 score = self._function_score(target.function, target.criteria, case, part)
                 yield replace(score, name=target.name, weight=target.weight)
         for name, argument in part.expect.checks.items():
-            yield self._class_score(name, argument, case, part.trace)
+            if name == PROMPTFOO:
+                yield self._promptfoo_score(argument, case, part.trace, usage)
+            else:
+                yield self._class_score(name, argument, case, part.trace)
+
+    def _promptfoo_score(self, test: dict[str, Any], case: Case, trace: Trace, usage: list[Usage]) -> Score:
+        from .embeddings import similarities
+        from .promptfoo import Services, TestGrader
+
+        compare = partial(similarities, models=self._models, env=self._env)
+        grader = TestGrader(case, trace, Services(self._call, self._get_judge, compare))
+        score = grader.score(test)
+        usage += grader.usage
+        return score
 
     def _function_score(self, function: str, criteria: str, case: Case, part: _Part) -> Score:
         arguments = {

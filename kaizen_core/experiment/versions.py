@@ -13,7 +13,7 @@ from ..records.variant import Variant
 from ..suite import load
 from .session import Session
 
-_SUITE_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".ndjson", ".csv", ".tsv")
+_SUITE_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".xlsx", ".xlsm", ".parquet")
 
 
 def checkout_variant(session: Session) -> Variant:

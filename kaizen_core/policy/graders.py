@@ -39,6 +39,7 @@ def grader_files(suite: Suite) -> tuple[set[Path], set[Path]]:
     roots, agents = _import_roots(suite), agent_files(suite)
     modules = {_module_name(name) for case in suite.cases for name in _plugin_names(case)}
     evaluators = {path for module in modules for path in _module_files(module, roots)}
+    evaluators |= {suite.root / name for case in suite.cases for name in case.expect.scripts}
     found, seeming = {suite.path, *suite.files, *evaluators}, set()
     if evaluators:
         # What a custom target imports is the agent.

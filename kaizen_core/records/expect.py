@@ -11,6 +11,8 @@ from .base import Count, Record, Seconds, as_list
 
 ANY_TOOL = "*"
 MAX_GRADES = 10
+PROMPTFOO = "promptfoo"
+"""The key of `checks` under which a promptfoo test's assertions are."""
 
 
 class ParamRule(Record, frozen=True, omit_defaults=True):
@@ -198,7 +200,14 @@ class Expect(Record, frozen=True, omit_defaults=True):
         return [*as_list(self.function), *(target.function for target in self.evaluation_targets if target.function)]
 
     @property
+    def scripts(self) -> list[str]:
+        """The project's files that its promptfoo assertions run."""
+        return list(self.checks.get(PROMPTFOO, {}).get("scripts", ()))
+
+    @property
     def needs_judge(self) -> bool:
+        if self.checks and self.checks.get(PROMPTFOO, {}).get("needs_judge"):
+            return True
         return bool(self.judge or self.evaluation_targets or self.tools) and bool(
             self.judge
             or any(not target.function for target in self.evaluation_targets)

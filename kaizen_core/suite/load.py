@@ -31,14 +31,21 @@ def load(path: Path, relocate: Relocate = Path) -> Suite:
     source = Source(relocate(path) if relocate(path).exists() else path)
     if not source.path.is_file():
         raise missing_suite_error(path)
-    raw, root, key = _translate(read_yaml(source.path), source, path)
+    raw, root, key = _translate(_read_suite(source), source, path)
+    files, translated = [path], []
+    if key == "tests":
+        from .dialects import promptfoo, promptfoo_files  # Here, since only its configs need a template engine.
+
+        referred = promptfoo_files.Files(root, relocate)
+        raw, translated = promptfoo.translate(source, referred)
+        files += referred.of_tests
     if "variants" in raw:
         raw["variants"] = convert_variants(raw["variants"], source.at("variants"))
     file = convert(raw, SuiteFile, source)
     shared_checks = convert(file.expect, Expect, source.at("expect"))
-    files = [path]
 
     def entries() -> Iterator[tuple[Any, Source]]:
+        yield from translated
         seen: set[tuple[Path, str | None]] = {(path, None)}
         for index, entry in enumerate(as_list(file.cases)):
             at = source.at(key, index)
@@ -109,10 +116,26 @@ def _glob(pattern: str, folder: Path) -> list[str]:
     return [pattern] if (folder / pattern).is_file() else glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
 
 
+def _is_promptfoo(raw: Any) -> bool:
+    return isinstance(raw, dict) and "cases" not in raw and bool(raw.keys() & {"providers", "targets"})
+
+
+def _read_suite(source: Source) -> Any:
+    try:
+        return read_yaml(source.path)
+    except KaizenError:
+        # Kaizen's own files may not hold `value #comment`, but promptfoo's may.
+        if _is_promptfoo(raw := read_yaml(source.path, as_data=True)):
+            return raw
+        raise
+
+
 def _translate(raw: Any, source: Source, path: Path) -> tuple[dict[str, Any], Path, str]:
     """Return the file in Kaizen's dialect, the folder that it runs in, and the key that holds its cases."""
     if not isinstance(raw, dict):
         raise source.error("a suite is a map with `agent` and `cases`. `kaizen init` writes one to start from.")
+    if _is_promptfoo(raw):
+        return raw, path.parent, "tests"
     if "cases" not in raw and raw.keys() & {"file_path", "steps", "assertions", "test_cases", "test_suites"}:
         return *kaizen_agent.translate(raw, source, path), "steps"
     if raw.keys() & {"project_name", "repo_path"}:

@@ -13,6 +13,7 @@ _KINDS = {
     "mcp": "mcp:McpAgent",
     "model": "model:ModelAgent",
     "copilot": "copilot:CopilotAgent",
+    "promptfoo": "promptfoo:PromptfooAgent",
     "command case": "command:CommandCase",
     "test runner": "runners:RunnerCase",
 }

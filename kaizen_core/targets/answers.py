@@ -26,7 +26,9 @@ def decode_answer(text: str, content_type: str = "") -> Any:
 def read_answer(trace: Trace, case: Case) -> Trace:
     """Make the trace's output the answer alone. A stream that reports an error fails the trial."""
     try:
-        trace = _unwrap(trace, case) if isinstance(trace.output, dict | list) else trace
+        # The evaluators of pydantic-evals compare all that the function returned.
+        if isinstance(trace.output, dict | list) and "pydantic-evals" not in case.expect.checks:
+            trace = _unwrap(trace, case)
         images = list(trace.images)
         output = without_images(trace.output, images)
     except StreamError as problem:

@@ -150,7 +150,7 @@ def test_parquet_keeps_types_and_nested_checks(tmp_path):
 
 @pytest.mark.parametrize("name", ["d.yaml", "d.json"])
 def test_a_dataset_is_graded_as_pydantic_evals_grades_it(tmp_path, name):
-    outputs = ["Paris", "paris\n", "142", 42, 42.0, ["Paris"], {"answer": "Paris", "n": 1}, None]
+    outputs = ["Paris", "paris\n", "142", 42, 42.0, ["Paris"], {"answer": "Paris", "context": ["x"]}, None]
     evaluators = [
         *(ev.Equals(value) for value in ("Paris", "paris", 42, "42", outputs[6])),
         *(ev.Contains(value) for value in ("Paris", "42", 42, {"answer": "Paris"})),

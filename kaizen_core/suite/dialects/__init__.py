@@ -1,1 +1,1 @@
-"""Translates the predecessors' suite files into Kaizen's own keys."""
+"""Translates other tools' suite files into Kaizen's own keys."""

@@ -102,8 +102,4 @@ def _expect(evaluators: list[dict[str, Any]], expected: Any) -> dict[str, Any]:
             expect["max_seconds"] = min(evaluator["seconds"], expect.get("max_seconds", evaluator["seconds"]))
         else:
             expect.setdefault("checks", {}).setdefault("pydantic-evals", []).append(evaluator)
-        if isinstance(value := evaluator.get("value"), dict) and value and not evaluator.get("as_strings"):
-            # A field that a schema requires stays in the answer, even if it is named like an agent's context.
-            schema = expect.setdefault("schema", {"required": []})
-            schema["required"] = sorted({*schema["required"], *value})
     return expect

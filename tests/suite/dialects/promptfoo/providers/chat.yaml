@@ -1,0 +1,2 @@
+- {role: system, content: 'Be {{ tone }}.'}
+- {role: user, content: '{{ question }} (order {{ order }})'}
