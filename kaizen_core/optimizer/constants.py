@@ -77,7 +77,7 @@ LINE_PRICE, LINE_CHARACTERS = 0.0002, 100
 """What so many characters must gain to earn their tokens."""
 UNPROVEN_MARGIN = 0.4
 """An edit that its own trials did not prove is kept only if its value is this many standard deviations above zero."""
-RESERVES = 3
+RESERVES = 12
 """The edits outside the best prompt that audits may draw. More would add noise to every trial."""
 
 # Where the trials go
