@@ -29,7 +29,7 @@ def evidence(test: Evidence, name: str) -> None:
     )
     colours = alt.Scale(domain=[*outcomes.values(), "same"], range=[GREEN, RED, GREY])
     dots = base.transform_filter("datum.pair > 0").mark_circle(size=70 if len(steps) < 60 else 20, opacity=1)
-    dots = dots.encode(alt.Color("outcome:N", scale=colours, legend=legend()), tooltip=["case:N", "evidence:Q"])
+    dots = dots.encode(alt.Color("outcome:N", scale=colours, legend=legend()), tooltip=tooltips("case:N", "evidence:Q"))
     bar = alt.Chart(pd.DataFrame({"evidence": [test.threshold]})).encode(y="evidence:Q")
     label = bar.mark_text(text=f"proven at {test.threshold:.3g}", align="left", dy=-8, x=4, color=AMBER)
     chart = base.mark_line(color=BLUE) + dots + bar.mark_rule(color=AMBER, strokeDash=[5, 4]) + label
@@ -51,7 +51,7 @@ def rotation(by_tag: Mapping[str, Mapping[int | None, int]]) -> None:
         alt.Y("tag:N", title=None, sort=None, axis=alt.Axis(labelOverlap=False, labelLimit=120)),
         alt.Color("covered:N", scale=colours, legend=legend(narrow=3)),
         order="order:Q",
-        tooltip=["tag:N", "covered:N", alt.Tooltip("sum(cases):Q", title="cases")],
+        tooltip=[*tooltips("tag:N", "covered:N"), alt.Tooltip("sum(cases):Q", title="cases")],
     )
     draw(encoded, 150 + 28 * len(by_tag), "Cases of each tag, by when they were last covered")
 
@@ -79,7 +79,9 @@ def variants(results: Sequence[VariantResult], ranking: Ranking, measure: str, *
     colours = alt.Scale(domain=[best, "cheapest no worse", "others"], range=[GREEN, BLUE, GREY])
     shares = [alt.Tooltip(f"{name}:Q", format=".1%") for name in ("pass_rate", "low", "high")]
     base = alt.Chart(pd.DataFrame(rows)).encode(
-        across, alt.Color("role:N", scale=colours, legend=legend()), tooltip=["variant:N", *shares, "trials:Q"]
+        across,
+        alt.Color("role:N", scale=colours, legend=legend()),
+        tooltip=[*tooltips("variant:N", "trials:Q"), *shares],
     )
     scale = alt.Scale(domain=[max(0, min(each.low for each in results) - 0.05), 1])
     low = alt.Y("low:Q", title=measure, axis=alt.Axis(format="%", tickCount=5), scale=scale)
@@ -100,7 +102,7 @@ def progress(steps: Sequence[tuple[int, int, int]], budget: int) -> None:
         alt.X("trials:Q", title="Trials", scale=alt.Scale(domain=[0, budget], nice=False), axis=alt.Axis(grid=False)),
         alt.Y("edits:Q", title="Edits", axis=alt.Axis(format="d", tickMinStep=1)),
         alt.Color("kind:N", scale=alt.Scale(domain=kinds, range=[GREY, BLUE]), legend=legend()),
-        tooltip=["trials:Q", "kind:N", "edits:Q"],
+        tooltip=tooltips("trials:Q", "kind:N", "edits:Q"),
     )
     draw(encoded, 290, "Edits tried and kept, by the trials used")
 
@@ -108,6 +110,11 @@ def progress(steps: Sequence[tuple[int, int, int]], budget: int) -> None:
 def legend(narrow: int = 2) -> alt.Legend:
     """Vega does not wrap a legend, so under a narrow chart it has that many columns."""
     return alt.Legend(title=None, orient="bottom", offset=6, columns=alt.ExprRef(f"width < 420 ? {narrow} : 6"))
+
+
+def tooltips(*fields: str) -> list[alt.Tooltip]:
+    """Altair takes bare names too, but then checks each against its whole schema, which is most of a chart's time."""
+    return list(map(alt.Tooltip, fields))
 
 
 def draw(chart: Any, height: int, description: str, **more: Any) -> Any:

@@ -10,13 +10,13 @@ import pandas as pd
 from kaizen_core.api import shorten
 from kaizen_core.records.trends import Point
 
-from .charts import AMBER, BLUE, GREEN, GREY, PURPLE, draw, legend
+from .charts import AMBER, BLUE, GREEN, GREY, PURPLE, draw, legend, tooltips
 from .markup import code_of, when
 
 _CHANGES = alt.Scale(domain=["commit", "prompt", "tools"], range=[GREY, PURPLE, GREEN])
 _ALIGNED: dict[str, Any] = {"minExtent": 52, "maxExtent": 52}
 """Charts that are stacked give their left axes one width, so that their runs line up."""
-_RUN = ["run:N", "started:N", "commit:N"]
+_RUN = tooltips("run:N", "started:N", "commit:N")
 
 
 def pass_rate(points: Sequence[Point]) -> str | None:
@@ -30,15 +30,15 @@ def pass_rate(points: Sequence[Point]) -> str | None:
         if len(points) > 1
         else base.mark_bar(color=BLUE, opacity=0.16, size=24)
     )
-    band = band.encode(_y("low", axis, scale=alt.Scale(domain=[floor, 1])), y2="high")
+    band = band.encode(_y("low", axis, scale=alt.Scale(domain=[floor, 1])), y2=alt.Y2("high"))
     line = base.mark_line(color=BLUE).encode(_y("rate", axis))
     dots = base.mark_point(size=45 if len(points) <= 60 else 8, color=BLUE, fill=BLUE, opacity=1).encode(
-        _y("rate", axis), fillOpacity=alt.condition("datum.edits", alt.value(0), alt.value(1))
+        _y("rate", axis), alt.FillOpacity("filled:Q", scale=None)
     )
     # Each run has an unseen column, so that it can be hit however small its point.
     columns = alt.Chart(runs.assign(n=runs["n"] - 0.5, end=runs["n"] + 0.5)).mark_rect(opacity=0.001, cursor="pointer")
-    tooltip = [*_RUN, alt.Tooltip("rate:Q", format=".1%"), "passed:Q", "failed:Q", "errors:Q"]
-    columns = columns.encode(_x(points, labels=False), x2="end", tooltip=tooltip)
+    tooltip = [*_RUN, alt.Tooltip("rate:Q", format=".1%"), *tooltips("passed:Q", "failed:Q", "errors:Q")]
+    columns = columns.encode(_x(points, labels=False), x2=alt.X2("end"), tooltip=tooltip)
     changes = alt.Chart(runs.explode("changed").dropna(subset="changed")).encode(
         _x(points, labels=False), color=alt.Color("changed:N", scale=_CHANGES, legend=None)
     )
@@ -71,7 +71,7 @@ def latency(points: Sequence[Point]) -> None:
     chart = chart.mark_line(point=len(points) <= 60)
     colour = alt.Color("kind:N", scale=alt.Scale(domain=kinds, range=[BLUE, PURPLE]), legend=legend())
     axis = alt.Axis(labelExpr="format(datum.value, '~s') + 's'", tickCount=4)
-    tooltip = [*_RUN, "kind:N", alt.Tooltip("seconds:Q", format=".3~r")]
+    tooltip = [*_RUN, alt.Tooltip("kind:N"), alt.Tooltip("seconds:Q", format=".3~r")]
     draw(chart.encode(_x(points, 3), _y("seconds", axis), colour, tooltip=tooltip), 260, "Latency by run")
 
 
@@ -87,7 +87,7 @@ def _errors(runs: pd.DataFrame, points: Sequence[Point]) -> None:
     label = "datum.value ? datum.value : 'errors'"
     counts = alt.Axis(values=[0, runs["errors"].max()], format="d", labelExpr=label, **_ALIGNED)
     height = alt.Y("errors:Q", title=None, axis=counts, scale=alt.Scale(domainMin=0, domainMax=counts["values"][1]))
-    draw(errors.encode(_x(points), height, tooltip=[*_RUN, "errors:Q"]), 84, "Errors by run")
+    draw(errors.encode(_x(points), height, tooltip=[*_RUN, alt.Tooltip("errors:Q")]), 84, "Errors by run")
 
 
 def _runs(points: Sequence[Point]) -> pd.DataFrame:
@@ -100,7 +100,7 @@ def _runs(points: Sequence[Point]) -> pd.DataFrame:
             "run": run.run_id,
             "started": when(run.started_at),
             "commit": code_of(run.commit, run.dirty, shorten(point.subject, 80)),
-            "edits": run.dirty,
+            "filled": int(not run.dirty),
             "changed": point.changed,
             "score": tally.mean_score,
             "cost": point.cost,

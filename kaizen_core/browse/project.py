@@ -67,8 +67,7 @@ def suite_files(config: Path) -> dict[str, str]:
 
     A suite whose runs recorded no file goes by its name, unless that is the name of another here.
     """
-    with Store(_folder(config)).reader() as reader:
-        found = stored.suites(reader)
+    found = _stored_suites(_folder(config), version(config, live=True))
     files = {file: name for file, name in found if file}
     if any(file is None for file, _ in found) and (suite := _load(config)[0]):
         files.setdefault(config.name, suite.name)
@@ -92,6 +91,13 @@ def version(config: Path, *, live: bool) -> Version:
     in_store = _version(paths) if live else tuple((path.name, 0, 0) for path in paths)
     suites = [file for _, suite in list(_loaded.values()) for file in suite.files]
     return in_store + _version([config, *suites])
+
+
+@functools.lru_cache(maxsize=1)
+def _stored_suites(folder: Path, _: Version) -> list[tuple[str | None, str]]:
+    """Every page asks, and the answer changes only with the store's files."""
+    with Store(folder).reader() as reader:
+        return stored.suites(reader)
 
 
 def _folder(config: Path) -> Path:

@@ -10,7 +10,6 @@ from ...records.trends import Cell
 from ...records.trial import Run, StoredTrial
 from .. import lookup
 from ..reader import Reader
-from .runs import among, names
 from .trends import COUNTS
 
 _IS_OWN = f"{lookup.IS_OWN_TRIAL} AND purpose <> 'rescore'"
@@ -42,18 +41,18 @@ def latest(reader: Reader, runs: Sequence[Run]) -> list[Latest]:
     """Of these runs, which are newest first. A case's older definitions come before its newer ones."""
     sql = f"""
         SELECT case_id, case_hash, any_value(test), any_value(tags), run_id, {COUNTS}
-        FROM trials WHERE arm IS NULL AND {among("run_id", "runs")} GROUP BY case_id, case_hash, run_id
+        FROM trials WHERE arm IS NULL AND run_id IN $runs::VARCHAR[] GROUP BY case_id, case_hash, run_id
         QUALIFY max(seq) = max(max(seq)) OVER (PARTITION BY case_id, case_hash) ORDER BY max(seq)"""
-    return list(itertools.starmap(Latest, reader.rows(sql, {"runs": names(run.run_id for run in runs)})))
+    return list(itertools.starmap(Latest, reader.rows(sql, {"runs": [run.run_id for run in runs]})))
 
 
 def cells(reader: Reader, runs: Sequence[Run], case_ids: Collection[str]) -> dict[str, dict[str, Cell]]:
     """By case, and then by run."""
     sql = f"""
         SELECT case_id, run_id, {COUNTS} FROM trials
-        WHERE arm IS NULL AND {among("run_id", "runs")} AND {among("case_id", "cases")} GROUP BY ALL"""
+        WHERE arm IS NULL AND run_id IN $runs::VARCHAR[] AND case_id IN $cases::VARCHAR[] GROUP BY ALL"""
     found: dict[str, dict[str, Cell]] = defaultdict(dict)
-    for case_id, run_id, *counts in reader.rows(sql, {"runs": names(r.run_id for r in runs), "cases": names(case_ids)}):
+    for case_id, run_id, *counts in reader.rows(sql, {"runs": [r.run_id for r in runs], "cases": list(case_ids)}):
         found[case_id][run_id] = Cell(*counts)
     return found
 

@@ -1,22 +1,8 @@
 """Which suites and runs a store holds."""
 
-from collections.abc import Iterable
-
-import msgspec
-
 from ...records.trial import Run
 from ..lookup import HAS_RESULTS, decoded
 from ..reader import Reader
-
-
-def among(column: str, param: str) -> str:
-    """A condition that the column has one of the values in a parameter made by `names`."""
-    return f"""{column} IN (SELECT unnest(from_json(${param}, '["VARCHAR"]')))"""
-
-
-def names(values: Iterable[str]) -> str:
-    """Far quicker to bind than a list."""
-    return msgspec.json.encode(list(values)).decode()
 
 
 def suites(reader: Reader) -> list[tuple[str | None, str]]:

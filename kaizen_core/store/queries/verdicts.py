@@ -10,7 +10,6 @@ from ...records.trial import Trial
 from ...records.verdict import Evaluation
 from .. import lookup
 from ..reader import Reader
-from .runs import among, names
 
 _OUTCOME = "if(fixes.data ->> 'overfitted' = 'true', 'overfitted', fixes.verdict)"
 
@@ -109,8 +108,8 @@ def last_on_branch(reader: Reader, branch: str) -> Fix:
 
 def waiting_approvals(reader: Reader, live_runs: Collection[str]) -> list[Event]:
     """Requests for approval that a live fixer has not moved on from."""
-    sql = f"""
-        SELECT data FROM events ANTI JOIN fixes USING (run_id, fingerprint, attempt) WHERE {among("run_id", "live")}
+    sql = """
+        SELECT data FROM events ANTI JOIN fixes USING (run_id, fingerprint, attempt) WHERE run_id IN $live::VARCHAR[]
         QUALIFY seq = max(seq) OVER (PARTITION BY run_id, fingerprint, attempt) AND approval_id IS NOT NULL
         ORDER BY seq"""
-    return lookup.decoded(reader, Event, sql, {"live": names(live_runs)}) if live_runs else []
+    return lookup.decoded(reader, Event, sql, {"live": list(live_runs)}) if live_runs else []
