@@ -8,6 +8,7 @@ HTTP provider's address at the server. Examples' own code is run, so use only on
 
 import argparse
 import json
+import logging
 import os
 import re
 import shutil
@@ -130,6 +131,7 @@ def main() -> None:
     parser.add_argument("--only", default="*", help="a glob of examples' names")
     arguments = parser.parse_args()
     program = shutil.which(arguments.promptfoo) or parser.error(f"there is no {arguments.promptfoo}")
+    logging.getLogger("kaizen").setLevel(logging.ERROR)
     totals: Counter[str] = Counter()
     with Server() as server, tempfile.TemporaryDirectory() as home:
         threading.Thread(target=server.serve_forever, daemon=True).start()

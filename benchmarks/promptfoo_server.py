@@ -11,7 +11,8 @@ from typing import Any
 
 MARK = "zqgood"
 _TOKENS = {"prompt_tokens": 20, "completion_tokens": 10, "total_tokens": 30}
-_NEW_TOKENS = {"input_tokens": 20, "output_tokens": 10, "total_tokens": 30}
+_CACHE = {"cached_tokens": 0, "cache_write_tokens": 0}
+_NEW_TOKENS = {"input_tokens": 20, "output_tokens": 10, "total_tokens": 30, "input_tokens_details": _CACHE}
 
 
 class Server(ThreadingHTTPServer):

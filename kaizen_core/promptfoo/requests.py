@@ -25,7 +25,7 @@ def chat_body(model: str, prompt: str, config: Body) -> Body:
 
 def responses_body(model: str, prompt: str, config: Body) -> Body:
     items = parse_json(prompt, None)
-    body = {"model": model, "input": list(map(_response_item, items)) if isinstance(items, list) else prompt}
+    body: Body = {"model": model, "input": list(map(_response_item, items)) if isinstance(items, list) else prompt}
     reasoning = config.get("reasoning") or {}
     if effort := reasoning.get("effort") or config.get("reasoning_effort"):
         reasoning = reasoning | {"effort": effort}

@@ -32,7 +32,8 @@ def load(path: Path, relocate: Relocate = Path) -> Suite:
     if not source.path.is_file():
         raise missing_suite_error(path)
     raw, root, key = _translate(_read_suite(source), source, path)
-    files, translated = [path], []
+    files = [path]
+    translated: list[tuple[Any, Source]] = []
     if key == "tests":
         from .dialects import promptfoo, promptfoo_files  # Here, since only its configs need a template engine.
 

@@ -90,6 +90,8 @@ def _row_to_case(keys: list[list[str]], cells: list[Any], source: Source) -> dic
                 _fill(case, key, cell, source)
     if case.get("input") == "" and case.keys() & _OTHER_INPUTS:
         del case["input"]
+    elif any(cell is None and "input" in own for cell, own in zip(cells, keys, strict=False)):
+        raise source.error("this row has no input. Fill it in, or remove the row.")
     return case
 
 

@@ -185,3 +185,9 @@ def test_an_unsupported_evaluator_is_named(tmp_path, evaluator):
     Dataset(name="d", cases=[Case(inputs="a")], evaluators=[ev.Equals("a"), evaluator]).to_file(tmp_path / "d.yaml")
     with pytest.raises(KaizenError, match=rf"d\.yaml:\d+: .*{type(evaluator).__name__}.* not supported"):
         cases_of(tmp_path, "d.yaml")
+
+
+def test_a_record_with_no_input_is_not_an_empty_question(tmp_path):
+    (tmp_path / "q.jsonl").write_text('{"q": "a", "equals": "a"}\n{"equals": "b"}\n')
+    with pytest.raises(KaizenError, match=r"q\.jsonl:2: this row has no input"):
+        cases_of(tmp_path, {"file": "q.jsonl", "columns": {"input": "q"}})
