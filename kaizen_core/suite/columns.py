@@ -1,6 +1,5 @@
 """Decides what each column of a table means."""
 
-import difflib
 import logging
 import re
 from collections.abc import Mapping
@@ -95,4 +94,6 @@ def _reject_if_meant_as_key(heading: str, name: str, source: Source) -> None:
 
 
 def _is_slip(word: str, key: str) -> bool:
+    import difflib
+
     return difflib.SequenceMatcher(None, word, key).ratio() >= 0.75

@@ -98,8 +98,8 @@ def unmatched_paths(suite: Suite) -> list[str]:
 
 
 def missing_suite_error(path: Path) -> KaizenError:
-    """The error for a missing suite file. It suggests one of the same name in a parent folder."""
-    above = (folder / path.name for folder in path.absolute().parents)
+    """The error for a missing suite file. It suggests one of the same name in a parent folder, or promptfoo's."""
+    above = [*(folder / path.name for folder in path.absolute().parents), path.with_name("promptfooconfig.yaml")]
     if found := next((other for other in above if other.is_file()), None):
         hint = f"Did you mean --config {os.path.relpath(found)}?"
     else:

@@ -3,7 +3,6 @@
 import csv
 import datetime
 import re
-import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -87,6 +86,8 @@ def excel_rows(path: Path, name: str | None, score: HeaderScore) -> Iterator[Row
 
 
 def _sheet(path: Path, name: str | None, *, data_only: bool) -> Any:
+    import zipfile
+
     import openpyxl
 
     try:

@@ -25,6 +25,7 @@ class Pair(NamedTuple):
     description: str
     agent: dict[str, Any]
     prompt_file: str | None
+    """A file that holds its prompt and no other, and so may be rewritten."""
 
 
 class _Prompt(NamedTuple):
@@ -62,7 +63,7 @@ def pairs_of(raw: dict[str, Any], files: Files, source: Source) -> list[Pair]:
                     name if used[name] == 1 else f"{name}-{used[name]}",
                     f"{prompt.name} on {label}",
                     agent,
-                    file if file and not is_script(file) else None,
+                    file if file and not is_script(file) and len(read_prompts(files.path(file))) == 1 else None,
                 )
             )
     return pairs

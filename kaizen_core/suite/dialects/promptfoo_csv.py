@@ -32,6 +32,10 @@ def read_csv_tests(path: Path) -> Iterator[tuple[dict[str, Any], Source]]:
             source = Source(path, line=reader.line_num)
             if len(cells) != len(header):
                 raise source.error(f"this row has {len(cells)} cells, and the header {len(header)}.")
+            if any(
+                cell.startswith("__expected") or (cell and not name) for name, cell in zip(header, cells, strict=True)
+            ):
+                raise source.error("the first line does not name every column. Remove any title above the header.")
             yield _test(dict(zip(header, cells, strict=True))), source
     except csv.Error as problem:
         raise Source(path, line=reader.line_num).error(f"not valid CSV: {problem}.") from None
@@ -42,7 +46,7 @@ def _check_header(header: list[str], source: Source) -> None:
         is_special = re.fullmatch(r"__(expected.*|metadata:.+|prefix|suffix|description|metric|threshold)", name)
         if not is_special and (name.startswith("__") or "_expected" in name.lower()[:10] or re.search(r"[;\t]", name)):
             raise source.error(f"the column {name!r} is not supported. Assertions go in `__expected`, after a comma.")
-        if header.count(name) > 1:
+        if name and header.count(name) > 1:
             raise source.error(f"the column {name!r} is there twice. Keep one.")
 
 
@@ -55,7 +59,7 @@ def _test(row: dict[str, str]) -> dict[str, Any]:
             metadata[name.partition(":")[2].removesuffix("[]")] = items if name.endswith("[]") else cell
     return {
         "description": filled.get("__description"),
-        "vars": {name: cell for name, cell in row.items() if not name.startswith("__")},
+        "vars": {name: cell for name, cell in row.items() if name and not name.startswith("__")},
         "assert": [_assertion(cell.strip()) for name, cell in filled.items() if name.startswith("__expected")],
         "threshold": filled.get("__threshold"),
         "options": {"prefix": row.get("__prefix"), "suffix": row.get("__suffix")},

@@ -85,6 +85,7 @@ def test_what_is_not_supported_is_named(tmp_path, keys, words):
         ("q,__expected\na,rouge-n: a\n", "t.csv:2: the assertion `rouge-n`"),
         ("q,_expected\na,a\n", "t.csv:1: the column '_expected'"),
         ("q,__expcted\na,a\n", "t.csv:1: the column '__expcted'"),
+        ("Report,\nq,__expected\na,b\n", "t.csv:2: the first line does not name every column"),
         ("q;__expected\na;a\n", "t.csv:1: the column 'q;__expected'"),
     ],
 )
