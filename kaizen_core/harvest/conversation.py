@@ -77,4 +77,6 @@ def _as_chat(item: Any) -> list[Any]:
             return [message | {"role": role}]
         case [str(role), content]:
             return [{"role": role, "content": content}]
+        case {"role": str(role)}:
+            return [item | {"role": role.strip().lower()}]
     return [item]

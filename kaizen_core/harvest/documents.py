@@ -11,9 +11,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple, TextIO
 
 import ijson
-import msgspec
 
-from ..records.base import decoded
 from ..records.errors import KaizenError
 
 MAX_LINE = 256 * 1024 * 1024
@@ -21,6 +19,8 @@ _LOOKAHEAD = 4 * 1024 * 1024
 """A file that starts with a longer line is parsed as a stream."""
 _MAX_DEPTH = 10
 _RECORD_KEYS = frozenset(("traceId", "spanId", "trace_id", "messages", "request", "response", "input", "contents"))
+# Python writes NaN for a missing number, although JSON has none.
+_decode = json.JSONDecoder(parse_constant=lambda _: None).decode
 
 
 class Found(NamedTuple):
@@ -53,7 +53,14 @@ def _is_lines(text: TextIO) -> bool:
     lines = list(islice(filter(str.strip, iter(lambda: text.readline(_LOOKAHEAD), "")), 2))
     if lines and lines[0].strip() in ("[", "{"):
         return False
-    return not lines or (len(lines[0]) < _LOOKAHEAD and any(isinstance(decoded(line), dict | list) for line in lines))
+    return not lines or (len(lines[0]) < _LOOKAHEAD and any(map(_is_json, lines)))
+
+
+def _is_json(line: str) -> bool:
+    try:
+        return isinstance(_decode(line), dict | list)
+    except (ValueError, RecursionError):
+        return False
 
 
 def _from_lines(text: TextIO, path: Path) -> Iterator[Found]:
@@ -65,7 +72,7 @@ def _from_lines(text: TextIO, path: Path) -> Iterator[Found]:
             continue
         try:
             # Files that were joined keep their byte order marks.
-            records = list(_records(msgspec.json.decode(line.removeprefix("\ufeff"))))
+            records = list(_records(_decode(line.removeprefix("\ufeff"))))
         except (ValueError, RecursionError):
             records = []
         yield from (Found(place, record) for record in records or [None])

@@ -3,6 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
+from ..checks.text import normal
 from ..records.base import as_text
 from ..records.text import count
 from ..redact import MARK, printable, redact, redacted, shorten
@@ -34,7 +35,7 @@ def draft(question: Question) -> Draft:
     turns, answer = conversation.turns, redact(conversation.turns[-1].answer).strip()
     case: dict[str, Any] = {
         "id": _case_id(turns[0].question, question.key),
-        "description": shorten(_description(question), _MAX_COMMENT),
+        "description": _one_line(_description(question)),
         "tags": ["harvested", "failed"] if conversation.failure else ["harvested"],
     }
     if conversation.history:
@@ -55,7 +56,7 @@ def draft(question: Question) -> Draft:
     if rules:
         text += "".join(f"    # {line}\n" for line in write_yaml({"tools": rules}).splitlines())
     notes = [f"It answered: {answer}"] if answer else []
-    text += "".join(f"  # {_comment(note)}\n" for note in [*notes, f"{todo}, then remove `skip`."])
+    text += "".join(f"  # {_one_line(note)}\n" for note in [*notes, f"{todo}, then remove `skip`."])
     return Draft(case["id"], text, bool(conversation.failure), is_skipped=True)
 
 
@@ -100,9 +101,9 @@ def _is_quoted(value: Any, said: str) -> bool:
 
 
 def _case_id(question: str, key: str) -> str:
-    words = re.findall(r"[^\W_]{1,20}", redact(question)[:200].casefold())
+    words = re.findall(r"[^\W_]{1,20}", normal(redact(question))[:200].casefold())
     return "-".join([*words[:5], key[:10]])
 
 
-def _comment(text: str) -> str:
+def _one_line(text: str) -> str:
     return printable(shorten(text, _MAX_COMMENT))

@@ -133,8 +133,9 @@ def _starter_case(project: Project, chosen: Candidate) -> list[str]:
     if fields and "messages" not in fields:
         texts = [name for name, field in fields.items() if field.example == "Hello"]
         names = [name for name, field in fields.items() if field.is_required] or (texts or list(fields))[:1]
-        example = _inline_yaml({name: fields[name].example for name in names})
-        given = f"{example}  # The graph's input has: {listed(list(fields))}."
+        given = _inline_yaml({name: fields[name].example for name in names})
+    if fields.keys() - {"messages"}:
+        given += f"  # The graph's input has: {listed(list(fields))}."
     return ["- id: answers", f"  input: {given}", "  expect:", r"    matches: '\S'  # Say what a good answer holds."]
 
 

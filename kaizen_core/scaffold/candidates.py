@@ -11,6 +11,7 @@ from ..records.base import decoded
 from .files import is_test, read
 from .frameworks import MENTIONED, RUN_CALL, Construction, Run, construction, runs_in
 from .modules import Definition, Function, Module, Project, is_main_block
+from .preparation import preparation
 
 _METHODS = ("run", "reply", "respond", "answer", "ask", "chat", "invoke", "process", "handle", "execute", "__call__")
 _SCRIPTS = (".ts", ".mts", ".js", ".mjs", ".cjs")
@@ -46,6 +47,8 @@ class Survey(NamedTuple):
     """The runs of agents that a function builds or picks for itself."""
     on_import: list[Run]
     """The runs that importing their module sets off."""
+    is_complete: bool
+    """False if a module that uses a framework cannot be parsed, as when its Python is newer than Kaizen's."""
 
 
 def survey(folder: Path, files: list[Path], project: Project) -> Survey:
@@ -61,7 +64,8 @@ def survey(folder: Path, files: list[Path], project: Project) -> Survey:
         made = construction(project, definition.module, definition.node)
         is_usable = not isinstance(definition.node, Function) or _accepts(definition.node.args, 0)
         if (made and is_usable) or definition in declared:
-            run = next((run for run in runs if run.agent == definition), None)
+            own = (run for run in runs if run.agent == definition)
+            run = min(own, key=lambda run: (not preparation(run), run.module is not definition.module), default=None)
             kind = f"{made.framework if made else 'LangGraph'} agent"
             found.append(Candidate(definition.module.file, definition.name, kind, made, run, definition in declared))
     found += {each.label: each for run in runs for each in _callers(run)}.values()
@@ -69,9 +73,8 @@ def survey(folder: Path, files: list[Path], project: Project) -> Survey:
         found = [each for module in modules for each in _plain(module)]
         found += [Candidate(file, kind="script") for file in files if _is_agent_script(folder, file)]
     found.sort(key=lambda each: (not each.is_declared, not each.run, not each.is_likely))
-    guarded = (run for run in runs if any(isinstance(node, Function) or is_main_block(node) for node in run.path))
-    calls = {run.call for run in guarded}
-    return Survey(found, [run for run in runs if not run.agent], [run for run in runs if run.call not in calls])
+    on_import = [run for run in runs if not any(isinstance(at, Function) or is_main_block(at) for at in run.path)]
+    return Survey(found, [run for run in runs if not run.agent], on_import, all(each.tree.body for each in built))
 
 
 def evident(found: Survey) -> tuple[Candidate, str] | None:
@@ -84,7 +87,7 @@ def evident(found: Survey) -> tuple[Candidate, str] | None:
     ):
         if shown:
             # It may be only a helper of an agent that cannot be imported.
-            is_doubtful = found.hidden and not shown[0].is_declared and shown[0].made
+            is_doubtful = not shown[0].is_declared and (not found.is_complete or (found.hidden and shown[0].made))
             return (shown[0], reason) if len(shown) == 1 and not is_doubtful else None
     return None
 

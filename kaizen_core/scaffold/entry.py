@@ -7,7 +7,7 @@ from typing import NamedTuple
 from .candidates import Candidate
 from .frameworks import Construction, keyword
 from .modules import Function, Module, Project
-from .preparation import Preparation, preparation
+from .preparation import Preparation, options_of, preparation
 
 ENTRY_MODULE = "kaizen_entry"
 
@@ -65,7 +65,9 @@ def entry_file(project: Project, candidate: Candidate) -> EntryFile | None:
     framework = made.framework if made else "LangGraph"
     node = module.definitions[candidate.name]
     prepared = preparation(run) if run else None
-    if framework == "LangGraph" and not isinstance(node, Function) and not (prepared and prepared.options):
+    # LangGraph's server runs a declared graph with its context's defaults.
+    has_options = prepared.options if prepared else run and options_of(run) and not candidate.is_declared
+    if framework == "LangGraph" and not isinstance(node, Function) and not has_options:
         return None
 
     recipe, modules = _RECIPES[framework], [module]
@@ -76,9 +78,11 @@ def entry_file(project: Project, candidate: Candidate) -> EntryFile | None:
         imports |= set(_imports_of(run.module, prepared))
         statements, options = _statements(prepared), {key: ast.unparse(each) for key, each in prepared.options.items()}
         notes = [f"# As {run.module.file.as_posix()} prepares its own call, on line {run.call.lineno}."]
-    elif made and (option := _required_option(made, candidate)):
-        todo = f"Build the agent's `{option}` in {ENTRY_MODULE}.py: Kaizen found no way to."
-        statements, options = [f"raise NotImplementedError({todo!r})", f"{option} = ..."], {option: option}
+    elif made and (missing := _required_options(made, candidate)):
+        names = " and ".join(f"`{name}`" for name in missing)
+        todo = f"It will not run until you fill in {names} in {ENTRY_MODULE}.py."
+        statements = [f"raise NotImplementedError({todo!r})", *(f"{name} = ..." for name in missing)]
+        options = {name: name for name in missing}
 
     arguments = [_agent_expression(candidate.name, node), "message", *(f"{k}={v}" for k, v in options.items())]
     body = _nested([*notes, *statements, f"return await {recipe.runner}({', '.join(arguments)})"])
@@ -92,15 +96,15 @@ def entry_file(project: Project, candidate: Candidate) -> EntryFile | None:
     return EntryFile(source, modules, todo)
 
 
-def _required_option(made: Construction, candidate: Candidate) -> str | None:
-    """The option without which the agent would not run as it does in the project."""
-    given = [each.arg for each in candidate.run.call.keywords] if candidate.run else []
+def _required_options(made: Construction, candidate: Candidate) -> list[str]:
+    """The options without which the agent would not run as it does in the project."""
+    if candidate.run:
+        return [] if candidate.is_declared else list(options_of(candidate.run))
     deps_type = keyword(made.call, "deps_type")
-    if "deps" in given or (deps_type and ast.unparse(deps_type) not in ("None", "type(None)", "NoneType")):
-        return "deps"
+    if deps_type and ast.unparse(deps_type) not in ("None", "type(None)", "NoneType"):
+        return ["deps"]
     is_typed = made.framework == "openai-agents" and isinstance(made.call.func, ast.Subscript)
-    needs_context = is_typed and not candidate.run and not ast.unparse(made.call.func).endswith(("[None]", "[Any]"))
-    return "context" if "context" in given or needs_context else None
+    return ["context"] if is_typed and not ast.unparse(made.call.func).endswith(("[None]", "[Any]")) else []
 
 
 def _agent_expression(name: str, node: ast.stmt) -> str:

@@ -28,7 +28,7 @@ class Preparation(NamedTuple):
 
 def preparation(run: Run) -> Preparation | None:
     """None if the call depends on what only its caller has, such as a parameter or the keyboard."""
-    options = {each.arg: each.value for each in run.call.keywords if each.arg and each.arg in _OPTIONS}
+    options = options_of(run)
     script_globals = _script_globals(run.module) if is_main_block(run.path[1]) else []
     needed = set(script_globals).union(*map(_reads, options.values()))
     earlier = list(_earlier(run))
@@ -50,6 +50,11 @@ def preparation(run: Run) -> Preparation | None:
     if names - known - set(dir(builtins)):
         return None
     return Preparation(options, statements, names & known, script_globals)
+
+
+def options_of(run: Run) -> dict[str, ast.expr]:
+    """Those of the call's keyword arguments that change what the agent does."""
+    return {each.arg: each.value for each in run.call.keywords if each.arg and each.arg in _OPTIONS}
 
 
 def _earlier(run: Run) -> Iterator[ast.stmt]:

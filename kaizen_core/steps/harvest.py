@@ -40,6 +40,8 @@ def harvest(files: Sequence[Path], output: Path, limit: int, failed: Sequence[st
         for spans in spool.traces():
             _add(conversations_in(spans), spool, left_out)
         conversations, questions = spool.totals()
+        if not questions and not left_out.without_question:
+            raise KaizenError("Every file is empty, so nothing was written.")
         if not questions:
             raise KaizenError(
                 "Found no message of a user's, so nothing was written. Instrumentation leaves messages out unless it "

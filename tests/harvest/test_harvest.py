@@ -168,6 +168,11 @@ def test_any_text_stays_text(harvest, text):
     assert (good.input, good.expected_output) == (f"{text} too", text.strip())
 
 
+def test_a_log_may_have_nan_and_roles_in_capitals(harvest):
+    [case] = harvest(lines(log("Why?", "So.", latency=float("nan"))).replace('"user"', '"User "'))
+    assert (case.input, case.expected_output) == ("Why?", "So.")
+
+
 def test_torn_lines_are_counted_and_named(harvest):
     content = 'ages": []}\n' + lines(log("Hi", "Hello"), {"level": "info"}, {"messages": [7]}) + '{"messages": [{"ro'
     assert len(harvest(content)) == 1
@@ -177,7 +182,7 @@ def test_torn_lines_are_counted_and_named(harvest):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("", "Found no message"),
+        ("", "Every file is empty"),
         ("question,answer\nHi,Hello\n", "neither JSON nor JSON lines"),
         (json.dumps(document(SPANS), indent=1)[:-200], "neither JSON nor JSON lines"),
         (b"\n\x9a\xff\x12\x01", "not UTF-8"),

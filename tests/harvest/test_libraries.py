@@ -34,7 +34,7 @@ def script(request):
 
 
 def emit(library, folder):
-    command = [opted_in("KAIZEN_TEST_FRAMEWORKS"), Path(__file__).with_name("emit_spans.py"), library, folder / "spans"]
+    command = [opted_in("KAIZEN_TEST_TRACING"), Path(__file__).with_name("emit_spans.py"), library, folder / "spans"]
     with ModelServer(script) as server:
         subprocess.run(command, env=os.environ | server.openai_env | {"LANGSMITH_TRACING": "false"}, check=True)
     return folder / "spans"
