@@ -5,7 +5,8 @@ import io
 import json
 import zlib
 from collections.abc import Iterator
-from itertools import islice
+from itertools import accumulate, islice
+from operator import itemgetter
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TextIO
@@ -15,6 +16,8 @@ import ijson
 from ..records.errors import KaizenError
 
 MAX_LINE = 256 * 1024 * 1024
+MAX_NESTING = 200
+_NESTING = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 _LOOKAHEAD = 4 * 1024 * 1024
 """A file that starts with a longer line is parsed as a stream."""
 _MAX_DEPTH = 10
@@ -80,6 +83,11 @@ def _from_lines(text: TextIO, path: Path) -> Iterator[Found]:
 
 def _from_documents(text: TextIO, path: Path) -> Iterator[Found]:
     source = SimpleNamespace(read=lambda size: text.read(size).encode())
+    # ijson's paths take memory in the square of the depth, so that is measured first.
+    events = map(itemgetter(0), ijson.basic_parse(source, multiple_values=True, use_float=True))
+    if MAX_NESTING + 1 in accumulate(filter(None, map(_NESTING.get, events))):
+        raise KaizenError(f"{path} is nested more than {MAX_NESTING} levels deep, so it is no trace or chat log.")
+    text.seek(0)
     prefix = _first_record(ijson.parse(source, multiple_values=True))
     text.seek(0)
     values = ijson.items(source, prefix, multiple_values=True, use_float=True) if prefix is not None else ()
@@ -90,8 +98,6 @@ def _from_documents(text: TextIO, path: Path) -> Iterator[Found]:
 def _first_record(events: Iterator[tuple[str, str, Any]]) -> str | None:
     """Where the first record is, as ijson's path. The others are taken to be in the same place."""
     for prefix, event, key in events:
-        if len(prefix) > 1000:
-            break
         if event == "map_key" and key in _RECORD_KEYS:
             return prefix
         if event == "map_key" and key == "role" and prefix.endswith("item"):

@@ -187,7 +187,7 @@ def test_torn_lines_are_counted_and_named(harvest):
         (json.dumps(document(SPANS), indent=1)[:-200], "neither JSON nor JSON lines"),
         (b"\n\x9a\xff\x12\x01", "not UTF-8"),
         ('{"level": "info"}', "no trace or chat log"),
-        ("[" * 100_000, "no trace or chat log"),
+        ('[{"messages": []}, ' + "[1," * 100_000, "levels deep"),
         (lines(document([span(1, "GET /")])), "capture content"),
     ],
     ids=["empty", "csv", "cut short", "protobuf", "other", "deep", "no content"],
