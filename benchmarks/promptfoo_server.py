@@ -65,6 +65,14 @@ def _reply(api: str, body: dict[str, Any], phrases: list[str]) -> dict[str, Any]
     for function in body.get("functions", [])[:1]:
         arguments = json.dumps(_made_up(function["parameters"], chance, phrases))
         message |= {"content": None, "function_call": {"name": function["name"], "arguments": arguments}}
+    for tool in body.get("tools", [])[:1]:
+        arguments = json.dumps(_made_up(tool["function"]["parameters"], chance, phrases))
+        call = {
+            "id": "call",
+            "type": "function",
+            "function": {"name": tool["function"]["name"], "arguments": arguments},
+        }
+        message |= {"content": None, "tool_calls": [call]}
     choices = [{"index": 0, "message": message, "finish_reason": "stop"}]
     return common | {"object": "chat.completion", "choices": choices, "usage": _TOKENS}
 

@@ -88,7 +88,7 @@ class Assertions:
             if kind in _JUDGED:
                 self._note_judge(given.get("provider") or options.get("provider"), source)
             elif kind == "similar":
-                assertion["model"] = _embedding_model(given.get("provider"), options.get("provider"))
+                assertion["model"] = _embedding_model(given.get("provider") or options.get("provider"))
         if kind in _LIMITS and "threshold" not in assertion:
             raise source.error(f"`{kind}` needs a `threshold`. Add one.")
         if "transform" in given:
@@ -172,8 +172,9 @@ def _numbers(given: dict[str, Any], keys: Any, source: Source) -> dict[str, floa
     return {key: convert(given[key], float, source.at(key)) for key in keys if key in given}
 
 
-def _embedding_model(own: Any, shared: Any) -> str:
-    provider = own or (shared if "embedding" in stringify(shared) else "openai:embedding:text-embedding-3-large")
+def _embedding_model(provider: Any) -> str:
+    if provider is None:
+        return "text-embedding-3-large"
     if not (found := re.fullmatch(r"openai:embeddings?:(.+)", string(provider))):
         raise ValueError("for `similar`, only a provider written as openai:embedding:MODEL is supported")
     return found[1]

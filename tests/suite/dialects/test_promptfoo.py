@@ -1,10 +1,12 @@
 import json
 import shutil
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import pytest
 import yaml
-from support.model_server import Fail, ModelServer, verdicts
+from support.loopback import LoopbackServer
+from support.model_server import Fail, ModelServer, call, verdicts
 from support.project import Project
 
 from kaizen_core import api
@@ -148,6 +150,58 @@ def test_a_providers_failure_passes_no_negated_assertion(tmp_path, monkeypatch, 
             config_in(tmp_path, providers=[provider], **asserting({"type": "not-contains", "value": "x"}))
         )
     assert trial.status == "error"
+
+
+@pytest.mark.parametrize(("order", "status"), [(7, "pass"), ("seven", "fail")])
+def test_a_tool_call_is_the_output(tmp_path, monkeypatch, order, status):
+    find = {"name": "find", "parameters": {"type": "object", "properties": {"order": {"type": "integer"}}}}
+    provider = {"id": "openai:gpt-4.1", "config": {"tools": [{"type": "function", "function": find}]}}
+    tests = asserting({"type": "is-valid-openai-tools-call"}, {"type": "finish-reason", "value": "tool_calls"})
+    with ModelServer([call("find", order=order)]) as server:
+        serving(monkeypatch, server)
+        assert [trial.status for trial in trials_of(config_in(tmp_path, providers=[provider], **tests))] == [status]
+
+
+class OllamaAndEmbeddings(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        if self.path == "/api/generate":
+            reply = {"response": f"{body['prompt']} {body['options']['num_ctx']}"}
+        else:
+            vectors = {"a 512": [1, 0], "near": [4, 3], "far": [3, 4]}
+            data = [{"index": n, "embedding": vectors[text]} for n, text in enumerate(body["input"])]
+            reply = {"data": data, "usage": {"prompt_tokens": 2}}
+        self.send_response(200)
+        self.send_header("content-type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps(reply).encode())
+
+
+def test_ollama_and_similar(tmp_path, monkeypatch):
+    tests = [
+        {"vars": {"q": "a"}, "description": to, "assert": [{"type": "similar", "value": to}]} for to in ("near", "far")
+    ]
+    config = config_in(tmp_path, providers=[{"id": "ollama:granite", "config": {"num_ctx": 512}}], tests=tests)
+    with LoopbackServer(OllamaAndEmbeddings) as server:
+        monkeypatch.setenv("OLLAMA_BASE_URL", server.url)
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        found = {trial.case_id: (trial.status, trial.score) for trial in trials_of(config)}
+    assert found == {"near": ("pass", 0.8), "far": ("fail", 0.6)}
+
+
+def test_a_command_gets_the_prompt_as_one_argument(tmp_path):
+    tests = [{"vars": {"q": "a; $(b) 'c"}}]
+    (tmp_path / "say.sh").write_text('echo "[$1]"')
+    (trial,) = trials_of(config_in(tmp_path, providers=["exec: sh say.sh"], tests=tests))
+    assert trial.output == "[a; $(b) 'c]"
+
+
+def test_a_key_in_the_config_is_not_stored(tmp_path):
+    (tmp_path / "p.py").write_text("def call_api(prompt, options, _): return {'output': options['config']['apiKey']}")
+    (trial,) = trials_of(
+        config_in(tmp_path, providers=[{"id": "file://p.py", "config": {"apiKey": "wq83-plain-7f2a91"}}])
+    )
+    assert trial.status == "pass" and "7f2a91" not in trial.output
 
 
 @pytest.mark.slow

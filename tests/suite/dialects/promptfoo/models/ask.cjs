@@ -1,0 +1,1 @@
+module.exports = ({ vars }) => ({ prompt: [{ role: "user", content: `About ${vars.topic}` }] });
