@@ -72,6 +72,8 @@ class SimulatedUser:
                 problem = "had no message"
             elif _recites(turn.message, goal):
                 problem = "recited the goal"
+            elif may_end and _recites(turn.message, said[-1]["text"]):
+                problem = "repeated the assistant's message"
             else:
                 return UserTurn(turn.message, may_end and turn.done)
             reminder = f"\n\nYour last reply {problem}. Write one short message, in your own words."
@@ -110,7 +112,7 @@ def _parse(reply: Reply) -> UserTurn | None:
     return None
 
 
-def _recites(message: str, goal: str) -> bool:
-    said, given = (re.findall(r"\w+", text.casefold()) for text in (message, goal))
+def _recites(message: str, original: str) -> bool:
+    said, given = (re.findall(r"\w+", text.casefold()) for text in (message, original))
     copied = SequenceMatcher(None, said, given, autojunk=False).find_longest_match().size
     return copied >= max(_RECITED_WORDS, _RECITED_SHARE * len(given))

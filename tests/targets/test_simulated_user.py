@@ -135,6 +135,13 @@ def test_the_users_own_failure_is_an_error_whose_cost_is_counted(run, server, tm
     assert "impatient" not in str(trial.trace.messages)
 
 
+def test_a_user_who_parrots_the_agent_is_an_error(run, server):
+    reply = "I could not find that order. Could you please give me the correct number?"
+    server.script = [says("Cancel it."), reply, *[says(reply)] * 3]
+    trial = run("model")
+    assert trial.status == "error" and "repeated the assistant's message" in trial.reason
+
+
 def test_a_last_message_is_delivered_and_the_users_time_is_not_the_agents(run, server):
     server.script = [says("Cancel it.", done=True), Say(says("7, thanks.", done=True), delay=2.5)]
     trial = run(timeout=2)
