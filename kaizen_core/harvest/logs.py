@@ -2,15 +2,12 @@
 
 from typing import Any
 
-from ..checks.values import lookup
 from ..records.base import as_list, as_text, decoded
 from ..targets.capture.other_apis import chat_history
 from ..targets.capture.streams import whole_reply
 from ..targets.capture.transcripts import ParsedMessage
 from .conversation import BAD_ENDINGS, Conversation, Turn, asked, has_media, parse_messages
-
-Marks = list[tuple[str, str]]
-"""The user's own signs of a failure: each is a field, and its value."""
+from .marks import Marks
 
 _FLAGS = ("success", "ok", "passed", "correct", "resolved", "thumbs_up")
 _GRADES = ("status", "status_code", "outcome", "feedback", "rating", "label", "score")
@@ -28,7 +25,7 @@ def read_log(record: Any, source: str, failed: Marks) -> Conversation | None:
     response = decoded(record.get("response", record.get("output")))
     given = decoded(request["messages"]) if isinstance(request.get("messages"), str) else chat_history(request)
     messages = parse_messages(given)
-    failure = marked_failure(record, failed) or _failure(record) or _failure(response) or _tool_failure(given)
+    failure = failed.failure(record) or _failure(record) or _failure(response) or _tool_failure(given)
     if "request" in record or response is not None:
         found = asked(messages, source)
         if found:
@@ -40,15 +37,6 @@ def read_log(record: Any, source: str, failed: Marks) -> Conversation | None:
         found.failure = failure
         found.has_media = has_media(request.get("contents", given))
     return found
-
-
-def marked_failure(fields: dict[str, Any], failed: Marks) -> str | None:
-    """The first of the user's own marks of a failure that the record has."""
-    for key, mark in failed:
-        value = lookup(fields, key)
-        if isinstance(value, str | int | float) and (as_text(value).lower() == mark.lower() or value == decoded(mark)):
-            return f"{key} is {mark}"
-    return None
 
 
 def _transcript(messages: list[ParsedMessage], source: str, *, has_failed: bool) -> Conversation | None:

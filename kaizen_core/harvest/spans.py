@@ -7,7 +7,7 @@ import msgspec
 from ..records.base import as_list, as_text, decoded
 from ..targets.capture.transcripts import ParsedMessage, UnreadableTranscript
 from .conversation import BAD_ENDINGS, MALFORMED, has_media, parse_messages
-from .logs import Marks, marked_failure
+from .marks import Marks
 
 Kind = Literal["agent", "model", "tool", "other"]
 """An `agent` span covers one request of the user's. The model calls under a `tool` span are not the agent's own."""
@@ -74,7 +74,7 @@ def read_span(record: dict[str, Any], failed: Marks) -> Span:
         choice = _value(field("body") or {}, {})
         ending = {"role": "assistant", "finish_reason": choice.get("finish_reason")}
         span.kind, replies = "model", [{"content": None} | choice.get("message", {}) | ending]
-    span.failure = marked_failure(attributes, failed) or _failure(record, attributes, replies)
+    span.failure = failed.failure(attributes) or _failure(record, attributes, replies)
     span.has_media = has_media(given)
     span.given, span.replies = _said(given), _readable(replies)
     if span.failure:

@@ -9,7 +9,8 @@ from pathlib import Path
 from ..harvest.conversation import MALFORMED, Conversation
 from ..harvest.documents import records_in_file
 from ..harvest.drafts import HEADER, draft
-from ..harvest.logs import Marks, read_log
+from ..harvest.logs import read_log
+from ..harvest.marks import Marks
 from ..harvest.spans import is_span, read_span
 from ..harvest.spool import Spool
 from ..harvest.traces import conversations_in
@@ -33,10 +34,11 @@ def harvest(files: Sequence[Path], output: Path, limit: int, failed: Sequence[st
     """Write at most `limit` drafts to `output`, which must be new. Each of `failed` is `KEY=VALUE`."""
     _check(files, output, limit)
     _learn_secrets({Path.cwd(), output.absolute().parent})
-    marks, left_out = [_mark(text) for text in failed], _LeftOut()
+    marks, left_out = Marks(failed), _LeftOut()
     with contextlib.closing(Spool()) as spool:
         for file in dict.fromkeys(files):
             _read(file, marks, spool, left_out)
+        marks.check_all_seen()
         for spans in spool.traces():
             _add(conversations_in(spans), spool, left_out)
         conversations, questions = spool.totals()
@@ -71,13 +73,6 @@ def _check(files: Sequence[Path], output: Path, limit: int) -> None:
         raise KaizenError(f"The drafts are YAML, so {output} must end in .yaml.")
     if not output.parent.is_dir():
         raise KaizenError(f"There is no folder {output.parent} to write {output.name} in. Create it.")
-
-
-def _mark(text: str) -> tuple[str, str]:
-    key, _, value = (part.strip() for part in text.partition("="))
-    if not key or not value:
-        raise KaizenError(f"--failed takes KEY=VALUE, such as feedback.stars=1, and not {text!r}.")
-    return key, value
 
 
 def _learn_secrets(folders: set[Path]) -> None:

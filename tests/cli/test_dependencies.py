@@ -7,8 +7,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 OWN = {"kaizen_core", "kaizen_dashboards", "kaizen_flows"}
-# prefect-dask is declared, and is how a matching Dask is installed.
-BROUGHT_BY_AN_EXTRA = {"distributed"}
+# prefect-dask and anthropic[vertex] are declared, and are how matching versions of these are installed.
+BROUGHT_BY_AN_EXTRA = {"distributed", "google"}
 
 
 def normalised(requirement):

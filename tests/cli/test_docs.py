@@ -64,7 +64,7 @@ def as_suite(part):
     base = {"agent": {"module": "a", "method": "b"}, "cases": [{"id": "a", "command": ["true"]}]}
     if isinstance(part, list):
         return base | {"cases": part}
-    if part.keys() & {"deployments", "parameters"}:
+    if part.keys() & {"deployments", "parameters", "permissions"}:
         return None
     if part.keys() - set(SuiteFile.__struct_fields__) or part.keys() == {"expect"}:
         return base | {"cases": [{"id": "a"} | part]}

@@ -15,6 +15,7 @@ from support.project import Project
 
 from kaizen_core import api
 from kaizen_core.harvest import documents
+from kaizen_core.records.errors import KaizenError
 
 KEY = "sk-" + "Ab1" * 12
 SUITE = "agent: {module: agent, method: reply}\ncases: [cases.yaml]\n"
@@ -99,6 +100,8 @@ def test_a_gzipped_file_and_a_limit(harvest):
 )
 def test_nothing_of_a_failure_is_expected_even_if_it_also_ended_well(harvest, fields):
     records = lines(log("Why?", "Wrong."), log("Why?", "Wrong.", **fields), log("Why?", "Wrong."))
+    with pytest.raises(KaizenError, match=r"review\.star, which no record has"):
+        harvest(records, failed=["review.star=1"])
     [case] = harvest(records, failed=["review.stars=1", "review.stars=2"])
     assert case.skip
     assert "Wrong" not in json.dumps(to_builtins(case))
