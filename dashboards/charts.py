@@ -48,7 +48,12 @@ def rotation(by_tag: Mapping[str, Mapping[int | None, int]]) -> None:
     chart = alt.Chart(pd.DataFrame(parts)).mark_bar(height=16)
     encoded = chart.encode(
         alt.X("sum(cases):Q", title="Cases", axis=alt.Axis(format="d", tickMinStep=1)),
-        alt.Y("tag:N", title=None, sort=None, axis=alt.Axis(labelOverlap=False, labelLimit=120)),
+        alt.Y(
+            "tag:N",
+            title=None,
+            sort=None,
+            axis=alt.Axis(labelOverlap=False, labelLimit=alt.ExprRef("containerSize()[0] / 3")),
+        ),
         alt.Color("covered:N", scale=colours, legend=legend(narrow=3)),
         order="order:Q",
         tooltip=[*tooltips("tag:N", "covered:N"), alt.Tooltip("sum(cases):Q", title="cases")],

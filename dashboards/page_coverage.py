@@ -33,14 +33,12 @@ def show(project: browse.Project, bar: DeltaGenerator) -> None:
     rows = (
         [
             link(wait.case_id, "cases", case=wait.case_id),
-            ", ".join(wait.tags),
-            wait.waited,
-            when(wait.last_covered_at),
+            tag("span", f"{wait.waited:,} ago" if wait.last_covered_at else "never", title=when(wait.last_covered_at)),
             squares(tag("i", css=part, title=part or "") for part in parts),
         ]
         for wait, parts in rotation.waiting
     )
-    header = ["Case", "Tags", "Waited", "Last covered", "Its part in each evaluation"]
+    header = ["Case", "Last covered", "Its part in each evaluation, the latest on the right"]
     about = heading("Waiting longest", "The next control sample starts with the cases that have waited longest.")
     key = legend({"treatment": "treatment", "control": "control", "sweep": "sweep", "": "not run"})
     put(tag("div", about, key, css="spread"), table(header, rows, "strips"))

@@ -65,12 +65,14 @@ def _overall(result: Verdict) -> Html | None:
     report = reports.overall_blocks(result)
     words = blocks(block for block in report if not isinstance(block, Grid))
     if overall.against:
-        is_score = result.metric == "score"
-        words.append(
-            interval(
-                overall.estimate, overall.low, overall.high, overall.finding, margin=overall.margin, score=is_score
-            )
+        # No worse overall is no good news in a patch that is refused.
+        tone = (
+            "unclear"
+            if overall.finding == "no-worse" and result.verdict not in ("fix", "no-worse")
+            else overall.finding
         )
+        change = (overall.estimate, overall.low, overall.high)
+        words.append(interval(*change, tone, margin=overall.margin, score=result.metric == "score"))
     return pair(words, [heading("Each arm"), *blocks(block for block in report if isinstance(block, Grid))])
 
 

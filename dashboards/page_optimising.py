@@ -56,7 +56,7 @@ def _gain(result: Optimization, proof: list[Html]) -> Html | None:
         return None
     tone = "better" if result.verdict == "better" else "worse" if held_out.high < 0 else "unclear"
     drawn = interval(held_out.estimate, held_out.low, held_out.high, tone)
-    return pair([heading("On held-out cases"), drawn, *proof[1:]], [heading("Before and after"), proof[0]])
+    return pair([heading("Held-out cases"), drawn, *proof[1:]], [heading("Before and after"), proof[0]])
 
 
 def _figures(found: browse.Optimizing) -> Html:

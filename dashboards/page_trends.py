@@ -65,11 +65,12 @@ def _change(project: browse.Project, points: list[Point], tag: str | None) -> tu
         return "-", "only one run so far"
     found = browse.compare(project, first, last, tag)
     said = "by more than luck" if found.significant_gain or found.significant_loss else "luck could explain it"
+    said = said if found.gained or found.regressed else "none changed"
     change = f"{found.score.difference:+.3f}" if found.score and found.metric == "score" else None
     change = change or f"{100 * found.difference:+.1f} points"
+    remark = f"in {count(found.table.total, 'case')} over {count(len(points), 'run')}; {said}"
     if not found.table.total:
-        change, said = "-", "no case in common"
-    remark = f"over {count(len(points), 'run')}; {said}"
+        change, remark = "-", "no case in common with the first run"
     return change, link(remark, "evaluations", view="Compare runs", a=first, b=last, tag=tag)
 
 

@@ -37,7 +37,7 @@ def whole_trial(name: str, stored: StoredTrial, other: Trial | None = None, subj
         quiet(run, " · ", " · ".join(filter(None, origin))),
         text_block(trial.reason) if unexplained else None,
         table([], checks, "checks") if checks else None,
-        tag("h3", "Conversation"),
+        tag("h3", "Conversation") if trial.test is None else None,
         *_conversation(trial, other),
         *([tag("h3", "Tool calls"), _tool_calls(trial.tool_calls, other)] if trial.tool_calls is not None else []),
         folded("Context", text_block(as_text(context))) if context is not None else None,
@@ -114,6 +114,8 @@ def _said(trial: Trial) -> list[tuple[str, str]]:
     if any(call.result for call in trial.tool_calls or ()):  # Those are shown with their calls.
         messages = [message for message in messages if message.get("role") != "tool"]
     said = [(str(message.get("role")), as_text(message["content"])) for message in messages if message.get("content")]
+    if trial.test is not None:  # A test has no answer.
+        return said or [("command", trial.input)]
     said = said or [("input", trial.input)]
     return said if said[-1] == ("assistant", trial.output) else [*said, ("output", trial.output)]
 

@@ -1,16 +1,15 @@
-"""The pages and the commands, on one untidy store. The pages run in Streamlit's own test harness, with no browser."""
+"""The pages and the commands, on one untidy store."""
 
-import html
 import json
 import re
 from types import SimpleNamespace
 
 import pytest
-from streamlit.testing.v1 import AppTest
+from support.pages import missing, page, text
 from support.project import Project
 
 from kaizen_core import api
-from kaizen_core.records.report import Grid, Heading, Text
+from kaizen_core.records.report import Text
 from kaizen_core.records.standing import LABELS
 
 # Each line of the prompt is a word that the agent knows. `coin` passes on its even trials, and `down` has no key.
@@ -76,43 +75,15 @@ def untidy(tmp_path_factory):
     return SimpleNamespace(**locals())
 
 
-def script(config, name):
-    from kaizen_dashboards import frame
-
-    frame.render(config, name)
-
-
-def page(untidy, name, **params):
-    """The page's HTML."""
-    app = AppTest.from_function(script, args=(untidy.main, name), default_timeout=120)
-    app.query_params.update(params)
-    app.run()
-    assert not app.exception
-    return "".join(element.proto.body for element in app.get("html"))
-
-
-def text(markup):
-    """With a bar between cells, and between paragraphs."""
-    inline = re.sub(r"</?(code|a|span|mark)\b[^>]*>", "", markup)
-    return html.unescape(re.sub(r"(<[^>]+>)+", "|", inline)).replace("`", "")
-
-
-def missing(markup, summary, blocks):
-    """The parts of a report that a page does not have, word for word."""
-    parts = [summary, *(block.text for block in blocks if isinstance(block, Heading | Text))]
-    parts += ["|".join(filter(None, row)) for block in blocks if isinstance(block, Grid) for row in block.rows]
-    return [part for part in parts if f"|{part.replace('`', '')}|" not in text(markup)]
-
-
 def test_each_run_has_its_summary_figures_and_statuses(untidy):
     assert [run.run.dirty for run in untidy.runs].count(True) == 1
     for result in [*untidy.runs, untidy.rescored]:
         report, run = api.reports.run_report(result), result.run
-        shown = page(untidy, "Runs", suite=run.config, run=run.run_id)
+        shown = page(untidy.main, "Runs", suite=run.config, run=run.run_id)
         assert not missing(shown, report.summary, [b for b in report.blocks if isinstance(b, Text) and not b.quiet])
         assert all(f"|{case.id}|{case.status}|" in text(shown) for case in result.cases)
         assert ("with uncommitted edits" in shown) == run.dirty
-    assert "Swap a case" in page(untidy, "Runs", run=untidy.runs[-1].run.run_id)
+    assert "Swap a case" in page(untidy.main, "Runs", run=untidy.runs[-1].run.run_id)
 
 
 @pytest.mark.parametrize("file", ["kaizen.yaml", "noisy.yaml", "scored.yaml"])
@@ -125,13 +96,13 @@ def test_trends_and_standings_are_those_of_the_suites_own_runs(untidy, file):
         pytest.approx((d["passed"], d["failed"], d["errors"], d["pass_rate"], *d["interval"], d["mean_score"]))
         for d in said
     ]
-    shown, (low, high) = text(page(untidy, "Trends", suite=file)), said[-1]["interval"]
+    shown, (low, high) = text(page(untidy.main, "Trends", suite=file)), said[-1]["interval"]
     assert f"|{said[-1]['pass_rate']:.1%}|{said[-1]['passed']} of {len(results[-1].cases)}; " in shown
     assert f"interval {low:.0%} to {high:.0%}|" in shown and f"|Errors|{said[-1]['errors']}|" in shown
     assert ("|Mean score|0.500|" in shown) == (file == "scored.yaml")
 
     rows = re.findall(
-        r'<tr><td><a[^>]*>(\w+)</a></td><td><span class="badge[^>]*>([\w ]+)<', page(untidy, "Cases", suite=file)
+        r'<tr><td><a[^>]*>(\w+)</a></td><td><span class="badge[^>]*>([\w ]+)<', page(untidy.main, "Cases", suite=file)
     )
     assert {name: LABELS[standing] for name, standing in rows} == {case.id: case.label for case in results[-1].cases}
     assert dict(rows).get("lime", "newly failing") == "newly failing"
@@ -139,16 +110,16 @@ def test_trends_and_standings_are_those_of_the_suites_own_runs(untidy, file):
 
 def test_a_case_opens_on_the_trial_that_show_prints(untidy):
     repeated = untidy.runs[-2].run.run_id
-    shown = text(page(untidy, "Cases", suite="noisy.yaml", case="coin", run=repeated))
+    shown = text(page(untidy.main, "Cases", suite="noisy.yaml", case="coin", run=repeated))
     assert api.show("coin", untidy.other, run=repeated).trial.output == "tails"
     assert "|This trial|fail|" in shown and "|tails|" in shown and "4 trials in this run" in shown
-    assert f"|This trial|pass|{repeated} " in text(page(untidy, "Cases", suite="noisy.yaml", case="apple"))
-    assert f"|This trial|fail|{untidy.runs[-1].run.run_id} " in text(page(untidy, "Cases", case="lime"))
+    assert f"|This trial|pass|{repeated} " in text(page(untidy.main, "Cases", suite="noisy.yaml", case="apple"))
+    assert f"|This trial|fail|{untidy.runs[-1].run.run_id} " in text(page(untidy.main, "Cases", case="lime"))
 
 
 def test_an_evaluation_has_its_whole_report(untidy):
     report = api.reports.evaluation_report(untidy.evaluation)
-    assert not missing(page(untidy, "Evaluations"), report.summary, report.blocks[1:])
+    assert not missing(page(untidy.main, "Evaluations"), report.summary, report.blocks[1:])
 
 
 def test_each_attempt_says_what_fix_said_and_shows_its_own_trials(untidy):
@@ -160,15 +131,15 @@ def test_each_attempt_says_what_fix_said_and_shows_its_own_trials(untidy):
     ]
     for fix in attempts:
         heading, *blocks = api.reports.fix_report(type(untidy.fixed)(None, "", None, [fix])).blocks
-        shown = page(untidy, "Evaluations", id=fix.evaluation.evaluation_id)
+        shown = page(untidy.main, "Evaluations", id=fix.evaluation.evaluation_id)
         assert not missing(shown, heading.text, blocks)
         key = f"{untidy.fixed.run_id}.{fix.fingerprint}.{fix.attempt}"
-        assert not missing(page(untidy, "Fixes", attempt=key), heading.text, [])
+        assert not missing(page(untidy.main, "Fixes", attempt=key), heading.text, [])
 
     first = attempts[0].evaluation.evaluation_id
     sql = "SELECT arm, count(*) AS n FROM trials WHERE evaluation_id = ? AND case_id = 'apple' GROUP BY arm"
     counts = {row["arm"]: row["n"] for row in api.sql(sql, untidy.main, [first])}
-    shown = page(untidy, "Evaluations", id=first, case="apple")
+    shown = page(untidy.main, "Evaluations", id=first, case="apple")
     assert "|Base: {0} of {0} trials|pass|".format(counts["base"]) in text(shown)
     assert "|Candidate: {0} of {0} trials|fail|".format(counts["candidate"]) in text(shown)
     assert "<mark>what is </mark>apple" in shown
@@ -178,7 +149,7 @@ def test_comparisons_use_the_suites_alpha_and_name_errors_first(untidy):
     ids = [result.run.run_id for result in untidy.runs]
     for config, a, b in ((untidy.other, ids[1], ids[-2]), (untidy.main, ids[0], ids[-1])):
         report = api.reports.comparison_report(api.compare(a, b, config), "A", "B")
-        shown = page(untidy, "Evaluations", suite=config.name, view="Compare runs", a=a, b=b)
+        shown = page(untidy.main, "Evaluations", suite=config.name, view="Compare runs", a=a, b=b)
         named = [part for part in missing(shown, report.summary, report.blocks) if not part.startswith(("Gai", "Reg"))]
         assert not named and "|Regressed|" in text(shown) and "case=lime" in shown
         assert ("99% interval" in shown, "Errors kept 1 case out" in report.summary) == (config == untidy.other,) * 2
@@ -186,14 +157,14 @@ def test_comparisons_use_the_suites_alpha_and_name_errors_first(untidy):
 
 def test_runs_with_nothing_in_common_show_no_difference(untidy):
     a, b = untidy.runs[5].run.run_id, api.run(untidy.main, ids="pear").run.run_id
-    shown = page(untidy, "Evaluations", view="Compare runs", a=a, b=b)
+    shown = page(untidy.main, "Evaluations", view="Compare runs", a=a, b=b)
     assert "cannot be compared" in shown and "+0.0" not in shown
 
 
 def test_a_race_has_its_whole_report(untidy):
     report = api.reports.race_report(untidy.race)
-    assert not missing(page(untidy, "Variants"), report.summary, report.blocks)
+    assert not missing(page(untidy.main, "Variants"), report.summary, report.blocks)
 
 
 def test_coverage_is_of_the_cases_that_the_suite_has_now(untidy):
-    assert "|83%|5 of 6 cases|" in text(page(untidy, "Coverage"))
+    assert "|83%|5 of 6 cases|" in text(page(untidy.main, "Coverage"))
