@@ -1,6 +1,6 @@
 """Times the store and the dashboard on a long synthetic history.
 
-    python benchmarks/store.py [--runs 5000] [--cases 200] [--folder DIR]
+    python benchmarks/store.py [--runs 5000] [--cases 200] [--folder DIR] [--pages]
 
 The history is written through the store's own journals, so its files lie as a user's would. With `--folder` it is
 kept, and used again next time. Each query is set beside plain DuckDB on the same rows in one Parquet file, with a new
@@ -23,7 +23,10 @@ from pathlib import Path
 import duckdb
 
 from kaizen_core import browse
+from kaizen_core.records.base import replace
+from kaizen_core.records.optimization import HeldOut, KeptEdit, Optimization
 from kaizen_core.records.patch import Event, Fix
+from kaizen_core.records.race import RaceResult, Ranking, VariantResult
 from kaizen_core.records.suite import Case, Gate
 from kaizen_core.records.trial import Run, Score, ToolCall, Trial, Usage
 from kaizen_core.records.verdict import Evaluation, Evidence, Pair, Table, Verdict
@@ -61,6 +64,28 @@ def write_history(store: Store, runs: int, cases: list[Case]) -> None:
                     journal.add(record)
         if number % 50 == 0:
             store.draw_control(run.run_id, cases, [], Gate(control_seconds=0))
+    write_searches(store, cases)
+
+
+def write_searches(store: Store, cases: list[Case]) -> None:
+    """A race of twelve variants, and an optimisation that kept forty edits."""
+    at, ids = datetime(2027, 1, 1, tzinfo=UTC), [case.id for case in cases]
+    variants = [
+        VariantResult(f"variant-{n}", rate, rate - 0.05, rate + 0.05, 0.01 / (n + 1), 400, 0, "beaten", False)
+        for n, rate in enumerate(0.9 - n / 30 for n in range(12))
+    ]
+    variants[0] = replace(variants[0], place="best", no_worse=True)
+    with store.journal(Run("race", "race", "benchmark", at, at)) as journal:
+        journal.add(RaceResult("race", Ranking(variants, "variant-0", True, "variant-0", 0.02, 9), "pass", 0.05, 0.1))
+    search = Optimization("search", "base", "main", "model", 3200, "pass", 0.05, ids[::2], ids[1::2])
+    with store.journal(Run("search", "optimize", "benchmark", at, at)) as journal:
+        for n in range(1, 41):
+            edits = [*search.edits, KeptEdit("prompt.md", [], [f"Rule {n}."], "cause", ids[0], 5, 10, 8, True)]
+            search = replace(search, trials=70 * n, edits_tried=3 * n, edits=edits, diff=f"{search.diff}+Rule {n}.\n")
+            journal.add(search)
+        journal.add(
+            replace(search, verdict="not-proven", held_out=HeldOut(len(ids) // 2, 0.03, -0.02, 0.08, 0.7, 0.73))
+        )
 
 
 def _attempt(run: Run, cases: list[Case]) -> list[Event | Fix]:
@@ -162,6 +187,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=5000)
     parser.add_argument("--cases", type=int, default=200)
     parser.add_argument("--folder", type=Path)
+    parser.add_argument("--pages", action="store_true", help="time only the dashboard's pages")
     options = parser.parse_args()
     cases = [Case(f"case-{number:03}", tags=[f"tag-{number % 10}"]) for number in range(options.cases)]
     with tempfile.TemporaryDirectory() as scratch:
@@ -171,9 +197,10 @@ def main() -> None:
         [size] = store.query("SELECT count(*) AS trials, count(DISTINCT run_id) AS runs FROM trials")
         sizes = [path.stat().st_size for path in store.folder.glob("parts/*")]
         print(f"{size['trials']:,} trials, {size['runs']:,} runs, {len(sizes)} files, {sum(sizes) / 1e6:.0f} MB")
-        time_queries(store, cases, Path(scratch))
         time_pages(store)
-        time_runs(store, Path(scratch))
+        if not options.pages:
+            time_queries(store, cases, Path(scratch))
+            time_runs(store, Path(scratch))
 
 
 if __name__ == "__main__":

@@ -46,7 +46,7 @@ def _latest(project: browse.Project, points: list[Point], tag: str | None) -> Ht
     tally, (median, slow) = last.tally, last.seconds
     rate, interval = _rate(tally.rate)
     cases = tally.passed + tally.failed + tally.errors
-    score = [] if tally.mean_score is None else [("Mean score", f"{tally.mean_score:.3f}", "each case counts once")]
+    score = [("Mean score", f"{tally.mean_score:.3f}", "each case counts once")] if tally.score_says_more else []
     cost = ("-", "no request with a known price") if last.cost is None else (f"${last.cost:,.4f}", "of the latest run")
     return figures(
         ("Pass rate", rate, f"{tally.passed:,} of {cases:,}; interval {interval}"),
@@ -88,7 +88,7 @@ def _other_measures(points: list[Point]) -> None:
     charts = [("Latency", "The agent's time for one trial.", trend_charts.latency)]
     if any(point.cost is not None for point in points):
         charts.insert(0, ("Cost", "Of each run's requests that have a known price.", trend_charts.cost))
-    if any(point.tally.mean_score is not None for point in points):
+    if any(point.tally.score_says_more for point in points):
         charts.insert(0, ("Mean score", "Each case counts once.", trend_charts.score))
     for column, (title, about, draw) in zip(st.columns(len(charts), gap="large"), charts, strict=True):
         with column:

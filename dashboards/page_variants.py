@@ -36,7 +36,7 @@ def _race(result: RaceResult) -> None:
     graded = [each for each in result.ranking.variants if each.pass_rate is not None]
     with st.container():
         if graded:
-            priced = all(each.cost for each in graded)
+            priced = all(each.cost is not None for each in graded) and any(each.cost for each in graded)
             about = f"With {1 - result.alpha:.0%} intervals, which are wider for a variant that left the race early."
             put(heading(f"{measure} against cost" if priced else measure, about))
             charts.variants(graded, result.ranking, measure, by_cost=priced)

@@ -22,7 +22,9 @@ def whole_trial(name: str, stored: StoredTrial, other: Trial | None = None, subj
     """What it said and did differently from the `other` trial is marked."""
     trial = stored.trial
     origin = [
-        code_of(trial.commit, trial.dirty, subject),
+        f"a change to {code_of(trial.commit, False)}"
+        if trial.arm == "candidate"
+        else code_of(trial.commit, trial.dirty, subject),
         when(trial.started_at) if trial.started_at else None,
         f"{trial.seconds:.3f} s",
         None if trial.score is None else f"score {trial.score:.4g}",

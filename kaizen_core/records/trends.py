@@ -27,9 +27,14 @@ class Tally(Record, frozen=True):
     passing: float
     """The sum of their pass rates."""
     mean_score: float | None = None
-    """None unless some case's score says more than its pass rate does."""
+    """None if no case has a score."""
     rate: Rate | None = None
     """Filled in by `browse`, since the store has no statistics. None if no case was graded."""
+
+    @property
+    def score_says_more(self) -> bool:
+        """Whether the mean score is anything but the pass rate."""
+        return self.mean_score is not None and abs(self.mean_score - self.passing / self.graded) > 1e-9
 
 
 class Point(Record, frozen=True):

@@ -26,7 +26,7 @@ from .run import RunOptions, baseline, run
 from .start import open_session
 
 _CONFIG = "kaizen.yaml"
-_RACE_TRIALS = 450
+_RACE_TRIALS = 250  # For each variant.
 _FIXERS = {
     "mutate": "The fixer is `mutate`, a search over one-token edits that needs no key. `--fixer model` uses a model.",
     "model": "The fixer is a model, called with your key.",

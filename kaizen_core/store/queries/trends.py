@@ -15,7 +15,7 @@ _TALLIES = f"""
     SELECT {{by}},
         count(*) FILTER (passes > 0 AND failures + errors = 0), count(*) FILTER (failures > 0),
         count(*) FILTER (errors > 0 AND failures = 0), count(rate), coalesce(sum(rate), 0),
-        if(bool_or(round(score, 9) <> round(rate, 9)), avg(coalesce(score, rate)), NULL)
+        if(count(score) > 0, avg(coalesce(score, rate)), NULL)
     FROM (
         SELECT {{by}}, {COUNTS}, passes / nullif(passes + failures, 0) AS rate,
             avg(score) FILTER (status <> 'error') AS score
