@@ -79,7 +79,7 @@ def variants(results: Sequence[VariantResult], ranking: Ranking, measure: str, *
         most = max(each.cost or 0 for each in results)
         axis = alt.Axis(format="$~r", tickCount=5, grid=False)
         across = alt.X(
-            "cost:Q", title="Cost of a trial", axis=axis, scale=alt.Scale(domain=[0, 1.2 * most], nice=False)
+            "cost:Q", title="Cost of a trial", axis=axis, scale=alt.Scale(domain=[0, 1.1 * most], nice=False)
         )
     colours = alt.Scale(domain=[best, "cheapest no worse", "others"], range=[GREEN, BLUE, GREY])
     shares = [alt.Tooltip(f"{name}:Q", format=".1%") for name in ("pass_rate", "low", "high")]
@@ -93,9 +93,12 @@ def variants(results: Sequence[VariantResult], ranking: Ranking, measure: str, *
     chart = base.mark_rule(strokeWidth=3, opacity=0.55, strokeCap="round").encode(low, y2="high")
     chart += base.mark_circle(size=150, opacity=1).encode(y="pass_rate:Q")
     if by_cost:
-        chart += base.mark_text(align="left", dx=11, fontSize=13, fontWeight=600).encode(
-            y="pass_rate:Q", text="label:N"
-        )
+        near_edge = f"datum.cost > {0.7 * most}"
+        place: dict[str, Any] = {
+            "align": alt.ExprRef(f"{near_edge} ? 'right' : 'left'"),
+            "dx": alt.ExprRef(f"{near_edge} ? -11 : 11"),
+        }
+        chart += base.mark_text(**place, fontSize=13, fontWeight=600).encode(y="pass_rate:Q", text="label:N")
     draw(chart, 360, f"{measure} of each variant, with its interval")
 
 
