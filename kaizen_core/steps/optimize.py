@@ -170,6 +170,8 @@ def _resume_key(session: Session, base: Variant, files: PromptFiles) -> str:
 def _unfinished(
     session: Session, wanted: Run, earlier: Sequence[Optimization], budget: int | None
 ) -> tuple[Run, Optimization]:
+    received = session.store.received_runs()
+    earlier = [old for old in earlier if old.run_id not in received]
     record = next((old for old in earlier if not old.verdict), None)
     if not record or record is not earlier[0] or not _checkpoint_path(session, record.run_id).exists():
         raise KaizenError("There is no unfinished run of `kaizen optimize` to resume. Leave out --resume to start one.")

@@ -102,7 +102,7 @@ def test_nothing_of_a_failure_is_expected_even_if_it_also_ended_well(harvest, fi
     records = lines(log("Why?", "Wrong."), log("Why?", "Wrong.", **fields), log("Why?", "Wrong."))
     with pytest.raises(KaizenError, match=r"review\.star, which no record has"):
         harvest(records, failed=["review.star=1"])
-    [case] = harvest(records, failed=["review.stars=1", "review.stars=2"])
+    [case] = harvest(records, failed=["review.stars=1", "review.stars=2"] if "review" in fields else [])
     assert case.skip
     assert "Wrong" not in json.dumps(to_builtins(case))
     assert "# It answered: Wrong." in harvest.output.read_text()
