@@ -81,4 +81,6 @@ def choose_suite(suites: Mapping[str, str]) -> str:
         "Suite", "suite", {file: file for file in suites}, default=st.session_state.get("suite"), clears=clears
     )
     st.session_state["suite"] = file
+    if file != next(iter(suites)) and "suite" not in st.query_params:  # The menu empties the address.
+        st.query_params["suite"] = str(file)
     return str(file)

@@ -107,6 +107,7 @@ def _trials(project: browse.Project, evaluation: Evaluation) -> None:
         return
     st.subheader("Trials, by arm", anchor="trials")  # Streamlit scrolls to its own headings only.
     case_id = str(choose("Case", "case", {name: f"{name} · {changes[name]}" for name in shown}))
+    put(quiet("Every trial is here, paired or not. Only the pairs count as evidence."))
     arms = browse.trials_by_arm(project, evaluation, case_id, _TRIALS)
     for column, arm, other in zip(st.columns(2, gap="medium"), arms, reversed(arms), strict=True):
         with column:

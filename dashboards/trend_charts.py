@@ -13,8 +13,8 @@ from kaizen_core.records.trends import Point
 from .charts import AMBER, BLUE, GREEN, GREY, PURPLE, draw, legend, tooltips
 from .markup import code_of, when
 
-_CHANGES = alt.Scale(domain=["commit", "prompt", "tools"], range=[GREY, PURPLE, GREEN])
-_ALIGNED: dict[str, Any] = {"minExtent": 52, "maxExtent": 52}
+_CHANGES = alt.Scale(domain=["commit", "prompt", "tools", "cases"], range=[GREY, PURPLE, GREEN, AMBER])
+_ALIGNED: dict[str, Any] = {"minExtent": 56, "maxExtent": 56}
 """Charts that are stacked give their left axes one width, so that their runs line up."""
 _RUN = tooltips("run:N", "started:N", "commit:N")
 
@@ -51,7 +51,7 @@ def pass_rate(points: Sequence[Point]) -> str | None:
     marks = changes.mark_point(shape="diamond", filled=True, size=70 if len(points) <= 100 else 20, opacity=1)
     last = not runs["errors"].any()
     marks = marks.encode(_x(points, labels=last), rows, tooltip=_RUN)
-    draw(marks, 116 if last else 76, "Runs at which the commit, prompt or tool schema changed")
+    draw(marks, 134 if last else 94, "Runs at which the commit, prompt, tool schemas or cases changed")
     if not last:
         _errors(runs, points)
     return str(clicked[0]["run"]) if clicked else None

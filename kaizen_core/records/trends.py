@@ -47,7 +47,7 @@ class Point(Record, frozen=True):
     seconds: tuple[float, float]
     """The median, and the 95th percentile."""
     changed: list[str]
-    """Which of `commit`, `prompt` and `tools` differ from what was seen before."""
+    """Which of `commit`, `prompt`, `tools` and `cases` differ from what was seen before."""
     subject: str = ""
     """Of its commit."""
 

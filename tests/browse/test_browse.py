@@ -61,7 +61,7 @@ def test_a_trend_marks_changes_and_leaves_out_the_gate_and_partial_runs(store):
             for p in browse.trend(project, 10)
         ] == [
             ("r1", 1, 0, 1, 0.5, []),
-            ("r2", 0, 1, 0, 0.25, []),
+            ("r2", 0, 1, 0, 0.25, ["cases"]),
             ("r4", 1, 0, 0, 0.25, ["commit", "prompt"]),
             ("r5", 1, 0, 0, 0.25, ["tools"]),
         ]

@@ -27,7 +27,7 @@ AGENT = """
         return word if word in known and word not in os.environ.get("FORGET", "") else f"what is {word}"
 
     def score(output):
-        return 0.25 if " " in output else 0.75
+        return 0.35 if " " in output else 0.75
 """
 # The first two attempts each repair `plum` and break another case. The third only repairs.
 FIXER = """
@@ -99,7 +99,7 @@ def test_trends_and_standings_are_those_of_the_suites_own_runs(untidy, file):
     shown, (low, high) = text(page(untidy.main, "Trends", suite=file)), said[-1]["interval"]
     assert f"|{said[-1]['pass_rate']:.1%}|{said[-1]['passed']} of {len(results[-1].cases)}; " in shown
     assert f"interval {low:.0%} to {high:.0%}|" in shown and f"|Errors|{said[-1]['errors']}|" in shown
-    assert ("|Mean score|0.500|" in shown) == (file == "scored.yaml")
+    assert ("|Mean score|0.550|" in shown) == (file == "scored.yaml")
 
     rows = re.findall(
         r'<tr><td><a[^>]*>(\w+)</a></td><td><span class="badge[^>]*>([\w ]+)<', page(untidy.main, "Cases", suite=file)

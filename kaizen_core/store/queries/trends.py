@@ -23,7 +23,8 @@ _TALLIES = f"""
     )
     GROUP BY {{by}}"""
 _CONDITIONS = f"""
-    SELECT run_id, quantile_disc(seconds, [0.5, 0.95]), list(DISTINCT prompt_hash), list(DISTINCT tools_hash)
+    SELECT run_id, quantile_disc(seconds, [0.5, 0.95]), list(DISTINCT prompt_hash), list(DISTINCT tools_hash),
+        (bit_xor(hash(case_id, case_hash)) FILTER (repeat = 0))::VARCHAR
     FROM trials WHERE arm IS NULL AND status <> 'skip' AND {_CHOSEN} GROUP BY run_id"""
 # From `records`, since an error that was retried was still paid for.
 _COSTS = f"SELECT run_id, sum(cost) FROM records WHERE {_CHOSEN} GROUP BY run_id"
@@ -39,8 +40,8 @@ def trend(reader: Reader, runs: Sequence[Run], tag: str | None = None) -> list[P
     points = []
     known: dict[str, set[str]] = {}
     for run in (run for run in runs if run.run_id in tallies):
-        (median, slow), prompts, tools = conditions[run.run_id]
-        hashes = {"commit": [run.commit], "prompt": prompts, "tools": tools}
+        (median, slow), prompts, tools, cases = conditions[run.run_id]
+        hashes = {"commit": [run.commit], "prompt": prompts, "tools": tools, "cases": [cases]}
         # A run that saw no tools, or only some of them, has not changed any.
         seen = {name: found for name, values in hashes.items() if (found := set(filter(None, values)))}
         changed = [name for name, values in seen.items() if not values <= known.get(name, values)]
