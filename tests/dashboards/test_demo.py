@@ -10,7 +10,9 @@ from kaizen_core.records.base import replace
 @pytest.mark.slow
 def test_the_demos_history_puts_every_page_to_work(tmp_path):
     project = Project(tmp_path, git=False)
-    project.kaizen("demo", "--history", "--dir", project.path, code=0)
+    demo = project.start("demo", "--history", "--dir", project.path)
+    _, notes = demo.communicate(timeout=900)
+    assert demo.returncode == 0, notes
     config = project.path / "kaizen.yaml"
     pages = {name: page(config, name) for name in PAGES}
     assert [name for name, shown in pages.items() if 'class="empty"' in shown] == []
