@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from ...records.base import as_text
 from ...records.trends import Point, Tally
 from ...records.trial import Run
 from ..reader import Reader
@@ -10,7 +11,10 @@ from ..reader import Reader
 COUNTS = """
     count(*) FILTER (status = 'pass') AS passes, count(*) FILTER (status = 'fail') AS failures,
     count(*) FILTER (status = 'error') AS errors"""
-_CHOSEN = "run_id IN $runs::VARCHAR[] AND ($tag::VARCHAR IS NULL OR list_contains(tags, $tag))"
+# The range lets DuckDB skip most of the store. JSON binds thousands of ids far quicker than a list does.
+_CHOSEN = """
+    run_id BETWEEN $low AND $high AND run_id IN (SELECT unnest(from_json($runs, '["VARCHAR"]')))
+    AND ($tag::VARCHAR IS NULL OR list_contains(tags, $tag))"""
 _TALLIES = f"""
     SELECT {{by}},
         count(*) FILTER (passes > 0 AND failures + errors = 0), count(*) FILTER (failures > 0),
@@ -32,7 +36,7 @@ _COSTS = f"SELECT run_id, sum(cost) FROM records WHERE {_CHOSEN} GROUP BY run_id
 
 def trend(reader: Reader, runs: Sequence[Run], tag: str | None = None) -> list[Point]:
     """A point for each of the runs that has trials of the tag. Give them oldest first."""
-    params = {"runs": [run.run_id for run in runs], "tag": tag}
+    params = _choosing(runs, tag)
     rows = reader.rows(_TALLIES.format(by="run_id", trials="trials"), params)
     tallies = {run_id: Tally(*counts) for run_id, *counts in rows}
     conditions = {run_id: rest for run_id, *rest in reader.rows(_CONDITIONS, params)}
@@ -54,6 +58,11 @@ def by_tag(reader: Reader, runs: Sequence[Run]) -> dict[str, dict[str, Tally]]:
     """By tag, and then by run."""
     sql = _TALLIES.format(by="tag, run_id", trials="(SELECT *, unnest(list_distinct(tags)) AS tag FROM trials)")
     found: dict[str, dict[str, Tally]] = defaultdict(dict)
-    for tag, run_id, *counts in reader.rows(sql, {"runs": [run.run_id for run in runs], "tag": None}):
+    for tag, run_id, *counts in reader.rows(sql, _choosing(runs, None)):
         found[tag][run_id] = Tally(*counts)
     return found
+
+
+def _choosing(runs: Sequence[Run], tag: str | None) -> dict[str, str | None]:
+    ids = [run.run_id for run in runs]
+    return {"runs": as_text(ids), "low": min(ids, default=""), "high": max(ids, default=""), "tag": tag}
