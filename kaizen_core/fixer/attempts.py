@@ -20,7 +20,7 @@ from ..sandbox import without
 from . import guard
 from .attempt import Attempt, read_text
 from .echoes import AddedText
-from .groups import fingerprint, group, hide
+from .groups import fingerprint, group, held_out, hide
 from .overfitting import gains, why_overfitted
 from .scratch_copy import ScratchCopy
 from .shrink import shrink
@@ -44,7 +44,7 @@ class Attempts:
     ) -> None:
         session = experiment.session
         self.made: list[Fix] = []
-        self.hidden = {name for name, case in experiment.cases.items() if case.split == "test"}
+        self.hidden = held_out(experiment.cases)
         """The cases that no fixer of this run is shown, whichever cause it works on."""
         self._session, self._experiment = session, experiment
         self._fixer, self._limit, self._earlier = fixer, limit, earlier[::-1]

@@ -11,6 +11,7 @@ from ..records.suite import Case, Suite
 from ..records.text import fenced
 from ..records.trial import Trial
 from ..redact import redact
+from .exchange import conversation_of, input_of
 from .hidden_text import HiddenText
 from .truncate import truncate
 
@@ -102,7 +103,8 @@ class _BriefFormatter:
         return f"### {truncate(trial.case_id, 300)}\n\n" + "".join(
             [
                 self.quote("Description", case.description if case else "", 500),
-                self.quote("Input", trial.input or (as_text(case.given) if case else ""), 3000),
+                self.quote(*(input_of(case, trial) if case else ("Input", trial.input)), 3000),
+                self.quote("Conversation", conversation_of(case, trial) if case else "", 4000),
                 self.quote("Expected", _expected(case) if case else "", 2000),
                 self.quote("Output", trial.output, 3000),
                 self.quote("Why it failed", "\n".join(checks) or trial.reason, 3000),

@@ -12,7 +12,7 @@ from ..policy.graders import scripts
 from ..policy.patterns import CODE_SUFFIXES
 from ..policy.policy import Policy
 from ..records.base import Record
-from ..records.suite import Case
+from ..records.suite import Case, User
 
 LITERAL = re.compile(
     r"""("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|(?<![\w.])-?\d+(?:\.\d+)?\b|\b(?:[Tt]rue|[Ff]alse)\b)"""
@@ -54,6 +54,8 @@ def find_examples(cases: Sequence[Case], policy: Policy, read_base: Callable[[st
 
 def scalars(value: Any) -> Iterator[str]:
     """Every scalar in a case's input or expectation, as text. In a conversation, only the user's messages count."""
+    if isinstance(value, User):
+        value = value.goal
     if isinstance(value, msgspec.Struct):
         value = msgspec.to_builtins(value)
     if isinstance(value, dict):

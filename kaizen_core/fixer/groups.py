@@ -1,11 +1,12 @@
 """Groups failures by likely cause."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..records.base import digest
+from ..records.question import question
 from ..records.suite import Case
 from ..records.trial import Trial
 from ..targets.adapters.errors import nearest_frame
@@ -58,27 +59,44 @@ def fingerprint(group: Sequence[Trial]) -> str:
     return digest(sorted({trial.case_id for trial in group}))[:12]
 
 
-def hide(group: Sequence[Trial], cases: Mapping[str, Case]) -> list[str]:
-    """Choose the ids to hold out from the fixer: those with `split: test`, and enough others to make a third.
+def held_out(cases: Mapping[str, Case]) -> set[str]:
+    """The ids of the cases with `split: test`, and of their twins."""
+    questions = {_question(case) for case in cases.values() if case.split == "test"}
+    return {name for name, case in cases.items() if _question(case) in questions} if questions else set()
 
-    Of two cases, one is hidden if they raise the same exception or expect the same answer. A command case is not
-    chosen, because the fixer can read its test file. Nor is a dependency, or a case whose input another has too.
+
+def hide(group: Sequence[Trial], cases: Mapping[str, Case]) -> list[str]:
+    """Choose the ids to keep from the fixer: those that are held out, and enough others to make a third.
+
+    Twins count as one, and are hidden together. Of two cases, one is hidden if they raise the same exception or expect
+    the same answer. A command case is not chosen, because the fixer can read its test file. Nor is a dependency, or a
+    case with a twin outside the group.
     """
     members = sorted((cases[trial.case_id] for trial in group if trial.case_id in cases), key=lambda c: digest(c.id))
-    held_out = [case.id for case in members if case.split == "test"]
-    agent_cases = [case for case in members if not case.command]
-    inputs = Counter(digest(case.given) for case in cases.values() if case.given is not None)
+    twins: dict[str, list[Case]] = defaultdict(list)
+    for case in members:
+        twins[_question(case)].append(case)
+    ids, marked = {case.id for case in members}, held_out(cases)
     dependencies = {earlier for case in cases.values() for earlier in case.depends_on}
-    by_answer: dict[str, list[Case]] = defaultdict(list)
-    for case in agent_cases:
-        if case.split != "test":
-            by_answer[digest([case.expects, case.expected_output])].append(case)
+    visible = {_question(case) for case in cases.values() if case.id not in ids or case.id in dependencies}
+    hidden = [asked for asked, (case, *_) in twins.items() if case.id in marked]
+    to_agents = [asked for asked, (case, *_) in twins.items() if not case.command]
+    by_answer: dict[str, list[str]] = defaultdict(list)
+    for asked in to_agents:
+        if (case := twins[asked][0]).id not in marked:
+            by_answer[digest([case.expects, case.expected_output])].append(asked)
     # Each answer gives up the same share of its cases, and its last one only if no other is left to hide.
-    ranks = {case.id: (index + 1) / len(same) for same in by_answer.values() for index, case in enumerate(same)}
-    choices = [name for name in ranks if name not in dependencies and inputs[digest(cases[name].given)] < 2]
+    ranks = {asked: (index + 1) / len(same) for same in by_answer.values() for index, asked in enumerate(same)}
+    choices = sorted((asked for asked in ranks if asked not in visible), key=ranks.__getitem__)
     is_one_cause = len(by_answer) == 1 or all(map(_exception_site, group))
-    size = 1 if len(agent_cases) == 2 and is_one_cause else len(agent_cases) // 3
-    return sorted(held_out + sorted(choices, key=ranks.__getitem__)[: max(0, size - len(held_out))])
+    size = 1 if len(to_agents) == 2 and is_one_cause else len(to_agents) // 3
+    hidden += choices[: max(0, size - len(hidden))]
+    return sorted(case.id for asked in hidden for case in twins[asked])
+
+
+def _question(case: Case) -> str:
+    """A command has no twin, and nor has a case with no input."""
+    return f"case {case.id}" if case.command or case.given is None else question(case)
 
 
 def _keys(trial: Trial) -> list[_Key]:

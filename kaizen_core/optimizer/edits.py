@@ -12,8 +12,10 @@ Prompt = Mapping[str, tuple[str, ...]]
 """The lines of each text that may be changed, by the text's name."""
 
 _PLACEHOLDER = re.compile(
-    r"""\{\{.*?\}\} | \{%.*?%\} | \$?\{[\w.\[\]]*(?:[!:][^{}\s]*)?\} | \$[A-Za-z_]\w* | %\(\w+\)\w | %[sd]\b | <<\w+>>
-    | \[\[\w+\]\] | \b__[A-Z_]+__\b""",
+    r"""\{\{.*?\}\} | \{%.*?%\} | <%.*?%> | \$[A-Za-z_]\w* | %\(\w+\)\w | %[sd]\b | <<\w+>> | \[\[\w+\]\]
+    | \b__[A-Z_]+__\b | %[A-Z_]+%
+    | \$?\{ (?!\s*(?:"[^"]*"|'[^']*')\s*:) [^{}]* \}  # Braces may hold any expression. An example of JSON is not one.
+    """,
     re.VERBOSE,
 )
 

@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from msgspec import to_builtins
-
-from ..records.base import as_text, digest
+from ..records.base import digest
+from ..records.question import question
 from ..records.suite import Case
 from . import constants
 
@@ -50,11 +49,5 @@ def split(cases: Sequence[Case], held_before: Collection[str] = (), searched_bef
 def _families(cases: Sequence[Case]) -> list[Family]:
     by_question = defaultdict(list)
     for case in cases:
-        by_question[_question(case)].append(case.id)
+        by_question[question(case)].append(case.id)
     return list(by_question.values())
-
-
-def _question(case: Case) -> str:
-    """The same for two cases if a line that quotes one would answer the other."""
-    asked = as_text(to_builtins([case.given, case.messages, case.tests]))
-    return "".join(filter(str.isalnum, asked.casefold())) or asked

@@ -96,6 +96,8 @@ def with_rule(lines: tuple[str, ...], rule: str, replaces: str) -> tuple[str, ..
 def _end_of_instructions(lines: tuple[str, ...], filled: list[int]) -> int:
     """A template often ends with the user's words, as in "Question: {question}", and a rule must come before those."""
     question = next((at for at in filled[-3:] if at > filled[0] and placeholders([lines[at]])), None)
+    if question is None and len(filled) > 1 and lines[filled[-1]].rstrip().endswith(":"):
+        question = filled[-1]  # The label of a text that the agent's code appends.
     if question is None:
         return filled[-1] + 1 if filled else 0
     # Nor may it come between them and their label, tag or fence.
@@ -106,7 +108,7 @@ def _end_of_instructions(lines: tuple[str, ...], filled: list[int]) -> int:
 def _in_style_of(line: str, rule: str) -> str:
     """With the line's indentation and bullet."""
     margin = _MARGIN.match(line)
-    return (margin[0] if margin else "") + rule.lstrip("-* ")
+    return (margin[0] if margin else "") + re.sub(r"^[-*] +", "", rule)
 
 
 def _instructions(prompt: Prompt) -> str:

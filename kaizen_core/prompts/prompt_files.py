@@ -15,6 +15,7 @@ from ..records.base import replace
 from ..records.errors import KaizenError
 from ..records.text import listed
 from ..records.variant import Blob
+from ..redact import MARK, redact
 from ..repo.repository import SYMLINK
 from .texts import Text, find_texts, rewrite
 
@@ -34,7 +35,7 @@ class PromptFiles:
         if not self.original:
             raise KaizenError(
                 f"There is no text to edit in {listed(self.paths)}. Kaizen edits descriptions and prompts in JSON and "
-                "YAML, and triple-quoted strings in Python."
+                "YAML, and triple-quoted strings in Python and TOML."
             )
         if (size := length(self.original)) > MAX_CHARACTERS:
             raise KaizenError(f"The prompts have {size:,} characters, and the limit is {MAX_CHARACTERS:,}. Name fewer.")
@@ -56,11 +57,15 @@ class PromptFiles:
         return {text.name: text.lines for path in self.paths for text in find_texts(path, self._read(tree, path))}
 
     def admitted(self, prompt: Prompt, proposal: Prompt) -> dict[str, tuple[str, ...]]:
-        """The texts that a proposal changes, less any that its file could not hold."""
+        """The texts that a proposal changes, less any that its file could not hold, or that gains a secret."""
         changed = (
             text for text in self._all_texts() if proposal.get(text.name, prompt[text.name]) != prompt[text.name]
         )
-        return {text.name: proposal[text.name] for text in changed if text.admits(proposal[text.name])}
+        return {
+            text.name: lines
+            for text in changed
+            if text.admits(lines := proposal[text.name]) and _secrets_in(lines) <= _secrets_in(prompt[text.name])
+        }
 
     def _all_texts(self) -> list[Text]:
         return [text for texts in self._texts.values() for text in texts]
@@ -76,6 +81,10 @@ class PromptFiles:
 
 def length(prompt: Prompt) -> int:
     return sum(len("\n".join(lines)) for lines in prompt.values())
+
+
+def _secrets_in(lines: tuple[str, ...]) -> int:
+    return redact("\n".join(lines)).count(MARK)
 
 
 def _editable_paths(session: Session, commit: str) -> list[str]:

@@ -14,6 +14,7 @@ from ..records.errors import KaizenError
 
 _PROSE_KEY = re.compile(r"description|prompt|system|instruction|template|content|backstory|goal|role", re.IGNORECASE)
 _TRIPLE_QUOTED = re.compile(r"""([rfu]*("{3}|'{3}))((?:(?!\2).)*)\2""", re.IGNORECASE | re.DOTALL)
+_IN_TOML = re.compile(r"""^[ \t]*([\w."-]+)[ \t]*=[ \t]*("{3}|'{3})(.*?)\2""", re.MULTILINE | re.DOTALL)
 _FRONT_MATTER = re.compile(r"\ufeff?(---\r?\n.*?\n---\r?\n)?", re.DOTALL)
 # Each could end a Python string, or start code inside an f-string.
 _NOT_PROSE = re.compile(r"""[\\{}\r\0]|"{3}|'{3}|["']$""")
@@ -36,12 +37,14 @@ class Text(NamedTuple):
 
 
 def find_texts(path: str, content: str) -> list[Text]:
-    """All of a text file; the descriptions and prompts in JSON or YAML; the triple-quoted strings in Python."""
+    """All of a text file; the descriptions and prompts in JSON or YAML; the triple-quoted strings in Python or TOML."""
     try:
         if path.endswith(".py"):
             texts = list(_in_python(content))
         elif path.endswith((".json", ".yaml", ".yml")):
             texts = list(_in_data(content))
+        elif path.endswith(".toml"):  # What would end its strings is what would end Python's.
+            texts = [Text(each[1], *each.span(3), _lines(each[3]), "python") for each in _IN_TOML.finditer(content)]
         elif path.endswith(CODE_SUFFIXES):
             raise KaizenError(f"{path} is code that Kaizen cannot edit safely. Move its prompt to a file of its own.")
         else:

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from support.project import Project
 
-from kaizen_core.fixer.groups import fingerprint, group, hide
-from kaizen_core.records.suite import Case
+from kaizen_core.fixer.groups import fingerprint, group, held_out, hide
+from kaizen_core.records.suite import Case, User
 from kaizen_core.records.trial import Score, Trial
 
 
@@ -60,6 +60,22 @@ def test_a_third_of_the_agent_cases_are_hidden():
     assert hidden("abc", depends_on=["a", "b"]) == ["c"]
     assert hidden("abcdef", input="the same") == []
     assert hidden("a", split="test", command=["pytest"]) == ["a"]
+
+
+def test_twins_are_hidden_together():
+    goals = {f"{n}-{turns}": User(f"Return order {n}", turns) for n in range(3) for turns in (2, 3, 4)}
+    cases = {name: Case(name, user=user) for name, user in goals.items()}
+    hidden = hide([wrong(name, "contains") for name in cases], cases)
+    assert len(hidden) == 3 and len({name[0] for name in hidden}) == 1
+
+
+def test_the_twin_of_a_held_out_case_is_held_out():
+    cases = [
+        Case("marked", input="Where's my card?", split="test"),
+        Case("twin", input="wheres my card"),
+        Case("other"),
+    ]
+    assert held_out({case.id: case for case in cases}) == {"marked", "twin"}
 
 
 def test_hiding_leaves_a_case_of_each_answer():

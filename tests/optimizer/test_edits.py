@@ -22,7 +22,8 @@ def test_two_changes_in_one_proposal_can_each_be_made_alone():
 
 @pytest.mark.parametrize(
     "placeholder",
-    ["{name}", "{0}", "{}", "{user.name!r}", "{{ x | upper }}", "{% if x %}", "${x}", "$x", "%(x)s", "%s"],
+    ["{name}", "{0}", "{}", "{user.name!r}", "{{ x | upper }}", "{% if x %}", "${x}", "$x", "%(x)s", "%s"]
+    + ["{', '.join(tools)}", '{user["name"]}', "{today()}", "{now:%d %B}", "{first name}", "<%= x %>", "%NAME%"],
 )
 def test_no_change_loses_or_adds_a_placeholder(placeholder):
     original = edited(f"Greet {placeholder} warmly.")
@@ -43,3 +44,7 @@ def test_rewording_a_kept_edit_replaces_it_and_deleting_one_is_left_to_the_evide
 def test_all_of_a_proposals_changes_together_are_the_proposal(texts):
     original, proposal = (edited(*lines) for lines in texts)
     assert apply(original, [change.edit for change in separate(original, [], proposal)]) == proposal
+
+
+def test_an_example_of_json_is_not_a_placeholder():
+    assert len(separate(edited('Reply {"team": "a"}.'), [], edited('Reply {"team": "b"}.'))) == 1

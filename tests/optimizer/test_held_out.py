@@ -1,7 +1,7 @@
 from collections import Counter
 
 from kaizen_core.optimizer.held_out import split
-from kaizen_core.records.suite import Case
+from kaizen_core.records.suite import Case, Turn, User
 
 
 def cases(count, **fields):
@@ -33,3 +33,16 @@ def test_marked_cases_are_held_out_with_their_twins():
 
 def test_a_case_marked_for_training_is_never_held_out():
     assert split(cases(40, split="train")).held_out == []
+
+
+def test_twins_are_recognised_in_any_form_and_whatever_a_users_patience():
+    asked = "Where is my card?"
+    twins = [
+        Case(id="short", user=User(asked, max_turns=2), split="test"),
+        Case(id="long", user=User(asked)),
+        Case(id="input", input=asked),
+        Case(id="turns", turns=[Turn(input=asked)]),
+        Case(id="messages", messages=[{"role": "user", "content": asked}]),
+    ]
+    later = Case(id="later", input=asked, messages=[{"role": "user", "content": "It was stolen."}])
+    assert split([*twins, later]) == (["later"], [[case.id for case in twins]])

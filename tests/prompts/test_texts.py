@@ -1,5 +1,6 @@
 import ast
 import json
+import tomllib
 
 import pytest
 import yaml
@@ -61,3 +62,13 @@ def test_a_rule_goes_before_the_question_and_never_replaces_a_placeholder():
     lines = ("Help {company}.", "Be brief.", "", "Question:", "{question}")
     assert with_rule(lines, "Cite.", "Help {company}.") == (*lines[:2], "Cite.", *lines[2:])
     assert with_rule(lines, "Cite.", "Be brief.") == (lines[0], "Cite.", *lines[2:])
+
+
+def test_a_rule_does_not_part_a_closing_label_from_what_the_code_appends():
+    lines = ("Be brief.", "Here is the policy:", "")
+    assert with_rule(lines, "**Always** cite.", "") == (lines[0], "**Always** cite.", *lines[1:])
+
+
+def test_only_triple_quoted_strings_change_in_toml():
+    edited = with_a_rule_in_each("p.toml", '[router]\nsystem = """\nBe brief.\n"""\nmodel = "a b"\n')
+    assert tomllib.loads(edited) == {"router": {"system": f"Be brief.\n{RULE}\n", "model": "a b"}}
