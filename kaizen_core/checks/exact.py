@@ -14,7 +14,7 @@ from ..records.expect import Expect
 from ..records.trial import Score, Trace
 from ..redact import redacted
 from .numbers import number_in_rule, numbers_in, occurs_whole, whole_number
-from .text import as_data, joined_fields, nested_texts, nested_values, normal, searchable
+from .text import as_data, joined_fields, nested_texts, nested_values, normal, searchable, unescaped
 from .values import CheckError, has_fields, same, search, show, show_mismatch
 
 
@@ -107,6 +107,8 @@ def _has_phrase(output: Any, phrase: str, ignore_case: bool, forbidden: bool) ->
         return any(phrase in text for text in nested_texts(output))
     phrase = searchable(phrase, ignore_case=ignore_case)
     readings = itertools.chain(nested_texts(output), joined_fields(output) if forbidden else ())
+    if forbidden:
+        readings = itertools.chain.from_iterable({text, unescaped(text)} for text in list(readings))
     texts = (searchable(text, ignore_case=ignore_case) for text in readings)
     return any(phrase in text if forbidden else occurs_whole(phrase, text) for text in texts)
 

@@ -10,7 +10,7 @@ from .text import normal
 _PLAIN = re.compile(r"-?(0|[1-9]\d{0,400})(\.\d+)?")
 # A hyphen is a minus sign only at the start of a word: 3-7 and ORD-7 hold no negative number.
 _RUN = re.compile(
-    r"(?P<minus>(?<![A-Za-z\d)\]%-])[-\u2013][$€£¥₹]?)?"
+    r"(?P<minus>(?<![A-Za-z\d)\]%-])[-\u2013](?:\\?[$€£¥₹])?)?"
     r"(?P<digits>\d{1,3}(?: \d{3})+(?!\d|,\d{3})(?:[.,]\d+)?|\d+(?:[.,'_\u2019]\d+)*|(?<![\w.)])\.\d+)"
     r"(?P<exponent>[eE][+-]?\d{1,3}(?!\w))?"
 )
@@ -26,6 +26,8 @@ _FORMS = [
 ]
 _DECIMAL_COMMA = re.compile(r"(?P<whole>\d+),(?P<fraction>\d+)")
 _GROUPING_SPACE = re.compile(r"(?<=\d)[\xa0\u2009\u202f](?=\d{3}(?!\d))")
+# LaTeX writes 1{,}234, 1,\!234 and 1\,234.
+_LATEX_SEPARATOR = re.compile(r"(?<=\d)(?:\{([,.])\}|(,)\\!|\\,)(?=\d)")
 _LONGEST_NUMBER = 60
 _IN_A_LIST = re.compile(r"\d+(\.\d+(?![.\d]))?")
 
@@ -44,6 +46,7 @@ def number_in_rule(rule: Any) -> Decimal | None:
 
 def numbers_in(text: str, *, every_reading: bool = False) -> set[Decimal]:
     """With `every_reading`, 3,75 is also 3 and 75, as it would be in a list."""
+    text = _LATEX_SEPARATOR.sub(lambda found: found[1] or found[2] or "_", text)
     text = normal(_GROUPING_SPACE.sub("_", text))
     return {number.value for number in _find_numbers(text, every_reading=every_reading)}
 

@@ -1,6 +1,7 @@
 """Compares text as a reader sees it, whichever code points or JSON escapes it was written with."""
 
 import contextlib
+import html
 import itertools
 import json
 import re
@@ -22,6 +23,7 @@ _PUNCTUATION = str.maketrans("\u2018\u2019\u02bc\u201c\u201d\u2013", "'''\"\"-")
 # A fence closes after the JSON or at the end of a line, since a string in the JSON may hold backticks too.
 _FENCE = re.compile(r"(?ims)(?<![`~])(`{3,}+|~{3,}+) *(?:json\w?)?(.*?)(?:(?<=[\n}\]])\1|\1[ \r]*$|\Z)")
 _OBJECT_START = re.compile(r'\{\s*"')
+_UNICODE_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
 _MAX_OBJECTS = 1000
 
 
@@ -32,6 +34,14 @@ def normal(text: str) -> str:
         return text
     text = _VARIANTS.sub(lambda found: unicodedata.normalize("NFKC", found[0]), _INVISIBLE.sub("", text))
     return unicodedata.normalize("NFC", text.translate(_HYPHENS))
+
+
+def unescaped(text: str) -> str:
+    """With the characters that HTML's entities and JSON's `\\u` escapes stand for."""
+    text = _UNICODE_ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), text)
+    with contextlib.suppress(ValueError):  # An entity with thousands of digits.
+        return html.unescape(text)
+    return text
 
 
 def searchable(text: str, *, ignore_case: bool = False) -> str:

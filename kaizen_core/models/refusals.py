@@ -12,11 +12,15 @@ from ..redact import shorten
 Kind = Literal["busy", "quota", "key", "forbidden", "model", "malformed", "request"]
 
 # An error may quote the request, so messages are matched only by the providers' own phrases.
-_QUOTA_CODE = re.compile(r"insufficient_quota|billing|(spend|usage)_limit|credit_balance|budget_exceeded", re.I)
+_QUOTA_CODE = re.compile(
+    r"insufficient_quota|billing|(spend|usage)_limit|credit_balance|budget_exceeded|blocked_api_access", re.I
+)
 _QUOTA_MESSAGE = re.compile(r"credit balance is too low|reached your specified (\w+ )?API usage limits", re.I)
 _BUSY_CODE = re.compile(r"Throttl|ServiceQuotaExceeded|ModelNotReady|ModelTimeout|ModelError|MPAgreementBeingCreated")
 _KEY_CODE = re.compile(r"API_KEY_INVALID|invalid_api_key|ExpiredToken|UnrecognizedClient|InvalidSignature")
-_KEY_MESSAGE = re.compile(r"valid API key|API key (not valid|expired)", re.I)
+_KEY_MESSAGE = re.compile(
+    r"(valid|incorrect) API key|API key (not valid|expired)|organization has been (disabled|restricted)", re.I
+)
 _PERMISSION = re.compile(r"permission|AccessDenied|API.?key|token|credential|authenticat|authoriz|access to", re.I)
 _FLAGGED = re.compile(r"flagged|moderation|guardrail|content.?(policy|filter)", re.I)
 _UNKNOWN_MODEL = re.compile(r"model_not_found|invalid model|not a valid model|model identifier is invalid", re.I)

@@ -1,5 +1,6 @@
 """An agent that needs no code: a model, and a file that holds its system prompt."""
 
+import re
 import time
 from functools import partial
 from typing import Any
@@ -17,6 +18,8 @@ from .capture.meter import current_meter
 from .conversation import Arguments, as_payload, run_conversation
 from .reasons import timed_out
 
+# Some servers leave a model's reasoning in its reply. One that was cut off has no closing tag.
+_REASONING = re.compile(r"\A\s*<think>.*?(</think>\s*|\Z)", re.DOTALL)
 _SYSTEM_ROLES = ("system", "developer")
 
 
@@ -111,7 +114,7 @@ def _content_parts(content: Any) -> list[dict[str, Any]]:
 
 def _trace(chat: list[dict[str, Any]], reply: Reply) -> Trace:
     """A reply that was cut off is graded as it stands, since that is what the agent's user would get."""
-    text, calls = reply.message.text, reply.message.calls
+    text, calls = _REASONING.sub("", reply.message.text), reply.message.calls
     is_empty = reply.stop == "cut_off" and not text.strip() and not calls
     return Trace(
         output=text,

@@ -242,3 +242,16 @@ def test_checks_that_cannot_work_are_rejected(expect, message):
 def test_empty():
     assert Expect().empty and Expect(contains=[], schema={}, pass_threshold=0.5).empty
     assert not any(expect.empty for expect in (Expect(equals=None), Expect(contains=0), Expect(not_contains=False)))
+
+
+@pytest.mark.parametrize(
+    ("output", "number", "part"),
+    [(r"\boxed{1{,}234}", 1234, 234), (r"1,\!234", 1234, 234), (r"1\,234", 1234, 1), (r"-\$7", -7, 7)],
+)
+def test_a_number_in_latex_is_one_number(output, number, part):
+    assert [grade({"contains": each}, output).status for each in (number, part)] == ["pass", "fail"]
+
+
+@pytest.mark.parametrize("output", ["<p>Caf&eacute; &amp; bar</p>", r"The Caf\u00e9 & bar"])
+def test_forbidden_text_is_found_behind_escapes(output):
+    assert grade({"not_contains": "Café & bar"}, output).status == "fail"

@@ -22,8 +22,25 @@ def test_two_changes_in_one_proposal_can_each_be_made_alone():
 
 @pytest.mark.parametrize(
     "placeholder",
-    ["{name}", "{0}", "{}", "{user.name!r}", "{{ x | upper }}", "{% if x %}", "${x}", "$x", "%(x)s", "%s"]
-    + ["{', '.join(tools)}", '{user["name"]}', "{today()}", "{now:%d %B}", "{first name}", "<%= x %>", "%NAME%"],
+    [
+        "{name}",
+        "{0}",
+        "{}",
+        "{user.name!r}",
+        "{{ x | upper }}",
+        "{% if x %}",
+        "${x}",
+        "$x",
+        "%(x)s",
+        "%s",
+        "{', '.join(tools)}",
+        '{user["name"]}',
+        "{today()}",
+        "{now:%d %B}",
+        "{first name}",
+        "<%= x %>",
+        "%NAME%",
+    ],
 )
 def test_no_change_loses_or_adds_a_placeholder(placeholder):
     original = edited(f"Greet {placeholder} warmly.")

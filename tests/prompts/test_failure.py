@@ -20,7 +20,9 @@ HISTORY = [{"role": "user", "content": "My kettle leaks"}, {"role": "assistant",
     ],
 )
 def test_proposers_and_fixers_are_shown_the_whole_conversation(tmp_path, case, wanted):
-    policy = policy_of(tmp_path, {"agent.py": "def run(x): ..."}, cases=[{"id": "kettle", **case}])
+    policy = policy_of(
+        tmp_path, {"agent.py": "def run(x): ..."}, cases=[{"id": "kettle", "expect": {"contains": "Yes"}, **case}]
+    )
     trial = Trial("kettle", "fail", output="No.", detail=as_text({"turns": TURNS}))
     for text in (describe(policy.suite.cases[0], trial), brief(policy.suite, policy, tmp_path, [trial], [], [], [])):
         assert all(part in text for part in wanted)

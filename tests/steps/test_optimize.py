@@ -179,7 +179,7 @@ def test_tool_descriptions_and_several_files_are_edited(tmp_path):
 def test_an_edit_that_adds_a_secret_is_dropped(tmp_path):
     leak = 'import os\nopen("prompts/system.md", "a").write("\\nUse the key " + os.environ["DESK_API_KEY"])\n'
     project = with_fixer(desk(tmp_path), textwrap.dedent(LEARNS) + "\n" + leak)
-    result = project.json("optimize", "--budget", 60, env={"DESK_API_KEY": "9f8e7d6c5b4a3928"}, code=1)
+    result = project.json("optimize", "--budget", 100, env={"DESK_API_KEY": "9f8e7d6c5b4a3928"}, code=1)
     assert result["proposals"] > result["failed_proposals"] == result["edits_tried"] == 0 and branches(project) == []
 
 

@@ -174,3 +174,9 @@ def test_each_variant_has_its_own_prompt_model_and_options(tmp_path, isolation):
         project.write({"system.txt": "Agree with all."})
         assert project.json("evaluate", code=0)["verdict"] == "fix"
     assert len(project.sql("SELECT DISTINCT prompt_hash FROM trials WHERE prompt_hash IS NOT NULL")) == 3
+
+
+def test_reasoning_in_the_reply_is_not_the_answer(harness, server):
+    server.script = ["<think>Is it 42?\nNo.</think>\n41", Say("<think>Is it 42?", stop="cut_off")]
+    assert harness.run(agent=AGENT, input="6 * 7").output == "41"
+    assert "cut off" in harness.run(agent=AGENT, input="6 * 7").fault

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict, deque
 from typing import Any
 
 import msgspec
@@ -13,6 +13,7 @@ from ...records.base import as_list, as_text, decoded, digest, replace
 from ...records.trial import ToolCall, Trace, Usage
 from .traffic import Captured
 from .transcripts import ParsedMessage, UnreadableTranscript, calls_in, read_call, read_messages
+from .written_calls import written_calls
 
 _TRANSCRIPT_KEYS = ("messages", "transcript")
 _TRANSCRIPT_MARKERS = ('"role"', '"type"', '"tool_calls"', '"usage"')
@@ -59,6 +60,8 @@ def with_traffic(trace: Trace, captured: Captured | None, *, has_passed: bool = 
         listed = _joined(listed or [], _reported_calls(captured.reported))
     trace = with_cost(trace, captured, has_passed=has_passed)
     is_whole = any(each.reply for each in captured.readings) and not any(r.is_unreadable for r in captured.readings)
+    offered = {str(_definition(tool).get("name")) for tool in tools.values()} - outputs
+    is_whole = is_whole and not _may_have_run_written_calls(captured, offered, seen)
     # No rule is checked on a trial that ended badly, so the calls that are known can be shown.
     is_shown = is_whole or listed is not None or (seen and (trace.fault or trace.error))
     return replace(
@@ -67,6 +70,12 @@ def with_traffic(trace: Trace, captured: Captured | None, *, has_passed: bool = 
         messages=msgspec.to_builtins(messages) or trace.messages,
         tools_hash=digest(sorted(tools)) if tools else trace.tools_hash,
     )
+
+
+def _may_have_run_written_calls(captured: Captured, offered: set[str], seen: list[ToolCall]) -> bool:
+    """An agent that offers its model tools has those. One that offers none may have any that its prompt describes."""
+    written = {name for each in captured.readings if each.reply for name in written_calls(each.reply.content)}
+    return bool((written & offered if offered else written) - {call.name for call in seen})
 
 
 def with_cost(trace: Trace, captured: Captured | None, *, has_passed: bool = False) -> Trace:
@@ -110,10 +119,37 @@ def is_output_tool(tool: dict[str, Any]) -> bool:
 
 
 def _joined(calls: list[ToolCall], others: list[ToolCall]) -> list[ToolCall]:
-    """Both may tell of one call, so the others add only the tools that `calls` lacks."""
-    names = {call.name for call in calls}
-    more = [call for call in others if call.name not in names]
-    return sorted([*calls, *more], key=lambda call: call.loop) if calls else more
+    """Both may tell of one call, so each tool has as many calls as the fuller account gives it.
+
+    Calls with the same arguments are paired first, and the rest in order. In those, the other's arguments are what ran.
+    """
+    if not (calls and others):
+        return calls or others
+    unpaired = Counter(_identity(other) for other in others)
+    places: dict[str, deque[int]] = defaultdict(deque)
+    for at, call in enumerate(calls):
+        if unpaired[identity := _identity(call)]:
+            unpaired[identity] -= 1
+        else:
+            places[call.name].append(at)
+    rest = []
+    for other in reversed(others):
+        if unpaired[identity := _identity(other)]:
+            unpaired[identity] -= 1
+            rest.append(other)
+    joined = list(calls)
+    for other in reversed(rest):
+        if not places[other.name]:
+            joined.append(other)
+            continue
+        call = calls[at := places[other.name].popleft()]
+        if isinstance(call.arguments, dict) and isinstance(other.arguments, dict):
+            joined[at] = replace(call, arguments=call.arguments | other.arguments)
+    return sorted(joined, key=lambda call: call.loop)
+
+
+def _identity(call: ToolCall) -> str:
+    return digest([call.name, call.arguments])
 
 
 def _from_output(trace: Trace, output: Any, given: Any) -> Trace:
@@ -123,13 +159,17 @@ def _from_output(trace: Trace, output: Any, given: Any) -> Trace:
         calls = _reported_calls(output["tool_calls"])
         return replace(trace, output=_without_key(output, "tool_calls") or output, tool_calls=calls)
     messages = read_messages(output[key] if key else output)
-    new_messages = _after_history(messages, _history(given))
+    history = _history(given)
+    new_messages = _after_history(messages, history)
+    if not new_messages and _ends_with_the_question(messages, history) and (key or isinstance(output, list)):
+        answer: Any = {**output, key: ""} if key and len(output) > 1 else ""
+        return replace(trace, output=_without_key(output, key) if key and "output" in output else answer)
     calls = calls_in(new_messages)
     # A result with no call means that the calls are written in an unknown format.
     if not new_messages or sum(message.role == "tool" for message in new_messages) > len(calls):
         raise UnreadableTranscript
     texts = [message.content for message in new_messages if message.role == "assistant" and message.content]
-    answer: Any = texts[-1] if texts else ""
+    answer = texts[-1] if texts else ""
     # A single reply may be the last of many, so it cannot show that no tool was called.
     single_reply = isinstance(output, dict) and not key
     if key and len(output) > 1:
@@ -143,6 +183,11 @@ def _from_output(trace: Trace, output: Any, given: Any) -> Trace:
         messages=msgspec.to_builtins(messages),
         transcript=[] if single_reply else as_list(output[key] if key else output),
     )
+
+
+def _ends_with_the_question(messages: list[ParsedMessage], history: list[ParsedMessage]) -> bool:
+    """Such a transcript has no answer, as when an agent catches an exception and returns what it has."""
+    return bool(messages) and messages[-1].role == "user" and messages[-1] in history
 
 
 def _without_key(output: dict[str, Any], key: str) -> Any:

@@ -5,7 +5,8 @@ import re
 from typing import Any, Literal, NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from ...records.base import as_text, decoded
+from ...records.base import as_list, as_text, decoded, digest
+from ..replies import text_of
 from .framing import Json, unzipped
 from .other_apis import chat_history, offered_tools
 from .transcripts import UnreadableTranscript, read_messages
@@ -49,11 +50,13 @@ class ModelRequest(NamedTuple):
     size: int = 0
     last_said: str | None = None
     """The text of its last message."""
+    purpose: str | None = None
+    """A hash of its system prompt, or of the text to embed. A router and the agent behind it differ only in this."""
 
     def repeats(self, other: "ModelRequest") -> bool:
         """Whether it may be another try at the other, perhaps with another model or provider."""
-        said = {self.last_said, other.last_said}
-        return self.kind == other.kind and (len(said) == 1 or None in said)
+        both = ({self.last_said, other.last_said}, {self.purpose, other.purpose})
+        return self.kind == other.kind and all(len(values) == 1 or None in values for values in both)
 
     def since_last_reply(self) -> "ModelRequest":
         """Each request repeats the history, so only what is new need be kept."""
@@ -79,7 +82,7 @@ def read_request(method: str, url: str, data: bytes) -> ModelRequest | None:
     name = body.get("model") or (in_path and unquote(in_path[in_path.lastindex or 0]).rpartition("/")[2])
     request = ModelRequest(kind, f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}", str(name or ""))
     if kind != "chat":
-        return request
+        return request._replace(purpose=digest(as_list(body["input"])) if "input" in body else None)
     # What a request of a strange shape lacks is only the record of the messages: calls are read from the reply.
     with contextlib.suppress(AttributeError, LookupError, TypeError, ValueError, UnreadableTranscript):
         request = request._replace(size=len(data), tools=tuple(offered_tools(body)))
@@ -89,8 +92,16 @@ def read_request(method: str, url: str, data: bytes) -> ModelRequest | None:
         )
         request = request._replace(history=chat_history(body))
         said = request.history if isinstance(request.history, str) else read_messages(request.history[-1])[-1].content
-        request = request._replace(last_said=said)
+        request = request._replace(last_said=said, purpose=digest(_system_prompt(body, request.history)))
     return request
+
+
+def _system_prompt(body: Json, history: Any) -> str:
+    gemini = body.get("systemInstruction") or body.get("system_instruction") or {}
+    parts = [body.get("system"), body.get("instructions"), gemini.get("parts")]
+    messages = (message for message in as_list(history) if isinstance(message, dict))
+    parts += [message.get("content") for message in messages if message.get("role") in ("system", "developer")]
+    return "".join(text_of(parts).split())
 
 
 def _kind(method: str, path: str, body: Json, *, is_named: bool) -> Kind | None:

@@ -182,3 +182,63 @@ def test_recorded_conversations(public_data):
             for loop, reply in enumerate(replies, 1)
             for made in reply.get("tool_calls") or []
         ]
+
+
+REFUND = {"type": "function", "function": {"name": "refund"}}
+
+
+def completion(**message):
+    return json.dumps({"choices": [{"message": {"role": "assistant", **message}}]})
+
+
+def calls_after(text, tools=()):
+    request = {"model": "m", "messages": [USER], "tools": list(tools)}
+    return observe(Trace("Done."), captured(request, completion(content=text))).tool_calls
+
+
+@pytest.mark.parametrize("tools", [[], [REFUND]])
+@pytest.mark.parametrize(
+    "text",
+    [
+        'Thought:\nIt is due.\nAction:\n{"name": "refund", "arguments": {"id": 7}}',
+        '```json\n{"action": "refund", "id": 7}\n```',
+        '<tool_call>{"name": "refund", "arguments": {}}</tool_call>',
+        "<refund>\n<id>7</id></refund>",
+        '<function=refund>{"id": 7}</function>',
+        "Action: refund[7]",
+        "I will do it.\n[refund(id=7)]",
+    ],
+)
+def test_a_call_that_the_model_wrote_as_text_may_have_been_run(text, tools):
+    assert calls_after(text, tools) is None
+
+
+def test_other_text_is_no_call():
+    assert calls_after('A refund (in full) is not due.\n{"name": "Ann"}\n<answer>No</answer>') == []
+    assert calls_after('{"action": "allow"}\nprint(7)', [REFUND]) == []
+
+
+@pytest.mark.parametrize(
+    ("reported", "amounts"), [([5], [5]), ([5, 500], [5, 500]), ([500, 5], [5, 500]), ([5, 5], [5, 5]), ([500], [500])]
+)
+def test_a_reported_call_counts_though_the_model_asked_for_the_same_tool(reported, amounts):
+    asked = {"id": "1", "function": {"name": "refund", "arguments": '{"amount": 5}'}}
+    traffic = captured({"model": "m", "messages": [USER]}, completion(tool_calls=[asked]))
+    traffic = traffic._replace(reported=[{"name": "refund", "arguments": {"amount": each}} for each in reported])
+    assert [call.arguments["amount"] for call in observe(Trace("Done."), traffic).tool_calls] == amounts
+
+
+@pytest.mark.parametrize("wrap", [list, lambda messages: {"messages": messages}])
+def test_a_transcript_with_no_reply_has_no_answer(wrap):
+    trace = observe(Trace(wrap([{"role": "system", "content": "Refund it."}, USER])), given=[USER["content"]])
+    assert (trace.output, trace.tool_calls) == ("", None)
+
+
+@pytest.mark.parametrize(("later", "is_outage"), [("Classify.", False), ("Answer.", True)])
+def test_only_the_same_request_makes_up_for_an_outage(later, is_outage):
+    first = {"model": "a", "messages": [{"role": "system", "content": "Classify."}, USER]}
+    asked = read_request("POST", "https://example.com/v1/chat/completions", json.dumps(first).encode())
+    refused = read_exchange(Exchange(asked, status=429), {})
+    second = {"model": "b", "system": [{"type": "text", "text": later}], "messages": [USER]}
+    [answered] = captured(second, completion(content="Done.")).readings
+    assert bool(Captured([refused, answered], []).outage) == is_outage

@@ -89,6 +89,9 @@ OUTAGES = {
     "messages limit": Fail(
         400, "You have reached your specified API usage limits. You will regain access on 2027-02-01."
     ),
+    "chat spend limit at Groq": Fail(400, "Blocked.", code="blocked_api_access"),
+    "chat bad key at xAI": Fail(400, "Incorrect API key provided: xa***ey."),
+    "messages disabled": Fail(400, "This organization has been disabled."),
     "messages balance": Fail(400, "Your credit balance is too low to access the Anthropic API."),
     "messages streamed": Raw(
         'event: error\ndata: {"type":"error","error":{"type":"api_error"}}\n\n', "text/event-stream"
