@@ -114,6 +114,6 @@ def _still_holds(old: Fix, session: Session) -> bool:
     It cannot if it was judged on other cases, as with a suite that git does not track. Nor if it is an accepted one
     with no `attempted`, since such a record may call cases repaired without pairs, and omits what still fails.
     """
-    if old.branch and session.repo.try_git("cat-file", "-e", str(old.tree)) is None:
+    if old.branch and session.repo.try_git("cat-file", "-t", str(old.tree)) is None:
         return False  # It was made in another clone.
     return old.cases_hash == session.suite.cases_hash and (bool(old.attempted) or not is_accepted(old))
