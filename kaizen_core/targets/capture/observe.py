@@ -121,7 +121,7 @@ def is_output_tool(tool: dict[str, Any]) -> bool:
 def _joined(calls: list[ToolCall], others: list[ToolCall]) -> list[ToolCall]:
     """Both may tell of one call, so each tool has as many calls as the fuller account gives it.
 
-    Calls with the same arguments are paired first, and the rest in order. In those, the other's arguments are what ran.
+    Calls with the same arguments are paired first. The rest are paired in order, and take the other's arguments.
     """
     if not (calls and others):
         return calls or others
