@@ -41,14 +41,21 @@ class Baseline(NamedTuple):
 
 
 def ensure_baseline(
-    session: Session, executor: Executor, variant: Variant, cases: list[Case], *, runners_only: bool = False
+    session: Session,
+    executor: Executor,
+    variant: Variant,
+    cases: list[Case],
+    *,
+    runners_only: bool = False,
+    own_only: bool = False,
 ) -> Baseline:
     """The variant's stored baseline, after running the cases that it lacks. None is assumed to have failed.
 
-    With `runners_only`, just test runners are run, whose tests are not known until they have been.
+    With `runners_only`, just test runners are run, whose tests are not known until they have been. With
+    `own_only`, other machines' results are not used.
     """
     assert variant.commit
-    stored = _stored_baseline(session, variant, cases)
+    stored = _stored_baseline(session, variant, cases, own_only=own_only)
     graded = {stored.cases[name].key.parent for name, status in stored.status.items() if status != "error"}
     missing = [case for case in cases if case.id not in graded and (case.adapter or not runners_only)]
     if stored.outcomes:
@@ -64,7 +71,7 @@ def ensure_baseline(
     result = run_cases(session, executor, variant, run, with_dependencies(cases, missing))
     if result.stopped:
         raise OverBudget(result.stopped)
-    measured = _stored_baseline(session, variant, cases)
+    measured = _stored_baseline(session, variant, cases, own_only=own_only)
     if lost := [name for name in ids if name in measured.cases and name not in measured.status]:
         raise Outage(f"The baseline of {listed(lost, 3)} could not be read back from {session.store.folder}.")
     return measured._replace(reused=stored.outcomes)
@@ -98,9 +105,9 @@ def baseline_of(cases: Sequence[Case], outcomes: Iterable[Outcome]) -> Baseline:
     return baseline
 
 
-def _stored_baseline(session: Session, variant: Variant, cases: list[Case]) -> Baseline:
+def _stored_baseline(session: Session, variant: Variant, cases: list[Case], *, own_only: bool) -> Baseline:
     assert variant.commit
     key_of = baseline_keys(session, variant)
     keys = {case.id: key_of(case) for case in cases}
-    measured = session.store.measured(variant.commit)
+    measured = session.store.measured(variant.commit, own_only=own_only)
     return baseline_of(cases, [outcome for outcome in measured if outcome.baseline_key == keys.get(outcome.key.parent)])

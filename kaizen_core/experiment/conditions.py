@@ -1,14 +1,16 @@
 """The baseline key: a hash of all that Kaizen knows can change a result, beside the commit and the case itself."""
 
+import contextlib
 import os
 import re
 import stat
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
-from ..models.providers import choose
+from ..models.providers import ModelName, Role, choose
 from ..records.base import as_text, digest, replace
-from ..records.suite import Case, RunnerTest
+from ..records.errors import KaizenError
+from ..records.suite import Case, Models, RunnerTest
 from ..records.variant import Variant
 from ..runner.workspace import project_python, read_env_files, without_forge_tokens, without_secrets
 from .session import Session
@@ -18,7 +20,7 @@ GRADING_RULES = 2
 
 # The rest of the real environment is left out, since it differs in every shell and CI job.
 _MODEL_VARIABLE = re.compile(r"MODEL|BASE_URL|^PYTEST_ADDOPTS$")
-_REFERENCE = re.compile(r"\$\{?(\w+)")
+_REFERENCE = re.compile(r"(?:\$\{?|\benv(?:\.|\[\W+))(\w+)")  # `${NAME}`, or promptfoo's `{{ env.NAME }}`.
 _MAX_READ_FILES, _MAX_READ_BYTES = 200, 1 << 20
 
 
@@ -44,6 +46,7 @@ def baseline_keys(session: Session, variant: Variant) -> Callable[[Case], str | 
         ascii(sorted((name, env[name]) for name in names if name in env)),
     ]
     by_agent: dict[int, str] = {}
+    chosen = _chosen_models(replace(models, runner_model=variant.runner_model or models.runner_model), env)
 
     def key(case: Case) -> str | None:
         if isinstance(case, RunnerTest):  # A few tests of a command say nothing of its others.
@@ -52,8 +55,8 @@ def baseline_keys(session: Session, variant: Variant) -> Callable[[Case], str | 
         if id(agent) not in by_agent:
             referenced = ascii([env.get(name) for name in _REFERENCE.findall(as_text(agent))])
             by_agent[id(agent)] = digest([shared, agent, referenced])
-        if case.user and not case.skip:
-            return digest([by_agent[id(agent)], choose("user", models, env)])
+        if roles := _roles(case):
+            return digest([by_agent[id(agent)], [chosen[role] for role in roles]])
         return by_agent[id(agent)]
 
     return key
@@ -64,8 +67,24 @@ def settings_hash(session: Session) -> str:
     suite, env = session.suite, without_secrets(session.env)
     names = {name for values in read_env_files(suite, session.checkout.top).values() for name in values}
     variables = sorted((name, value) for name, value in env.items() if name in names or _MODEL_VARIABLE.search(name))
-    models = [suite.model.judge_model, suite.model.runner_model, suite.model.user_model]
-    return digest([GRADING_RULES, suite.hooks, *models, ascii(variables)])
+    chosen, roles = _chosen_models(suite.model, session.env), {role for case in suite.cases for role in _roles(case)}
+    return digest([GRADING_RULES, suite.hooks, [chosen[role] for role in sorted(roles)], ascii(variables)])
+
+
+def _roles(case: Case) -> list[Role]:
+    """The models, other than the agent's own, that a trial of the case asks."""
+    is_judged = any(expect.needs_judge for expect in case.expects)
+    needs: dict[Role, object] = {"judge": is_judged, "runner": case.task_prompt, "user": case.user}
+    return [role for role, is_needed in needs.items() if is_needed and not case.skip]
+
+
+def _chosen_models(models: Models, env: Mapping[str, str]) -> dict[Role, ModelName | None]:
+    """A model that the suite does not name depends on which provider's key the machine has."""
+    chosen: dict[Role, ModelName | None] = {"judge": None, "runner": None, "user": None}
+    for role in chosen:
+        with contextlib.suppress(KaizenError):
+            chosen[role] = choose(role, models, env)
+    return chosen
 
 
 def _untracked(session: Session) -> list[tuple[str, int]]:

@@ -41,7 +41,10 @@ def _run_outcomes(session: Session, run_id: str) -> list[Outcome]:
 
 
 def _commit_outcomes(session: Session, ref: str) -> list[Outcome]:
-    """Today's cases on the commit's own agent. They are run if they have not been."""
+    """Today's cases on the commit's own agent. They are run if this machine has not run them.
+
+    No fresh pair checks these results, so any difference between two machines would count as one between the commits.
+    """
     commit = session.repo.commit(ref) if session.checkout.commit else None
     if not commit:
         raise KaizenError(f"{ref!r} is neither a run nor a git ref. `kaizen runs` lists the runs.")
@@ -50,4 +53,4 @@ def _commit_outcomes(session: Session, ref: str) -> list[Outcome]:
         session.watcher.note(f"{ref} is run with today's cases, checks and hooks. {' '.join(differences)}")
     variant = commit_variant(session, commit, own_suite)
     with session.open_executor() as executor:
-        return ensure_baseline(session, executor, variant, session.suite.cases).outcomes
+        return ensure_baseline(session, executor, variant, session.suite.cases, own_only=True).outcomes

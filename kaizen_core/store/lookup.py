@@ -52,11 +52,12 @@ def outcomes(reader: "Reader", run_id: str) -> list[Outcome]:
     return list(itertools.starmap(Outcome, reader.rows(sql, [run_id])))
 
 
-def measured(reader: "Reader", commit: str) -> list[Outcome]:
+def measured(reader: "Reader", commit: str, except_runs: Collection[str]) -> list[Outcome]:
     sql = f"""
         WITH seen AS (
             SELECT {_OUTCOME}, run_id, seq FROM (SELECT *, {_AGENT_COST} FROM trials)
             WHERE commit = ? AND NOT dirty AND baseline_key IS NOT NULL
+                AND run_id NOT IN (SELECT unnest(?::VARCHAR[]))
                 -- A run may find only at its end that the checkout was edited under it.
                 AND run_id NOT IN (SELECT run_id FROM records WHERE record = 'run' AND (data ->> 'dirty') = 'true')
         )
@@ -67,7 +68,7 @@ def measured(reader: "Reader", commit: str) -> list[Outcome]:
             FROM seen GROUP BY ALL
         ) USING (case_id, case_hash, baseline_key, run_id)
         ORDER BY seq"""
-    return list(itertools.starmap(Outcome, reader.rows(sql, [commit])))
+    return list(itertools.starmap(Outcome, reader.rows(sql, [commit, list(except_runs)])))
 
 
 def history(reader: "Reader", variant: str) -> dict[tuple[str, str], History]:

@@ -170,13 +170,15 @@ class Store:
         with self.reader(this_suite=not run_id) as reader:
             return next(lookup.trials(reader, where, params, newest_first=True, limit=1), None)
 
-    def measured(self, commit: str) -> list[Outcome]:
+    def measured(self, commit: str, *, own_only: bool = False) -> list[Outcome]:
         """For each case, hash and baseline key, its outcomes in the newest run of that commit with a clean tree.
 
-        A run in which the case had only errors is used only if there is no other.
+        A run in which the case had only errors is used only if there is no other. `own_only` leaves out the runs
+        of other machines.
         """
+        except_runs = self.received_runs() if own_only else ()
         with self.reader(this_suite=True) as reader:
-            return lookup.measured(reader, commit)
+            return lookup.measured(reader, commit, except_runs)
 
     def history(self, variant: str = DEFAULT_VARIANT) -> dict[tuple[str, str], History]:
         """By case id and hash, over a variant's recent passes and failures on committed code, not as a candidate."""

@@ -3,6 +3,10 @@
 import pytest
 from support.project import Project
 
+from kaizen_core import api
+from kaizen_core.experiment.conditions import baseline_keys, settings_hash
+from kaizen_core.records.variant import Variant
+
 BOT = """
     import os, time
     def reply(text):
@@ -45,6 +49,33 @@ def test_a_change_of_conditions_takes_a_new_baseline(project, change):
     project.kaizen("baseline", code=0)
     change(project)
     assert attempted(project, code=1) == ["slow"]
+
+
+def conditions_with(monkeypatch, config, **env):
+    with monkeypatch.context() as patch:
+        for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY"):
+            patch.delenv(name, raising=False)
+        for name, value in env.items():
+            patch.setenv(name, value)
+        session = api.open_session(config)
+    return [*map(baseline_keys(session, Variant()), session.suite.cases), settings_hash(session)]
+
+
+def test_the_default_judge_is_a_condition_of_the_cases_that_it_grades(project, monkeypatch):
+    project.write({"kaizen.yaml": project.read("kaizen.yaml") + "  - {id: judged, input: '0', expect: {judge: Ok.}}"})
+    config = project.path / "kaizen.yaml"
+    plain, judged, resumed = conditions_with(monkeypatch, config, ANTHROPIC_API_KEY="one")
+    assert conditions_with(monkeypatch, config, ANTHROPIC_API_KEY="two") == [plain, judged, resumed]
+    other = conditions_with(monkeypatch, config, OPENAI_API_KEY="one")
+    assert other[0] == plain and other[1] != judged and other[2] != resumed
+
+
+@pytest.mark.parametrize("reference", ["env.SHOP", 'env["SHOP"]'])
+def test_a_variable_that_a_promptfoo_provider_names_is_a_condition(project, monkeypatch, reference):
+    project.write({"promptfooconfig.yaml": "providers: ['https://{{ " + reference + " }}/chat']"})
+    config = project.path / "promptfooconfig.yaml"
+    staging, production = (conditions_with(monkeypatch, config, SHOP=host)[0] for host in ("a.test", "b.test"))
+    assert staging != production
 
 
 def test_two_suites_in_a_folder_share_neither_baseline_nor_history_nor_latest(project):

@@ -91,6 +91,19 @@ def test_sync_with_a_named_place_and_what_latest_means(tmp_path):
     assert api.show(config=one.path / "kaizen.yaml").run_id == mine
 
 
+def test_compare_does_not_take_a_difference_between_machines_for_one_between_commits(tmp_path):
+    cases = [{"input": n, "expect": {"equals": "found"}} for n in range(8)]
+    files = {
+        "bot.py": "import os\ndef reply(_): return os.environ.get('SHOP_DATABASE', 'none')",
+        "kaizen.yaml": yaml.safe_dump({"agent": {"module": "bot", "method": "reply"}, "cases": cases}),
+    }
+    nightly = share(Project(tmp_path, files), tmp_path / "history")
+    nightly.kaizen("run", env={"SHOP_DATABASE": "found"}, code=0)
+    nightly.commit()
+    laptop = clone(nightly, "laptop")
+    assert laptop.json("compare", "HEAD^1", "HEAD", code=0)["table"]["both_fail"] == 8
+
+
 def test_two_projects_in_one_place_stay_apart(tmp_path):
     one, other = (share(calculator(tmp_path, name=name), tmp_path / "history") for name in ("one", "other"))
     one.kaizen("run", code=1)
