@@ -51,10 +51,10 @@ def _stable_id(raw: dict[str, Any], made_up: Counter[str]) -> str:
 
 
 def _build_case(raw: Any, source: Source, file: SuiteFile, shared: Expect) -> Case:
-    expect = None
+    expect = own_checks = None
     if isinstance(raw, dict):
         raw = translate_case(raw, source)
-        expect = raw.get("expect") or {}
+        expect = own_checks = raw.get("expect") or {}
         if isinstance(expect, dict) and file.expect and "command" not in raw:
             expect = file.expect | expect
             raw = raw | {"expect": expect}
@@ -69,6 +69,11 @@ def _build_case(raw: Any, source: Source, file: SuiteFile, shared: Expect) -> Ca
         case = replace(case, agent=file.agent)
     if problem := find_problem(case):
         raise source.error(f"the case {case.id!r} {problem}")
+    if case.expected_output is not None and not own_checks and not any(each.is_scored for each in case.expects):
+        raise source.error(
+            f"the case {case.id!r} has an `expected_output` that no check reads, so a wrong answer would pass. "
+            "Make it `equals` or `contains`, or add a `judge`."
+        )
     return case
 
 

@@ -19,6 +19,10 @@ _CHECK_KEYS = (*Expect.__struct_fields__, "expected_output", "exit_code")
 _CHECK_WORDS = re.compile(
     r"expect|assert|contain|equal|regex|rubric|criteri|forbid|(^|_)(must|should|match|judge|check)"
 )
+_ANSWER_WORDS = re.compile(
+    r"answer|truth|(^|_)(gold|golden|reference|ideal|target|solution|correct|label|output)s?(_|$)"
+)
+_READS_AN_ANSWER = {*CHECKS, "expect", "expected_output"} - {"not_contains", "max_seconds"}
 
 
 def header_score(cells: list[str], columns: Mapping[str, str]) -> int:
@@ -56,6 +60,12 @@ def column_keys(header: list[str], columns: Mapping[str, str], source: Source) -
         if not any(is_input(key) for own in keys for key in own):
             example = f"{{file: {source.path.name}, columns: {{input: {unused[0]}}}}}"
             raise source.error(f"no column is the input. Head one `input`, or name it in the suite, as in {example}.")
+        answers = [heading for heading in unused if _ANSWER_WORDS.search(_plain(heading))]
+        if answers and _READS_AN_ANSWER.isdisjoint(key for own in keys for key in own):
+            raise source.error(
+                f"the column {answers[0]!r} seems to hold the answers, and nothing would check them. Under `columns`, "
+                f"write `equals: {answers[0]}`, or name it as `contains`, `expected_output` or `metadata.NAME`."
+            )
         logging.getLogger("kaizen").warning("%s: kept as metadata, and not checked: %s.", source, ", ".join(unused))
     return keys
 

@@ -12,6 +12,7 @@ from .source import Source
 
 _TOTAL = re.compile(r"((grand|sub)[ -]?)?(totals?|sum|count|average)( \w+)?:?", re.IGNORECASE)
 _FIGURE = re.compile(r"[\W\d]*( (cases|rows|tests))?")
+_SEVERAL_TEXTS = re.compile(r"""^\[\s*["'].*["']\s*\]$|\S\s*\n\s*\S""")
 _OTHER_INPUTS = {*INPUTS, "mcp_tool_call", "user"} - {"input"}
 
 
@@ -96,6 +97,11 @@ def _row_to_case(keys: list[list[str]], cells: list[Any], source: Source) -> dic
 
 
 def _fill(case: dict[str, Any], key: str, cell: Any, source: Source) -> None:
+    if key == "not_contains" and isinstance(cell, str) and _SEVERAL_TEXTS.search(cell):
+        raise source.error(
+            "`not_contains` holds a list here, but a cell is one text, which no answer would contain. "
+            'Put it in a column `expect`, as {"not_contains": ["one", "another"]}.'
+        )
     if key in CHECKS or key.startswith("metadata."):
         group = "expect" if key in CHECKS else "metadata"
         case.setdefault(group, {})[key.removeprefix("metadata.")] = cell

@@ -52,6 +52,31 @@ def test_own_columns_in_every_format(tmp_path, caplog, kind):
     assert "kept as metadata, and not checked: Topic." in caplog.text
 
 
+@pytest.mark.parametrize("heading", ["Answer", "Ground truth", "gold", "ideal_output"])
+def test_the_suites_own_checks_do_not_hide_a_column_of_answers(tmp_path, heading):
+    (tmp_path / "q.csv").write_text(f"input,{heading}\n2+2,4\n")
+    with pytest.raises(KaizenError, match=f"{heading!r} seems to hold the answers"):
+        cases_of(tmp_path, "q.csv", "expect: {max_seconds: 9}")
+    [case] = cases_of(tmp_path, {"file": "q.csv", "columns": {"metadata.note": heading}}, "expect: {max_seconds: 9}")
+    assert case.metadata == {"note": "4"}
+
+
+@pytest.mark.parametrize("asks", ["input", "command"])
+def test_an_expected_output_that_nothing_reads_is_refused(tmp_path, asks):
+    (tmp_path / "q.csv").write_text(f"{asks},expected_output\ndate,4\n")
+    with pytest.raises(KaizenError, match=r"q\.csv:2: .* that no check reads"):
+        cases_of(tmp_path, "q.csv", "expect: {not_contains: sorry}")
+    if asks == "input":
+        assert cases_of(tmp_path, "q.csv", "expect: {judge: Agrees.}")[0].expected_output == "4"
+
+
+@pytest.mark.parametrize("cell", [["sorry", "cannot"], '["sorry"]', "sorry\ncannot"])
+def test_a_list_of_forbidden_texts_is_not_taken_for_one(tmp_path, cell):
+    pd.DataFrame([{"input": "a", "not_contains": cell}]).to_csv(tmp_path / "q.csv")
+    with pytest.raises(KaizenError, match="`not_contains` holds a list"):
+        cases_of(tmp_path, "q.csv")
+
+
 def test_ids_outlast_sorting_and_edits_to_checks(tmp_path):
     (tmp_path / "q.csv").write_text("input,contains\na,1\nb,2\na,3\n")
     a, b, again = (case.id for case in cases_of(tmp_path, "q.csv"))
