@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..promptfoo import scripts
+from ..promptfoo.prompts import variables_of
 from ..promptfoo.values import output_text, parse_json
 from ..records.suite import Case
 from ..records.trial import Score, Trace, Usage
@@ -178,10 +179,11 @@ class TestGrader:
 
     def _context(self) -> dict[str, Any]:
         case, facts = self._case, self._trace.variables
+        variables = variables_of(case.input)
         return {
             "prompt": facts.get("prompt"),
-            "vars": case.input,
-            "test": {"description": case.name, "vars": case.input, "metadata": case.metadata},
+            "vars": variables,
+            "test": {"description": case.name, "vars": variables, "metadata": case.metadata},
             "provider": facts.get("provider"),
             "providerResponse": self._response | {"output": self._trace.output},
             "metadata": self._response.get("metadata"),

@@ -1,6 +1,7 @@
 """Puts one candidate before the gate, and stores the verdict."""
 
 import dataclasses
+import os
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 from ..gate import Plan, decide, treatment
 from ..policy.policy import Policy
+from ..records.agent import CLIENT_FILES
 from ..records.base import replace
 from ..records.errors import KaizenError
 from ..records.suite import Case, Suite
@@ -39,6 +41,19 @@ def cases_for_gate(suite: Suite) -> list[Case]:
     if not cases:
         raise KaizenError("Every case is marked `skip`, so there is nothing to judge a patch by.")
     return cases
+
+
+def require_reachable(session: Session, changed: Sequence[str]) -> None:
+    """Raise KaizenError if some of these files may be the code of a server, which runs the same for every variant."""
+    agent, root, top = session.suite.agent, session.suite.root, session.checkout.top
+    if not agent or CLIENT_FILES not in agent.options:
+        return
+    reached = {os.path.relpath(root / name, top) for name in agent.options[CLIENT_FILES]}
+    if others := [path for path in changed if path not in reached]:
+        raise KaizenError(
+            f"The HTTP provider runs the same code whatever is in {listed(others, 3)}, so the change cannot be "
+            "judged. Change only the config and the files that it names, or call the code from a Python provider."
+        )
 
 
 def make_plan(experiment: Experiment, baseline: Baseline, failing: list[str], **fields: Any) -> Plan:
@@ -85,6 +100,7 @@ def run_gate(
     policy = Policy(session.suite, session.checkout.top)
     changed = [change.path for change in session.repo.differences(before, tree)]
     prompts_only = all(policy.tier(path) == "tier_1_safe" for path in changed)
+    require_reachable(session, changed)
     if not prompts_only:
         _require_build_hook(session, policy)
     prompts_only &= (arms.base.env, arms.base.agents) == (arms.candidate.env, arms.candidate.agents)

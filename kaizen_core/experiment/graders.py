@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ..policy.graders import function_files
 from ..policy.policy import Policy
 from ..records.base import Status
+from ..records.expect import PROMPTFOO
 from ..records.suite import Case, Suite
 from ..records.variant import Blob, Variant
 from ..repo.repository import Difference
@@ -74,8 +75,11 @@ def _runs_project_files(suite: Suite, *, functions: bool) -> bool:
     return suite.hooks.manage_state or any(
         case.command
         or case.hooks
-        or (case.agent and case.agent.target)
-        or any((functions and expect.functions) or expect.checks for expect in case.expects)
+        or (case.agent and case.agent.target not in (None, PROMPTFOO))
+        or any(
+            (functions and expect.functions) or expect.scripts or expect.checks.keys() - {PROMPTFOO}
+            for expect in case.expects
+        )
         for case in suite.cases
     )
 

@@ -6,8 +6,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from ..promptfoo.values import split_function
 from ..records.agent import Agent, system_files
 from ..records.base import as_list
+from ..records.expect import PROMPTFOO
 from ..records.suite import Case, Suite
 
 _INTERPRETER = re.compile(r"python[\d.]*|node|tsx|ts-node|deno|bun|(ba|z|da)?sh|ruby|perl|php|pwsh|uv")
@@ -19,6 +21,9 @@ _TEST_LIKE_NAME = re.compile(r"(^|[\W_])(tests?|checks?|verify|evals?|grade|smok
 def agent_files(suite: Suite) -> set[Path]:
     """The entry-point files of the suite's agents."""
     found = {suite.root / name for name in system_files(_agents(suite))}
+    for agent in [*_agents(suite), *(variant.agent for variant in suite.variants.values())]:
+        if agent and agent.target == PROMPTFOO:
+            found.update(_promptfoo_files(agent, suite.root))
     for agent in _agents(suite):
         if agent.module:
             found.update([suite.root / agent.module, *_module_files(agent.module, _import_roots(suite))])
@@ -28,6 +33,20 @@ def agent_files(suite: Suite) -> set[Path]:
             for app in filter(_APP.fullmatch, command or []):
                 found.update(_module_files(_module_name(app), _import_roots(suite)))
     return {_normpath(path) for path in found if os.path.isfile(path)}  # noqa: PTH113 - Path raises for a long name
+
+
+def _promptfoo_files(agent: Agent, root: Path) -> Iterator[Path]:
+    """The prompt's file and the provider's scripts. They are often kept in a folder with a name such as `evals`."""
+    provider = agent.options["provider"]
+    named = [
+        agent.options["prompt"].get("file"),
+        provider["id"],
+        provider.get("transform"),
+        *provider["config"].values(),
+    ]
+    yield from (root / split_function(name)[0] for name in named if isinstance(name, str))
+    if provider["id"].startswith("exec:"):
+        yield from scripts([provider["id"].removeprefix("exec:")], root)
 
 
 def grader_files(suite: Suite) -> tuple[set[Path], set[Path]]:

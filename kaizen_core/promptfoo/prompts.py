@@ -54,6 +54,10 @@ def _csv_prompts(text: str) -> list[Template]:
     return [Template(row["prompt"].strip(), (row.get("label") or "").strip()) for row in rows if row["prompt"]]
 
 
+def variables_of(case_input: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in case_input.items() if name not in (PREFIX, SUFFIX)}
+
+
 def fill(template: str, variables: Mapping[str, Any], env: Mapping[str, str]) -> str:
     """Render a prompt. In one that is JSON each string is rendered by itself, so that a variable cannot break it."""
     known = {"env": dict(env), **variables}

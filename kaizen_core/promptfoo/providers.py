@@ -32,6 +32,7 @@ _SETTINGS = {
     "http": ("url", "method", "headers", "body", "queryParams", "transformResponse", "responseParser"),
     **{kind: (*keys, *OLLAMA_OPTIONS, "passthrough", "showThinking") for kind, keys in OLLAMA_KEYS.items()},
 }
+_CLAUDE_MODEL = re.compile(r"claude(?!-agent-sdk|-code)")  # Those two are agents, which run tools.
 _NOT_A_CHAT_MODEL = re.compile(r"instruct$|embedding|moderation|realtime|audio|tts|image|dall-e|whisper|sora|^codex")
 
 
@@ -51,7 +52,7 @@ def provider_of(name: str) -> Provider:
         return Provider("python", script.removeprefix("file://"))
     if family == "exec" and rest.strip():
         return Provider("exec", rest.strip())
-    if family == "anthropic" and (api == "messages" or api.startswith("claude")):
+    if family == "anthropic" and (api == "messages" or _CLAUDE_MODEL.match(api)):
         return Provider("anthropic", model if api == "messages" else rest)
     if family == "ollama" and rest and not api.startswith("embedding"):
         return (

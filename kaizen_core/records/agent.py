@@ -17,6 +17,9 @@ _KINDS = ("module", "command", "url", "mcp", "model")
 # Kaizen fills in these parts of a model agent's request itself.
 _RESERVED_OPTIONS = ("model", "messages", "input", "system", "instructions", "stream")
 
+CLIENT_FILES = "client_files"
+"""A key of `options`, for a target that calls a running server: the only files that can change an answer."""
+
 
 class McpServer(Record, frozen=True, omit_defaults=True):
     """Over stdio (`command`) or streamable HTTP (`url`)."""

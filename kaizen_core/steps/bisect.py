@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from ..experiment.commit_trials import CommitTrials
 from ..experiment.experiment import Experiment
+from ..experiment.gating import require_reachable
 from ..experiment.recorder import new_run, recording
 from ..experiment.session import Session
 from ..experiment.variants import working_tree_variant
@@ -38,6 +39,7 @@ def bisect(session: Session, options: BisectOptions) -> BisectResult:
     result = BisectResult(case.id, good, bad, "same-files", options.metric or session.suite.gate.metric)
     if repo.tree(good) == repo.tree(bad):
         return result
+    require_reachable(session, [file.path for file in repo.differences(good, bad)])
     if session.checkout.edited and not options.graded_by:
         session.watcher.note("Uncommitted edits to the agent are left out: each commit runs its own.")
 

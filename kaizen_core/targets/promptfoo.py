@@ -6,7 +6,7 @@ import time
 from typing import Any
 
 from ..promptfoo import scripts
-from ..promptfoo.prompts import PREFIX, SUFFIX, fill, read_prompts
+from ..promptfoo.prompts import PREFIX, SUFFIX, fill, read_prompts, variables_of
 from ..promptfoo.providers import check_settings, provider_of
 from ..promptfoo.templates import render_all
 from ..promptfoo.values import is_script, output_text, stringify
@@ -63,7 +63,7 @@ class PromptfooAgent:
             self._model.close()
 
     def _answer(self, case: Case, call: Call) -> Trace:
-        variables = {name: value for name, value in case.input.items() if name not in (PREFIX, SUFFIX)}
+        variables = variables_of(case.input)
         template, own_config = self._template(variables, call)
         prompt = fill(case.input.get(PREFIX, "") + template + case.input.get(SUFFIX, ""), variables, self._env)
         config = self._config(self._prompt["config"] | own_config)
@@ -123,7 +123,9 @@ class PromptfooAgent:
         return output_text(made), {}
 
     def _identity(self) -> dict[str, Any]:
-        return {"id": self._settings["id"], "label": self._settings.get("label")}
+        """It is stored with each trial, so an address keeps only its host: any other part may be a credential."""
+        name = re.sub(r"^(https?://)(?:[^/]*@)?([^/?#]*).*", r"\1\2", self._settings["id"])
+        return {"id": name, "label": self._settings.get("label")}
 
     def _config(self, overrides: dict[str, Any]) -> dict[str, Any]:
         return dict(render_all(self._settings["config"] | overrides, {"env": self._env}, only_env=True))

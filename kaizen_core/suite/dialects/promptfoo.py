@@ -3,6 +3,8 @@
 import logging
 from typing import Any
 
+from ...promptfoo.providers import provider_of
+from ...records.agent import CLIENT_FILES
 from ...records.text import listed
 from ..source import Source
 from ..yamlfile import read_yaml
@@ -19,7 +21,7 @@ _IDLE_KEYS = (
     *("assertionTemplates", "definitions"),
 )
 _IDLE_OPTIONS = ("cache", "showProgressBar", "progressBar", "table", "share", "write", "verbose")
-_KAIZEN_KEYS = ("gate", "fixer", "hooks", "env_files", "model")
+_KAIZEN_KEYS = ("name", "store", "gate", "fixer", "hooks", "env_files", "model")
 _TIMEOUT_SECONDS = 300
 _CONCURRENCY = 4
 
@@ -33,6 +35,9 @@ def translate(source: Source, files: Files) -> tuple[dict[str, Any], list[tuple[
     default, *others = pairs = pairs_of(raw, files, source)
     assertions = Assertions(files)
     cases = cases_of(raw, files, assertions, source)
+    for pair in pairs:
+        if provider_of(pair.agent["options"]["provider"]["id"]).kind == "http":
+            pair.agent["options"][CLIENT_FILES] = sorted({source.path.name, *files.named})
     if assertions.asks_a_model and (
         name := next((n for n in raw.get("env", {}) if "_API_" in n or "_BASE_" in n), None)
     ):

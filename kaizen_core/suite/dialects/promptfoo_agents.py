@@ -159,6 +159,8 @@ def _provider(given: dict[str, Any], shared_env: dict[str, Any], files: Files, s
         raise source.error("with no `method`, promptfoo sends a GET and leaves out the `body`. Add `method: POST`.")
     env = {key: string(value) for key, value in (shared_env | section(given, "env", source)).items()}
     written = env | {"API_KEY": config.get("apiKey", "")} | section(config, "headers", source)
+    if kind == "http":
+        written |= {"URL": config.get("url") or name} | section(config, "queryParams", source)
     learn({key: value for key, value in written.items() if isinstance(value, str) and "{{" not in value})
     provider = {"id": files.script(name, source) if kind == "python" else given["id"], "config": config, "env": env}
     if transform := given.get("transform"):

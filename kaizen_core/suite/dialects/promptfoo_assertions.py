@@ -34,7 +34,7 @@ _TYPES = (
     "similar",
     "word-count",
 )
-_KEYS = ("type", "value", "threshold", "weight", "metric", "transform", "config", "provider")
+_KEYS = ("type", "value", "threshold", "weight", "metric", "transform", "config", "provider", "description")
 _SET_KEYS = ("type", "assert", "threshold", "weight", "metric")
 _ITEM = re.compile(r'\s*(?:"((?:[^"\\]|\\.|"")*)"\s*|([^",\s][^,]*)?)(?:,|\Z)', re.DOTALL)
 

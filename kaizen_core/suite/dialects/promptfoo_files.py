@@ -49,6 +49,8 @@ class Files:
         self.root, self._relocate = root, relocate
         self.of_tests: list[Path] = []
         """Those that cases were made from."""
+        self.named: set[str] = set()
+        """All that the config refers to, as paths from its folder."""
         self._references = 0
 
     def names(self, reference: str) -> list[str]:
@@ -61,6 +63,7 @@ class Files:
     def find(self, reference: str, source: Source) -> list[str]:
         if not (names := self.names(reference)):
             raise source.error(f"no file matches {reference!r} in {self.root}.")
+        self.named.update(names)
         return names
 
     def path(self, name: str, *, of_tests: bool = False) -> Path:

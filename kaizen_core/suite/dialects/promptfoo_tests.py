@@ -19,7 +19,7 @@ from .promptfoo_csv import read_csv_tests
 from .promptfoo_files import DATA_SUFFIXES, Files, is_reference, only
 
 Tests = Iterator[tuple[dict[str, Any], Source]]
-_TEST_KEYS = ("description", "vars", "assert", "threshold", "options", "metadata")
+_TEST_KEYS = ("description", "vars", "assert", "threshold", "options", "metadata", "id")
 _OPTIONS = ("prefix", "suffix", "transform", "postprocess", "provider", "disableVarExpansion", "disableDefaultAsserts")
 _PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 _SUBSTITUTIONS = 5

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
@@ -10,9 +11,13 @@ from support.model_server import Fail, ModelServer, call, verdicts
 from support.project import Project
 
 from kaizen_core import api
+from kaizen_core.experiment.graders import changed_graders
 from kaizen_core.policy.graders import grader_files
+from kaizen_core.policy.policy import Policy
 from kaizen_core.promptfoo.templates import TemplateError, render
 from kaizen_core.records.errors import KaizenError
+from kaizen_core.records.variant import Blob
+from kaizen_core.repo.repository import Difference
 from kaizen_core.suite.load import load
 
 CONFIG = "promptfooconfig.yaml"
@@ -67,6 +72,7 @@ def test_assertions_mean_what_they_mean_in_promptfoo(tmp_path):
         (asserting(provider="echo"), "`provider` in a test is not supported"),
         ({"tests": "file://make.py"}, "tests from 'file://make.py' are not supported"),
         ({"providers": ["openai:assistant:x"]}, "'openai:assistant:x' is not supported"),
+        ({"providers": ["anthropic:claude-agent-sdk"]}, "'anthropic:claude-agent-sdk' is not supported"),
         ({"providers": [{"id": "openai:gpt-4.1", "config": {"mcp": {}}}]}, "setting `mcp` is not supported"),
         ({"providers": [{"id": "echo", "prompts": ["other"]}]}, "no prompt has the label 'other'"),
         ({"prompts": ["{{ q | shout }}"]}, "the filter `shout` is not supported"),
@@ -134,6 +140,96 @@ def test_a_model_gets_promptfoos_request_and_the_judge_only_the_output(tmp_path,
     assert server.requests[0].body == {"model": "gpt-4.1", "messages": messages, "max_tokens": 1024, "temperature": 0}
     assert "Hello." in server.requests[1].text and "quote" not in server.requests[1].text
     assert (trial.status, [usage.role for usage in trial.usage]) == ("pass", ["agent", "judge"])
+
+
+@pytest.mark.parametrize("kind", ["factuality", "model-graded-factuality", "model-graded-closedqa"])
+@pytest.mark.parametrize(
+    ("start", "verdict", "status"),
+    [("", True, "pass"), ("", False, "fail"), ("not-", True, "fail"), ("not-", False, "pass"), ("not-", None, "error")],
+)
+def test_factuality_and_closedqa_show_the_judge_the_prompt_too(tmp_path, monkeypatch, kind, start, verdict, status):
+    tests = [{"vars": {"q": "Peru", "city": "Lima"}, "assert": [{"type": start + kind, "value": "It is {{city}}"}]}]
+    keys = {"prompts": ["Capital of {{q}}?"], "providers": ["openai:gpt-4.1"], "model": {"max_retries": 0}}
+    with ModelServer(["Cusco.", lambda asked: Fail(503) if verdict is None else verdicts(asked, verdict)]) as server:
+        serving(monkeypatch, server)
+        (trial,) = trials_of(config_in(tmp_path, tests=tests, **keys))
+    asked = server.requests[1].text
+    assert all(part in asked for part in ("Capital of Peru?", "Cusco.", "It is Lima"))
+    assert ("does not disagree on any fact" in asked, trial.status) == ("factuality" in kind, status)
+
+
+def test_a_tests_id_and_an_assertions_description_change_nothing(tmp_path):
+    [plain] = load(config_in(tmp_path, **asserting({"type": "equals", "value": "a"}))).cases
+    [noted] = load(config_in(tmp_path, **asserting({"type": "equals", "value": "a", "description": "A"}, id="x"))).cases
+    assert noted == plain
+
+
+def test_a_prefix_is_no_variable(tmp_path):
+    check = {"type": "python", "value": "output == 'Say a' and context['vars'] == {'q': 'a'}"}
+    [trial] = trials_of(config_in(tmp_path, **asserting(check, options={"prefix": "Say "})))
+    assert trial.status == "pass"
+
+
+def endpoint(server, query=""):
+    body = {"model": "shop", "messages": [{"role": "user", "content": "{{prompt}}"}]}
+    headers = {"Authorization": f"Bearer {server.openai_env['OPENAI_API_KEY']}"}
+    return {
+        "id": f"{server.url}/v1/chat/completions{query}",
+        "config": {"method": "POST", "body": body, "headers": headers},
+    }
+
+
+def test_a_token_in_an_address_is_not_stored(tmp_path):
+    with ModelServer(["You sent wq83plain7f2a91."]) as server:
+        config = config_in(tmp_path, providers=[endpoint(server, "?code=Zx81qqw7&key=wq83plain7f2a91")])
+        [trial] = trials_of(config)
+    assert "You sent" in str(trial.output)
+    assert not re.search("Zx81qqw7|7f2a91", str(api.sql("FROM records", config)))
+
+
+def test_a_running_servers_code_is_not_judged_but_its_prompt_is(tmp_path):
+    with ModelServer(lambda asked: "Hello" if "Greet" in asked.text else "What?") as server:
+        project = Project(tmp_path, {"evals/prompt.txt": "Say {{q}}", "server.py": "old"})
+        tests = asserting({"type": "contains", "value": "Hello"})
+        config = config_in(project.path / "evals", prompts=["file://prompt.txt"], providers=[endpoint(server)], **tests)
+        good = project.commit()
+        project.write({"evals/prompt.txt": "Greet {{q}}"})
+        assert api.evaluate(config).result.verdict == "fix"
+        project.commit()
+        project.write({"server.py": "broken"})
+        with pytest.raises(KaizenError, match=r"whatever is in server\.py,"):
+            api.evaluate(config, no_worse=True)
+        project.commit()
+        refused = project.kaizen("bisect", load(config).cases[0].id, "--good", good, "-c", config, code=2)
+        assert "whatever is in server.py," in refused.stderr
+
+
+@pytest.mark.parametrize("folder", ["", "evals/"])
+@pytest.mark.parametrize(
+    ("provider", "edited", "check"),
+    [
+        ("file://tests/shop.py", "tests/prompt.txt", "file://tests/check.py"),
+        ("file://tests/shop.py", "tests/shop.py", "file://tests/check.py"),
+        ("exec: sh tests/shop.sh", "tests/shop.sh", "file://tests/check.py"),
+        ("file://tests/shop.py", "tests/read_by_the_provider.txt", "True"),
+    ],
+)
+def test_a_prompt_or_provider_among_the_tests_is_not_given_to_the_base(tmp_path, folder, provider, edited, check):
+    (root := tmp_path / folder / "tests").mkdir(parents=True)
+    for name in ("prompt.txt", "shop.py", "shop.sh", "check.py"):
+        (root / name).write_text("a")
+    tests = asserting({"type": "python", "value": check})
+    suite = load(config_in(root.parent, prompts=["file://tests/prompt.txt"], providers=[provider], **tests))
+    blob = Blob("100644", "0" * 40)
+    changes = [Difference(folder + name, blob, blob) for name in (edited, "tests/check.py")]
+    given = changed_graders(Policy(suite, tmp_path), changes)
+    assert list(given) == ([] if check == "True" else [f"{folder}tests/check.py"])
+
+
+def test_a_config_shares_its_history(tmp_path):
+    (tmp_path / "shop").mkdir()
+    api.run(config_in(tmp_path / "shop", name="support", store={"remote": "../history"}))
+    assert any((tmp_path / "history/support" / CONFIG).iterdir())
 
 
 @pytest.mark.parametrize("kind", ["model", "http", "python"])
