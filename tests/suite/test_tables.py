@@ -121,7 +121,8 @@ def test_a_column_like_a_check_is_never_metadata_unless_mapped(tmp_path, heading
         ({"input": "Qestion"}, "no column 'Qestion'. Did you mean 'Question'"),
         ({"input": "Question", "equal": "Answer"}, "Did you mean 'equals'"),
         ({"Question": "input"}, "Write each as KEY: HEADING"),
-        ({"input": "Question"}, "nothing to check"),
+        ({"input": "Question"}, "nothing would check them"),
+        ({"input": "Question", "metadata.note": "Answer"}, "nothing to check"),
     ],
 )
 def test_bad_columns(tmp_path, columns, words):
