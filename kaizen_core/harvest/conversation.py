@@ -37,6 +37,8 @@ class Conversation(msgspec.Struct):
     failure: str | None = None
     has_media: bool = False
     """The user sent more than text, so the text alone is not the question."""
+    goodbye: str = ""
+    """The user's last message, if it got no reply. It may say that the answer was wrong."""
 
 
 def asked(messages: list[ParsedMessage], source: str) -> Conversation | None:

@@ -49,7 +49,8 @@ def draft(question: Question) -> Draft:
     if not (todo := _todo(conversation, is_checkable=bool(rules or answer))):
         case["expect"] = ({"tools": rules} if rules else {}) | ({"judge": SAME_ANSWER} if answer else {})
         case |= {"expected_output": answer} if answer else {}
-        return Draft(case["id"], write_yaml([case]), has_failed=False, is_skipped=False)
+        goodbye = f"  # The user then said: {_one_line(conversation.goodbye)}\n" if conversation.goodbye else ""
+        return Draft(case["id"], write_yaml([case]) + goodbye, has_failed=False, is_skipped=False)
 
     # A suite refuses a case with no check, even a skipped one. `expect` comes last, so that the rules fall under it.
     text = write_yaml([case | {"skip": True, "expect": {"judge": GOOD_ANSWER}}])
@@ -66,6 +67,8 @@ def _todo(conversation: Conversation, *, is_checkable: bool) -> str | None:
         return "The user also sent an image or a file. Add it, say what is right"
     if conversation.failure:
         return "This one failed. Say under `expect` what is right"
+    if any(MARK in redact(text) for turn in conversation.turns for text in (turn.question, turn.answer)):
+        return "A secret was removed, which the agent may have needed or leaked. Say under `expect` what is right"
     return None if is_checkable else "No answer was recorded. Say under `expect` what is right"
 
 

@@ -10,10 +10,11 @@ from .conversation import BAD_ENDINGS, Conversation, Turn, asked, has_media, par
 from .marks import Marks
 
 _FLAGS = ("success", "ok", "passed", "correct", "resolved", "thumbs_up")
-_GRADES = ("status", "status_code", "outcome", "feedback", "rating", "label", "score")
+_GRADES = ("status", "status_code", "outcome", "feedback", "rating", "label", "score", "thumbs")
+_ERRORS = ("error", "exception", "error_message", "is_error", "thumbs_down")
 _BAD_WORDS = {
     *("error", "failed", "fail", "failure", "incomplete", "timeout", "false"),
-    *("bad", "negative", "incorrect", "down", "thumbs_down", "dislike"),
+    *("bad", "negative", "incorrect", "down", "thumbs_down", "dislike", "👎"),
 }
 
 
@@ -25,7 +26,7 @@ def read_log(record: Any, source: str, failed: Marks) -> Conversation | None:
     response = decoded(record.get("response", record.get("output")))
     given = decoded(request["messages"]) if isinstance(request.get("messages"), str) else chat_history(request)
     messages = parse_messages(given)
-    failure = failed.failure(record) or _failure(record) or _failure(response) or _tool_failure(given)
+    failure = failed.failure(record) or _failure(record) or _failure(response) or _message_failure(given)
     if "request" in record or response is not None:
         found = asked(messages, source)
         if found:
@@ -51,9 +52,8 @@ def _transcript(messages: list[ParsedMessage], source: str, *, has_failed: bool)
             turns[-1].add([message])
         was_user = message.role == "user"
     # A last message that has no reply is a goodbye, unless it is what the agent failed on.
-    if len(turns) > 1 and was_user and not has_failed:
-        turns.pop()
-    return Conversation(source, [], turns) if any(turn.question.strip() for turn in turns) else None
+    goodbye = turns.pop().question if len(turns) > 1 and was_user and not has_failed else ""
+    return Conversation(source, [], turns, goodbye=goodbye) if any(turn.question.strip() for turn in turns) else None
 
 
 def _reply(response: Any, *, has_failed: bool) -> list[ParsedMessage]:
@@ -74,12 +74,14 @@ def _failure(fields: Any) -> str | None:
     if not isinstance(fields, dict):
         return None
     for key, value in fields.items():
-        if key in ("error", "exception") and value:
+        if key in _ERRORS and value and value is not True:
             return as_text(value.get("message", value) if isinstance(value, dict) else value)
-        if _is_bad(key, value):
+        if (key in _ERRORS and value) or _is_bad(key.removeprefix("user_"), value):
             return f"{key} is {as_text(value)}"
-    inner = [fields.get("metadata"), fields.get("feedback"), decoded(fields.get("body"))]
-    inner += [*as_list(fields.get("choices")), *as_list(fields.get("candidates"))]
+    inner = [fields.get("metadata"), decoded(fields.get("body"))]
+    inner += [
+        each for key in ("feedback", "user_feedback", "choices", "candidates") for each in as_list(fields.get(key))
+    ]
     return next(filter(None, map(_failure, inner)), None)
 
 
@@ -96,8 +98,12 @@ def _is_bad(key: str, value: Any) -> bool:
     return value >= 400 if key.startswith("status") else value < (1 if key == "reward" else 0.5)
 
 
-def _tool_failure(messages: Any) -> str | None:
+def _message_failure(messages: Any) -> str | None:
     for message in (message for message in as_list(messages) if isinstance(message, dict)):
+        if message.get("weight") == 0:  # How a fine-tuning file marks a reply that is not to be learnt.
+            return "a reply's weight is 0"
+        if message.get("role") == "assistant" and (failure := _failure(message)):
+            return failure
         for part in (message, *as_list(message.get("content"))):
             if isinstance(part, dict) and (part.get("is_error") is True or part.get("status") == "error"):
                 return f"a tool's error: {as_text(part.get('content', ''))}"

@@ -6,6 +6,7 @@ import msgspec
 
 from ..records.base import as_list, as_text, decoded
 from ..targets.capture.transcripts import ParsedMessage, UnreadableTranscript
+from ..targets.child.kaizen_values import ANSWER_KEYS
 from .conversation import BAD_ENDINGS, MALFORMED, has_media, parse_messages
 from .marks import Marks
 
@@ -18,6 +19,7 @@ _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("execute_tool", "tool", "guardrail", "evaluator", "retriever", "reranker"), "tool"),
 }
 _QUESTION_KEYS = ("input", "question", "query", "message", "prompt", "user_input", "text")
+_ANSWER_KEYS = ("structured_response", *ANSWER_KEYS, "generation", "final_answer")
 _ERROR = (2, "2", "STATUS_CODE_ERROR")
 _SPOKEN = {"gen_ai.user.message": "user", "gen_ai.assistant.message": "assistant"}
 
@@ -102,9 +104,8 @@ def _messages(kind: Kind, attributes: dict[str, Any]) -> tuple[Any, Any]:
         given, replies = (decoded(attributes.get(f"gen_ai.{side}.messages")) for side in ("input", "output"))
         return given if isinstance(given, list) else [], replies if isinstance(replies, list) else []
     if kind == "agent":
-        answer = attributes.get("output.value")
-        is_text = isinstance(answer, str) and not answer.startswith(("{", "["))
-        return _question(attributes.get("input.value")), [{"role": "assistant", "content": answer}] if is_text else []
+        answer = _answer(attributes.get("output.value"))
+        return _question(attributes.get("input.value")), [{"role": "assistant", "content": answer}] if answer else []
     return (
         _flat_messages(attributes, "llm.input_messages.") or _flat_messages(attributes, "gen_ai.prompt."),
         (_flat_messages(attributes, "llm.output_messages.") or _flat_messages(attributes, "gen_ai.completion."))[:1],
@@ -119,6 +120,20 @@ def _question(value: Any) -> Any:
             return next((fields[key] for key in _QUESTION_KEYS if isinstance(fields.get(key), str)), None)
         case list(messages):
             return messages
+        case str(text):
+            return None if text.startswith(("{", "[")) else text  # JSON that was cut short.
+    return None if value is None else as_text(value)
+
+
+def _answer(value: Any) -> str | None:
+    """What an agent span returned. Its last model call may instead have graded the answer, or made up a title."""
+    match decoded(value):
+        case dict(fields) if key := next((key for key in _ANSWER_KEYS if fields.get(key)), None):
+            return _answer(fields[key])
+        case {"messages": messages} | ([{"role": _} | {"type": _}, *_] as messages):
+            return next((each.content for each in _readable(messages)[-1:] if each.role == "assistant"), None)
+        case ({"role": _} | {"type": _, "data": _}) as message:
+            return _answer([message])
         case str(text):
             return None if text.startswith(("{", "[")) else text  # JSON that was cut short.
     return None if value is None else as_text(value)

@@ -95,6 +95,14 @@ def test_a_gzipped_file_and_a_limit(harvest):
         {"feedback": "Thumbs down"},
         {"metadata": {"feedback": {"score": -1}}},
         {"review": {"stars": 2.0}},
+        {"is_error": True},
+        {"error_message": "boom"},
+        {"user_feedback": "👎"},
+        {"feedback": [{"key": "tone", "score": 1}, {"key": "correctness", "score": 0}]},
+        *(
+            {"messages": [{"role": "user", "content": "Why?"}, {"role": "assistant", "content": "Wrong.", **mark}]}
+            for mark in ({"weight": 0}, {"feedback": "thumbs_down"}, {"finish_reason": "length"})
+        ),
         {"response": {"choices": [{"message": {"content": "Wrong."}, "finish_reason": "length"}]}},
     ],
 )
@@ -145,6 +153,39 @@ def test_the_question_is_the_agents_input_and_a_tools_own_model_calls_are_not_th
     [case] = harvest(lines(document(spans)))
     assert (case.input, case.expected_output) == ("Who won?", '{"winner": "Ada"}')
     assert [rule.tool for rule in case.expect.tools] == ["research"]
+
+
+@pytest.mark.parametrize(
+    ("returned", "answer"),
+    [
+        ({"question": "Who won?", "generation": "Ada"}, "Ada"),
+        (
+            {
+                "messages": [
+                    {"type": "human", "data": {"content": "Who won?"}},
+                    {"type": "ai", "data": {"content": "Ada"}},
+                ]
+            },
+            "Ada",
+        ),
+        ({"output": {"type": "ai", "data": {"content": "Ada"}}}, "Ada"),
+        ({"winner": "Ada"}, '{"winner": "Ada"}'),
+        ("1.10", "1.10"),
+    ],
+)
+def test_the_answer_is_what_the_agent_returned_and_not_what_a_model_said_last(harvest, returned, answer):
+    spans = [
+        span(1, "graph", openinference__span__kind="CHAIN", input__value="Who won?", output__value=returned),
+        chat(1, "generate", "Who won?", "Ada", parent="graph", at=1),
+        chat(1, "grade", "Is that grounded?", "yes", parent="graph", at=2),
+    ]
+    assert [case.expected_output for case in harvest(lines(document(spans)))] == [answer]
+
+
+def test_a_leak_is_not_expected_and_a_last_word_is_shown(harvest):
+    leak, disputed = harvest(lines(log("Your key?", f"It is {KEY}"), log("2 + 2?", "5", "That is wrong!")))
+    assert (leak.skip, leak.expected_output, disputed.input) == (True, None, "2 + 2?")
+    assert "# The user then said: That is wrong!" in harvest.output.read_text()
 
 
 def test_each_turn_in_one_trace_has_its_own_answer(harvest):
