@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -30,11 +30,13 @@ def read_labels(path: Path, suite: Suite, columns: Mapping[str, str], criterion:
     """`columns` gives the table's heading for any of `COLUMNS`. `criterion` is for the rows that name none."""
     cases = {case.id: case for case in suite.cases}
     labels, unlabelled = [], 0
-    for cells, source in _rows(path, columns):
+    headings, rows = _table(path, columns)
+    for cells, source in rows:
         if "label" not in cells:
             unlabelled += 1
             continue
-        case = _suite_case(cells, cases, source)
+        if case := _suite_case(cells, cases, source):
+            case = _without_labels(case, headings, _plain(columns.get("label", "label")))
         name = _criterion(as_text(cells.get("criterion", criterion or "")).strip(), case, source)
         case = case or Case(str(source), input=cells["input"], expected_output=cells.get("expected_output"))
         labels.append(LabelledAnswer(case, _trace(cells, source), name, _passed(cells["label"], source), str(source)))
@@ -45,7 +47,8 @@ def read_labels(path: Path, suite: Suite, columns: Mapping[str, str], criterion:
     return _with_their_criteria(labels)
 
 
-def _rows(path: Path, columns: Mapping[str, str]) -> Iterator[tuple[Cells, Source]]:
+def _table(path: Path, columns: Mapping[str, str]) -> tuple[list[str], list[tuple[Cells, Source]]]:
+    """The headings, as `_plain` gives them, and the rows."""
     if unknown := [key for key in columns if key not in COLUMNS]:
         raise KaizenError(
             f"{unknown[0]!r} is not a column of labels. Write KEY=HEADING, with one of: {', '.join(COLUMNS)}."
@@ -62,11 +65,20 @@ def _rows(path: Path, columns: Mapping[str, str]) -> Iterator[tuple[Cells, Sourc
     # Unlike those of a table of cases, they do not become metadata: a note beside a label would give it away.
     if unused := [heading for heading in header if heading and _plain(heading) not in wanted.values()]:
         logging.getLogger("kaizen").warning("%s: not shown to the judge: %s.", source, ", ".join(unused))
+    found = []
     for row, source in rows:
         if any(row[len(names) :]):
             raise source.error("this row has more cells than the header. Quote a cell that holds the separator.")
         given = {name: cell for name, cell in zip(names, row, strict=False) if cell not in (None, "")}
-        yield {key: given[name] for key, name in wanted.items() if name in given}, source
+        found.append(({key: given[name] for key, name in wanted.items() if name in given}, source))
+    return names, found
+
+
+def _without_labels(case: Case, headings: list[str], label: str) -> Case:
+    """A table that holds both the cases and their labels has left the label, and any note on it, in the metadata."""
+    if label not in map(_plain, case.metadata):
+        return case
+    return replace(case, metadata={key: value for key, value in case.metadata.items() if _plain(key) not in headings})
 
 
 def _plain(heading: str) -> str:

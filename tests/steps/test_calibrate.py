@@ -88,6 +88,13 @@ def test_a_table_in_any_format(project, server, suffix):
     assert not any("giveaway" in request.text or "label" in request.text for request in server.requests)
 
 
+def test_a_table_that_also_holds_the_cases_does_not_give_the_label_away(project, server):
+    MIXED.rename(columns={"criterion": "judge"}).assign(id=MIXED.input).to_csv("both.csv", index=False)
+    project.write({"kaizen.yaml": project.read("kaizen.yaml") + "  - both.csv\n"})
+    assert api.calibrate("both.csv").labels == len(server.requests) == 24
+    assert not any("giveaway" in request.text or "label" in request.text for request in server.requests)
+
+
 def test_the_command_compares_judges(project):
     MIXED.rename(columns={"label": "Good?"}).drop(columns="criterion").to_csv("labels.csv", index=False)
     words = ["calibrate", "labels.csv", "--column", "label=Good?", "--criterion", "Greets."]
