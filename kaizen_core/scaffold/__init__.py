@@ -50,7 +50,8 @@ def scaffold(
     if entry and not is_wanted:
         chosen = entry = None
 
-    lines, notes = [f"name: {_inline_yaml(folder.resolve().name)}"], []
+    # No `name`: a folder's, such as `backend`, would join unrelated projects' histories in a shared place.
+    lines, notes = [], []
     comment = "" if is_wanted else "# "
     if chosen:
         lines.append(f"{comment}agent: {_inline_yaml(_agent_entry(project, chosen, entry))}")

@@ -113,6 +113,15 @@ def test_two_projects_in_one_place_stay_apart(tmp_path):
     assert len(other.json("runs")["runs"]) == 1
 
 
+def test_two_projects_that_init_set_up_in_folders_of_one_name_stay_apart(tmp_path):
+    for name in ("shop", "bank"):
+        project = Project(tmp_path, {"backend/agent.py": "def reply(text): return text"}, name=name)
+        project.kaizen("init", cwd=project.path / "backend", code=0)
+        api.run(project.path / "backend/kaizen.yaml")
+        done = api.sync(tmp_path / "history", project.path / "backend/kaizen.yaml")
+        assert (done.sent, done.received) == (1, 0)
+
+
 def test_with_the_place_down_a_run_is_kept_from_pruning_and_sent_later(tmp_path):
     project = share(calculator(tmp_path), "${PLACE}/history")
     (tmp_path / "disk").write_text("Not mounted.")
