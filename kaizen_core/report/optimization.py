@@ -56,9 +56,7 @@ def _headline(result: Optimization) -> str:
     if not held_out:
         return f"{result.stopped} Use `kaizen optimize --resume` to go on."
     if not result.edits:
-        tried = f"None of the {count(result.edits_tried, 'edit')} tried was worth keeping"
-        unseen = "The proposer gave no edit that could be tried" if result.proposals else "No failure was shown"
-        return f"Not proven. {tried if result.edits_tried else unseen}, so the prompt is unchanged."
+        return f"Not proven. {_why_no_edit(result)}, so the prompt is unchanged."
     if held_out.base is None:
         return "Not proven: no held-out case had a result on both prompts."
     figure = (
@@ -70,6 +68,16 @@ def _headline(result: Optimization) -> str:
     if held_out.high < 0:
         return f"Not proven. The search's best prompt is worse: {figure}."
     return f"Not proven: {figure}{', which luck could explain' if held_out.estimate > 0 else ''}."
+
+
+def _why_no_edit(result: Optimization) -> str:
+    if result.edits_tried:
+        return f"None of the {count(result.edits_tried, 'edit')} tried was worth keeping"
+    if result.proposals:
+        return "The proposer gave no edit that could be tried"
+    if result.ended_by == "exhausted":
+        return "No case kept failing"
+    return f"The {'spending cap' if result.ended_by == 'cap' else 'budget'} ran out before any edit was asked for"
 
 
 def _dearer(cost: PerArm) -> str:

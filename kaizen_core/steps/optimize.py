@@ -27,7 +27,7 @@ from ..records.variant import Tip, Variant
 from ..report.optimization import commit_message
 from .starting_point import starting_point
 
-MIN_BUDGET = 40
+MIN_BUDGET = 100
 _MIN_CASES = 3
 """On each side of the split."""
 _TRIALS_PER_CASE, _DEFAULT_BUDGETS = 8, (400, 3200)

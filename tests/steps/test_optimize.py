@@ -183,6 +183,11 @@ def test_an_edit_that_adds_a_secret_is_dropped(tmp_path):
     assert result["proposals"] > result["failed_proposals"] == result["edits_tried"] == 0 and branches(project) == []
 
 
+def test_a_budget_that_ends_in_the_survey_is_named_as_the_reason(tmp_path):
+    project = with_fixer(desk(tmp_path, each=80, case=lambda word, n: {"tags": [f"{word}{n // 4}"]}), LEARNS)
+    assert "budget ran out before any edit" in project.kaizen("optimize", "--budget", 100, code=1).stdout
+
+
 def test_a_prompt_that_a_check_reads_is_not_edited(tmp_path):
     grade = "def grade(output):\n    return output in open('prompts/rubric.md').read()"
     graded = lambda word, n: {"tags": [word], "expect": {"function": "grading:grade"}}  # noqa: E731
