@@ -91,11 +91,13 @@ def render(config: Path, title: str) -> None:
 
 
 def _content(config: Path, page: _Page, bar: DeltaGenerator, warnings: DeltaGenerator) -> None:
+    st.session_state["file"] = config.name
     if not (suites := browse.suite_files(config)):
         put(empty(f"No runs yet in {config.parent}", "Run the suite, and its results appear here.", "kaizen run"))
         return
     with bar:
         file = next(iter(suites)) if page.show is page_sql.show else controls.choose_suite(suites)
+    st.session_state["file"] = file if (config.parent / file).is_file() else config.name
     with browse.open_project(config, file, suites[file]) as project:
         with warnings:
             for path in project.reader.damaged:

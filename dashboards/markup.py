@@ -5,6 +5,7 @@ Streamlit reads its labels, captions and tables as Markdown, so nothing from the
 
 import html
 import re
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from urllib.parse import urlencode
@@ -58,6 +59,8 @@ def notice(text: str, tone: str) -> Html:
 
 
 def empty(what: str, advice: str, command: str) -> Html:
+    if (file := st.session_state["file"]) != "kaizen.yaml":
+        command += f" -c {shlex.quote(file)}"
     return tag("div", tag("h2", what), quiet(advice), tag("code", command), css="empty")
 
 
@@ -97,8 +100,12 @@ def text_block(text: str) -> Html:
 def diff(text: str, *, whole: bool = False) -> Html:
     """What someone is asked to approve must be shown `whole`."""
 
+    in_hunk = False  # There, "--- x" is the removal of the line "-- x".
+
     def kind(line: str) -> str | None:
-        if line.startswith(("+++ ", "--- ", "@@", "diff ", "index ")):
+        nonlocal in_hunk
+        in_hunk = line.startswith("@@") or (in_hunk and not line.startswith("diff "))
+        if line.startswith("@@") or (not in_hunk and line.startswith(("+++ ", "--- ", "diff ", "index "))):
             return "quiet"
         return {"+": "pass", "-": "fail"}.get(line[:1])
 
@@ -136,12 +143,13 @@ def code_of(commit: str | None, dirty: bool, subject: str = "") -> str:
     return f"{commit[:7]} {subject}".strip() + (", with uncommitted edits" if dirty else "") if commit else ""
 
 
-def run_label(run: Run) -> str:
+def run_label(run: Run, *, received: bool = False) -> str:
     """A line that tells a run from the others."""
     variant = run.variant if run.variant != "default" else None
     part = "filtered" if run.only_ids or run.only_tags else None
     ended = None if run.finished_at else "not ended"
-    return " · ".join(filter(None, [run.run_id, run.kind, variant, part, ended, code_of(run.commit, run.dirty)]))
+    kind = f"{run.kind} on another machine" if received else run.kind
+    return " · ".join(filter(None, [run.run_id, kind, variant, part, ended, code_of(run.commit, run.dirty)]))
 
 
 def cut(text: str) -> str:

@@ -14,8 +14,8 @@ from .blocks import blocks
 from .controls import choose, choose_newest
 from .grid import squares
 from .interval import interval
-from .markup import Html, address, diff, empty, facts, folded, heading, notice, pair, put, quiet, sentence, tag, when
-from .page_fixes import whereabouts
+from .markup import Html, address, diff, empty, facts, folded, heading, pair, put, quiet, sentence, tag, when
+from .page_fixes import headline, whereabouts
 from .trial import ask_about_the_judge, whole_trial
 
 _VIEWS = ("Verdicts", "Compare runs")
@@ -49,9 +49,9 @@ def show(project: browse.Project, bar: DeltaGenerator) -> None:
         judged = browse.evaluation(project, choose_newest("Evaluation", "id", options, clears=("case",)))
     evaluation, fix = judged.evaluation, judged.fix
     put(
-        notice(judged.summary, judged.outcome),
+        headline(judged.summary, judged.outcome, judged.whereabouts),
         sentence(fix.reason, "reason") if fix and fix.reason else None,
-        _overall(evaluation.result),
+        _overall(evaluation.result, judged.outcome),
         _patch(judged),
     )
     with st.container():
@@ -59,18 +59,15 @@ def show(project: browse.Project, bar: DeltaGenerator) -> None:
     _tests(evaluation.result)
 
 
-def _overall(result: Verdict) -> Html | None:
+def _overall(result: Verdict, outcome: str) -> Html | None:
     if not (overall := result.overall):
         return None
     report = reports.overall_blocks(result)
     words = blocks(block for block in report if not isinstance(block, Grid))
     if overall.against:
-        # No worse overall is no good news in a patch that is refused.
-        tone = (
-            "unclear"
-            if overall.finding == "no-worse" and result.verdict not in ("fix", "no-worse")
-            else overall.finding
-        )
+        # Better or no worse overall is no good news in a patch that is refused.
+        is_refused = overall.finding in ("better", "no-worse") and outcome not in ("fix", "no-worse")
+        tone = "unclear" if is_refused else overall.finding
         change = (overall.estimate, overall.low, overall.high)
         words.append(interval(*change, tone, margin=overall.margin, score=result.metric == "score"))
     return pair(words, [heading("Each arm"), *blocks(block for block in report if isinstance(block, Grid))])
@@ -85,6 +82,7 @@ def _patch(judged: browse.Judged) -> Html:
     return pair(
         [
             *blocks(reports.case_blocks(evaluation.result), to_trials),
+            *blocks([reports.carries_over(fix)] if fix and fix.branch else []),
             heading("What was not checked"),
             *blocks([*reports.limits(evaluation), *(reports.remaining(fix) if fix else [])]),
         ],
@@ -93,7 +91,7 @@ def _patch(judged: browse.Judged) -> Html:
             diff(evaluation.diff) if evaluation.diff else quiet("No file differs."),
             facts(
                 base=f"{evaluation.base[:10]} ({evaluation.base_label})",
-                **whereabouts(fix, judged.superseded_by) if fix else {},
+                **whereabouts(fix, judged.whereabouts) if fix else {},
             ),
         ],
     )

@@ -50,27 +50,34 @@ def show(project: browse.Project, bar: DeltaGenerator) -> None:
     }
     with st.container():
         row = attempts[choose_newest("Attempt", "attempt", labels)]
-    steps, fix, superseded_by = browse.attempt(project, row)
+    steps, fix, where = browse.attempt(project, row)
     state = facts(outcome=badge(str(row.outcome)), cases=case_links(row.cases))
     put(
-        notice(reports.attempt_heading(fix), str(row.outcome)) if fix else None,
+        headline(reports.attempt_heading(fix), str(row.outcome), where) if fix else None,
         sentence(fix.reason, "reason") if fix and fix.reason else None,
         pair(
-            [heading("Outcome"), state, *(_outcome(fix, superseded_by) if fix else [])],
+            [heading("Outcome"), state, *(_outcome(fix, where) if fix else [])],
             [heading("Steps"), _steps(steps) if steps else quiet("This fixer recorded no steps.")],
         ),
     )
 
 
-def whereabouts(fix: Fix, superseded_by: Fix | None) -> dict[str, object]:
+def headline(summary: str, outcome: str, where: browse.Whereabouts) -> Html:
+    """Advice to merge does not stand once the branch holds another patch."""
+    if where.superseded_by:
+        return notice(f"Superseded by a later patch. At the time: {summary}", "Superseded")
+    return notice(summary, outcome)
+
+
+def whereabouts(fix: Fix, where: browse.Whereabouts) -> dict[str, object]:
     """Its branch and pull request, as facts, unless they now hold another patch."""
-    if not superseded_by:
+    if not where.superseded_by:
         return {
-            "branch": fix.branch,
+            "branch": f"{fix.branch}, made on another machine" if where.is_elsewhere else fix.branch,
             "pull_request": fix.pr_url and pull_request(fix.pr_url),
             "next_step": fix.next_step,
         }
-    later = superseded_by.evaluation
+    later = where.superseded_by.evaluation
     name = link("a later patch", "evaluations", id=later.evaluation_id) if later else "a later patch"
     return {"branch": tag("span", badge("Superseded"), " Its branch now holds ", name, ".")}
 
@@ -92,12 +99,12 @@ def _ask(store: Store, request: Event) -> None:
             st.button("Reject", f"reject {request.approval_id}", on_click=answer, args=(False,))
 
 
-def _outcome(fix: Fix, superseded_by: Fix | None) -> list[Html]:
+def _outcome(fix: Fix, where: browse.Whereabouts) -> list[Html]:
     about = facts(
         account=fix.summary,
         fixer=fix.fixer,
         tier=fix.tier and fix.tier.replace("_", " "),
-        **whereabouts(fix, superseded_by),
+        **whereabouts(fix, where),
         evidence=fix.evaluation and link("See the evaluation", "evaluations", id=fix.evaluation.evaluation_id),
     )
     notes = [

@@ -24,7 +24,7 @@ def show(project: browse.Project, bar: DeltaGenerator) -> None:
     with bar:
         found = browse.optimization(project, choose_newest("Search", "run", options))
     result = found.result
-    report = reports.optimization_report(result)
+    report = reports.optimization_report(result, can_resume=found.can_resume)
     parts = sections(report.blocks)
     if found.is_live:
         stage = "Testing the best prompt on the held-out cases" if result.ended_by else "Searching"
@@ -44,7 +44,7 @@ def show(project: browse.Project, bar: DeltaGenerator) -> None:
         put(*blocks(parts.pop("Search", [])))
     with right:
         put(
-            heading("The best prompt so far" if found.is_live else "The prompt"),
+            heading("The prompt" if result.verdict else "The best prompt so far"),
             diff(result.diff) if result.diff else quiet("It is unchanged."),
             facts(branch=result.branch, pull_request=result.pr_url and pull_request(result.pr_url)),
             *(block for rest in parts.values() for block in blocks(rest)),

@@ -36,7 +36,9 @@ def run_options(project: browse.Project, *params: str) -> dict[str, str]:
     """The latest runs, and any that the address names."""
     named = [st.query_params.get(param) for param in params]
     return {
-        run.run_id: run_label(run) for number, run in enumerate(project.runs) if number < _RUNS or run.run_id in named
+        run.run_id: run_label(run, received=run.run_id in project.received)
+        for number, run in enumerate(project.runs)
+        if number < _RUNS or run.run_id in named
     }
 
 
@@ -58,7 +60,7 @@ def show(project: browse.Project, bar: DeltaGenerator) -> None:
     about = facts(
         commit=code_of(run.commit, run.dirty, detail.subject),
         branch=run.branch,
-        started=when(run.started_at),
+        started=when(run.started_at) + (", on another machine" if run_id in project.received else ""),
         only=listed([*run.only_ids, *run.only_tags]),
         compare=compared,
     )

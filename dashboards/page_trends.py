@@ -27,7 +27,9 @@ def show(project: browse.Project, bar: DeltaGenerator) -> None:
         put(empty("No runs to plot", "A trend is drawn from finished runs of the whole suite.", "kaizen run"))
         return
     last = points[-1]
-    code = code_of(last.run.commit, last.run.dirty, last.subject)
+    origin = [code_of(last.run.commit, last.run.dirty, last.subject), last.run.branch]
+    origin += ["on another machine"] if last.run.run_id in project.received else []
+    code = " · ".join(filter(None, origin))
     put(
         _latest(project, points, tag),
         quiet("Latest: ", link(when(last.run.started_at), "runs", run=last.run.run_id, tag=tag), code and f" · {code}"),
@@ -48,6 +50,8 @@ def _latest(project: browse.Project, points: list[Point], tag: str | None) -> Ht
     cases = tally.passed + tally.failed + tally.errors
     score = [("Mean score", f"{tally.mean_score:.3f}", "each case counts once")] if tally.score_says_more else []
     cost = ("-", "no request with a known price") if last.cost is None else (f"${last.cost:,.4f}", "of the latest run")
+    if last.cost is not None and not browse.is_priced(project, last.run.run_id):
+        cost = ("unknown", f"${last.cost:,.4f}, and requests with no known price")
     return figures(
         ("Pass rate", rate, f"{tally.passed:,} of {cases:,}; interval {interval}"),
         *score,

@@ -26,7 +26,7 @@ def show(project: browse.Project, bar: DeltaGenerator) -> None:
         )
     if latest:
         about = "These ran at different times and are not paired, so they prove no difference."
-        put(heading("Each variant's latest run", about), _latest_runs(latest))
+        put(heading("Each variant's latest run", about), _latest_runs(project, latest))
 
 
 def _race(result: RaceResult) -> None:
@@ -43,7 +43,7 @@ def _race(result: RaceResult) -> None:
     put(*blocks(report.blocks))
 
 
-def _latest_runs(points: list[Point]) -> Html:
+def _latest_runs(project: browse.Project, points: list[Point]) -> Html:
     own = next((point.run.run_id for point in points if point.run.variant == "default"), None)
     rows = (
         [
@@ -51,7 +51,9 @@ def _latest_runs(points: list[Point]) -> Html:
             f"{rate.value:.1%}" if (rate := point.tally.rate) else "",
             f"{rate.low:.0%} to {rate.high:.0%}" if rate else "",
             point.tally.errors,
-            "unknown" if point.cost is None else f"${point.cost:.4f}",
+            f"${point.cost:.4f}"
+            if point.cost is not None and browse.is_priced(project, point.run.run_id)
+            else "unknown",
             code_of(point.run.commit, point.run.dirty),
             link("Compare", "evaluations", view="Compare runs", a=own, b=point.run.run_id)
             if own not in (None, point.run.run_id)

@@ -7,12 +7,12 @@ from ..steps.label import verdicts_to_label
 from ..store.export import write_csv
 from ..store.queries.manual import examples, schema
 from ..store.sql_process import LIMITS, QueryResult, limited_query
-from .attempts import Attempt, answer, attempt, attempts, waiting_approvals
+from .attempts import Attempt, Whereabouts, answer, attempt, attempts, waiting_approvals
 from .cases import CaseTrials, case_grid, case_trials, last_run_of
 from .coverage import rotation
 from .evaluations import Judged, changed_cases, evaluation, evaluations, trials_by_arm
 from .project import Project, open_project, suite_files, version
-from .runs import RunDetail, compare, run_detail, tag_rows, trend
+from .runs import RunDetail, compare, is_priced, run_detail, tag_rows, trend
 from .searches import Optimizing, optimization, optimizations, race, races, variant_runs
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "Project",
     "QueryResult",
     "RunDetail",
+    "Whereabouts",
     "answer",
     "attempt",
     "attempts",
@@ -34,6 +35,7 @@ __all__ = [
     "evaluation",
     "evaluations",
     "examples",
+    "is_priced",
     "last_run_of",
     "limited_query",
     "open_project",

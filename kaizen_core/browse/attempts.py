@@ -12,11 +12,19 @@ from .project import Project
 _LISTED = 500
 
 
+class Whereabouts(NamedTuple):
+    """Of a fix's branch."""
+
+    superseded_by: Fix | None = None
+    is_elsewhere: bool = False
+    """Another machine made it, and branches are not shared."""
+
+
 class Attempt(NamedTuple):
     steps: list[Event]
     fix: Fix | None
     """None until it has been judged."""
-    superseded_by: Fix | None
+    whereabouts: Whereabouts
 
 
 def attempts(project: Project, also: str | None = None) -> list[AttemptRow]:
@@ -30,13 +38,24 @@ def attempts(project: Project, also: str | None = None) -> list[AttemptRow]:
 
 def attempt(project: Project, row: AttemptRow) -> Attempt:
     steps, fix = verdicts.attempt_detail(project.reader, row)
-    return Attempt(steps, fix, fix and superseded_by(project, fix))
+    return Attempt(steps, fix, whereabouts(project, row.run_id, fix))
 
 
-def superseded_by(project: Project, fix: Fix) -> Fix | None:
-    """A cause keeps its branch from run to run, so a later patch may have taken this one's place there."""
-    last = verdicts.last_on_branch(project.reader, fix.branch) if fix.branch else fix
-    return last if (last.base, last.tree) != (fix.base, fix.tree) else None
+def whereabouts(project: Project, run_id: str, fix: Fix | None) -> Whereabouts:
+    """A cause keeps its branch from run to run, so a later patch may have taken this one's place there.
+
+    Two machines have the same branch only through its pull request.
+    """
+    if not (fix and fix.branch):
+        return Whereabouts()
+    is_elsewhere = run_id in project.received
+    rivals = (
+        other
+        for other, pr_url in verdicts.on_branch(project.reader, fix.branch)
+        if (pr_url and pr_url == fix.pr_url) or not (is_elsewhere or other in project.received)
+    )
+    last = verdicts.last_on_branch(project.reader, fix.branch, later) if (later := next(rivals, None)) else fix
+    return Whereabouts(last if (last.base, last.tree) != (fix.base, fix.tree) else None, is_elsewhere)
 
 
 def waiting_approvals(project: Project) -> list[Event]:

@@ -53,6 +53,12 @@ def current_cases(project: Project) -> dict[str, Current]:
                 commands.add(command)
         elif (case := cases.get(each.case_id)) and each.case_hash == case.hash:
             current[case.id] = Current(case.tags, each)
+    # The last whole run may have been of other cases: another branch's, or an edit since taken back.
+    absent = [name for name, case in cases.items() if name not in current and not case.adapter]
+    if absent and since and (older := runs[since : lookup.HISTORY_TICKS]):
+        for each in stored.latest(project.reader, older, absent):
+            if each.case_hash == cases[each.case_id].hash:
+                current[each.case_id] = Current(cases[each.case_id].tags, each)
     return {name: Current(case.tags, None) for name, case in cases.items() if name not in commands} | current
 
 
@@ -79,7 +85,9 @@ def case_grid(project: Project, runs: int, cases: int, search: str = "") -> Case
 
 
 def last_run_of(project: Project, case_id: str) -> str | None:
-    return stored.last_run_of(project.reader, case_id)
+    hashes = (case.hash for case in project.suite.cases if case.id == case_id) if project.suite else iter(())
+    aside = {run.run_id for run in project.runs} - {run.run_id for run in project.timeline}
+    return stored.last_run_of(project.reader, case_id, next(hashes, None), aside)
 
 
 def case_trials(project: Project, case_id: str, run_id: str, seq: str | None = None) -> CaseTrials | None:
@@ -116,9 +124,21 @@ def _standings(project: Project, cases: dict[str, Latest | None]) -> dict[str, S
         results[definition] = [Result(False, "")] * has_failed + [Result(True, "")] * has_passed
         if has_passed and has_failed:
             mixed[latest.run_id if latest.run_id in with_edits or latest.run_id == newest else None].append(latest)
+    commits = {run.run_id: run.commit for run in project.own_runs}
     for run_id, own in mixed.items():
-        results |= lookup.recent_results(project.reader, [each.case_id for each in own], run_id, DEFAULT_VARIANT)
+        found = lookup.recent_results(project.reader, [each.case_id for each in own], run_id, DEFAULT_VARIANT)
+        for each in own:
+            if ordered := found.get(definition := (each.case_id, each.case_hash)):
+                results[definition] = _up_to(ordered, each, commits[each.run_id])
     return {name: _standing(latest, results) for name, latest in cases.items()}
+
+
+def _up_to(results: list[Result], latest: Latest, commit: str | None) -> list[Result]:
+    """Without those that came later and were of other code, as when `compare` or the gate ran an older commit."""
+    for code in filter(None, (latest.run_id, commit)):
+        if ends := [number + 1 for number, result in enumerate(results) if result.code.startswith(code)]:
+            return results[: ends[-1]]
+    return [Result(True, "")] * latest.passes + [Result(False, "")] * latest.failures or results
 
 
 def _standing(latest: Latest | None, results: dict[tuple[str, str], list[Result]]) -> Standing:

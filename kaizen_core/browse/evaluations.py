@@ -11,7 +11,7 @@ from ..report.fix import attempt_heading, outcome
 from ..report.verdict import changes, verdict_summary
 from ..store.queries import verdicts
 from ..store.queries.verdicts import EvaluationRow
-from .attempts import superseded_by
+from .attempts import Whereabouts, whereabouts
 from .project import Project
 
 _LISTED = 500
@@ -23,7 +23,7 @@ class Judged(NamedTuple):
     outcome: str
     summary: str
     """What `evaluate` said, or for a fixer's patch what `fix` said."""
-    superseded_by: Fix | None
+    whereabouts: Whereabouts
 
 
 def evaluations(project: Project, also: str | None = None) -> list[EvaluationRow]:
@@ -33,8 +33,8 @@ def evaluations(project: Project, also: str | None = None) -> list[EvaluationRow
 def evaluation(project: Project, evaluation_id: str) -> Judged:
     found, fix = verdicts.evaluation(project.reader, evaluation_id)
     if not fix:
-        return Judged(found, None, found.result.verdict, verdict_summary(found.result), None)
-    return Judged(found, fix, outcome(fix), attempt_heading(fix), superseded_by(project, fix))
+        return Judged(found, None, found.result.verdict, verdict_summary(found.result), Whereabouts())
+    return Judged(found, fix, outcome(fix), attempt_heading(fix), whereabouts(project, found.run_id, fix))
 
 
 def changed_cases(result: Verdict) -> dict[str, str]:

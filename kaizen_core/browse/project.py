@@ -43,9 +43,26 @@ class Project:
         return stored.with_results(self.reader, self.name)
 
     @functools.cached_property
+    def received(self) -> set[str]:
+        """The ids of the runs that began on another machine."""
+        return self.store.received_runs()
+
+    @functools.cached_property
+    def timeline(self) -> list[Run]:
+        """The runs that say how an agent was doing at the time.
+
+        A rescored copy does not, nor a look at another commit. Nor do the uncommitted edits on another machine, unless
+        this one only watches.
+        """
+        runs = [run for run in self.runs if run.kind != "rescore" and not _is_of_another_commit(run)]
+        if all(run.run_id in self.received for run in runs):
+            return runs
+        return [run for run in runs if not (run.dirty and run.run_id in self.received)]
+
+    @functools.cached_property
     def own_runs(self) -> list[Run]:
-        """Those that called the suite's own agent. A rescored copy says nothing of how it does now."""
-        return [run for run in self.runs if run.variant == DEFAULT_VARIANT and run.kind != "rescore"]
+        """Those of the timeline that called the suite's own agent."""
+        return [run for run in self.timeline if run.variant == DEFAULT_VARIANT]
 
     def subjects(self, runs: Iterable[Run]) -> dict[str | None, str]:
         """By commit, for those that this clone has."""
@@ -60,6 +77,11 @@ class Project:
 def is_whole(run: Run) -> bool:
     """In a trend, a run of only some cases would look like a change in the agent."""
     return bool(run.finished_at) and not (run.only_ids or run.only_tags) and run.kind != "rescore"
+
+
+def _is_of_another_commit(run: Run) -> bool:
+    """A baseline that a command took for itself cannot be resumed, and has a branch only if it was checked out."""
+    return run.kind == "baseline" and not (run.resume_key or run.branch)
 
 
 def suite_files(config: Path) -> dict[str, str]:

@@ -25,7 +25,7 @@ class RunDetail(NamedTuple):
     others: list[CaseResult]
     subject: str
     previous: Run | None
-    """The last run of the whole suite, on the same variant, before it."""
+    """The last run of the whole suite, on the same variant, before it. For a run made here, one made here if any is."""
     is_live: bool
 
 
@@ -56,14 +56,23 @@ def tag_rows(project: Project, runs: int) -> list[TagRow]:
 def run_detail(project: Project, run_id: str, tag: str | None = None) -> RunDetail:
     run, *earlier = itertools.dropwhile(lambda run: run.run_id != run_id, project.runs)
     result = without_history(run, _outcomes(project, run_id, tag), None if tag else project.suite)
+    timeline = {each.run_id for each in project.timeline}
+    before = [old for old in earlier if is_whole(old) and old.variant == run.variant and old.run_id in timeline]
+    if run_id not in project.received:
+        before = [old for old in before if old.run_id not in project.received] or before
     return RunDetail(
         replace(result, usage=[] if tag else lookup.usage(project.reader, run_id)),
         [case for status in ("fail", "error") for case in result.cases if case.status == status],
         [case for case in result.cases if case.status in ("pass", "skip")],
         project.subjects([run]).get(run.commit, ""),
-        next((old for old in earlier if is_whole(old) and old.variant == run.variant), None),
+        next(iter(before), None),
         run_id in project.store.live_runs(),
     )
+
+
+def is_priced(project: Project, run_id: str) -> bool:
+    """Whether each request of the run has a known price. If not, a `Point` has only a part of the cost."""
+    return all(usage.cost is not None for usage in lookup.usage(project.reader, run_id))
 
 
 def compare(project: Project, a: str, b: str, tag: str | None = None) -> Comparison:

@@ -20,6 +20,8 @@ class Optimizing(NamedTuple):
     proof_trials: int
     """Those run so far."""
     is_live: bool
+    can_resume: bool
+    """`--resume` takes up only the newest search on this machine."""
 
 
 def races(project: Project) -> list[SearchRow]:
@@ -33,7 +35,7 @@ def race(project: Project, run_id: str) -> RaceResult:
 def variant_runs(project: Project) -> list[Point]:
     """Each variant's latest run of the whole suite, the suite's own agent first. Nothing, if it alone has run."""
     latest: dict[str, Run] = {}
-    for run in filter(is_whole, project.runs):
+    for run in filter(is_whole, project.timeline):
         if run.variant == DEFAULT_VARIANT or not project.suite or run.variant in project.suite.variants:
             latest.setdefault(run.variant, run)
     runs = sorted(latest.values(), key=lambda run: (run.variant != DEFAULT_VARIANT, run.variant))
@@ -59,4 +61,5 @@ def optimization(project: Project, run_id: str) -> Optimizing:
         used = result.listing_trials + sum(trials.values())
         result = replace(result, trials=used, stopped=None if is_live else "It was cut short.")
         progress.append(progress[-1]._replace(trials=used))
-    return Optimizing(result, progress, trials.get("proof", 0), is_live)
+    own = (row.run_id for row in searches.optimizations(reader) if row.run_id not in project.received)
+    return Optimizing(result, progress, trials.get("proof", 0), is_live, run_id == next(own, None))

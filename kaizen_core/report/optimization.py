@@ -22,14 +22,15 @@ _ENDINGS = {
 }
 
 
-def optimization_report(result: Optimization) -> Report:
+def optimization_report(result: Optimization, *, can_resume: bool = True) -> Report:
     blocks = [*_held_out(result), *_edits(result, FULL), *_search(result), *usage_table(result.usage)]
     if result.pr_url or result.next_step:
         blocks.append(Text(" ".join(filter(None, [result.pr_url, result.next_step]))))
     blocks.append(Text(f"Stored as {result.run_id}.", quiet=True))
     data = {name: value for name, value in asdict(result).items() if name not in ("search_ids", "proposer_usage")}
     exit_code = 3 if result.stopped or result.publish_failed else 0 if result.verdict == "better" else 1
-    summary = " ".join(filter(None, [_headline(result), _whereabouts(result)]))
+    headline = _headline(result) if result.held_out or can_resume else result.stopped
+    summary = " ".join(filter(None, [headline, _whereabouts(result)]))
     return Report(summary, blocks, data, exit_code, neutral=exit_code == 1)
 
 

@@ -158,7 +158,10 @@ def test_a_fix_whose_branch_was_overwritten_is_superseded(store):
     write(store, run(1, "fix"), old)
     write(store, run(2, "fix"), new)
     with opened(store) as project:
-        assert [browse.attempt(project, row).superseded_by for row in browse.attempts(project)] == [None, new]
+        assert [browse.attempt(project, row).whereabouts.superseded_by for row in browse.attempts(project)] == [
+            None,
+            new,
+        ]
 
 
 def test_only_a_live_fixers_last_step_can_be_waiting(store):

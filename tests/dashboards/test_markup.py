@@ -32,3 +32,8 @@ def test_the_server_is_private_and_launching_it_loads_no_streamlit(tmp_path):
     assert {"--server.address=127.0.0.1", "--browser.gatherUsageStats=false"} <= set(launch.command(tmp_path, 1))
     code = "import sys, kaizen_dashboards.launch; assert 'streamlit' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_changed_line_is_not_taken_for_a_diffs_header():
+    shown = markup.diff("--- a/q.sql\n+++ b/q.sql\n@@ -1 +1 @@\n--- check\n+++ count\ndiff --git a/r b/r\n--- a/r")
+    assert '"fail">--- check<' in shown and '"pass">+++ count<' in shown and shown.count('"quiet"') == 5

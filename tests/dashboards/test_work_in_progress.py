@@ -9,6 +9,7 @@ from support.stored import START, evaluation, run, write
 from kaizen_core.records.base import replace
 from kaizen_core.records.optimization import HeldOut, KeptEdit, Optimization
 from kaizen_core.records.patch import Event, Fix
+from kaizen_core.records.trial import Trial, Usage
 from kaizen_core.store import Store
 
 
@@ -61,3 +62,24 @@ def test_no_gain_is_shown_until_the_held_out_cases_have_run(store, config):
     shown = page(config, "Optimising")
     assert 'class="interval unclear" role="img" aria-label="+5.0, interval -10.0 to +20.0"' in shown
     assert '<p class="notice inconclusive">Not proven: +5.0 points' in shown
+
+
+def test_only_the_newest_search_is_offered_for_resuming(store, config):
+    for number in (1, 2):
+        search = Optimization(f"r{number}", "abc", None, "model", 100, "pass", 0.05, ["a"], ["b"], stopped="Stopped.")
+        write(store, run(number, "optimize"), search)
+    assert ["--resume" in page(config, "Optimising", run=name) for name in ("r1", "r2")] == [False, True]
+
+
+def test_a_cost_that_is_known_in_part_is_unknown(store, config):
+    judge = Usage("judge", "priced", 1, 1, 0.25)
+    for number, (variant, cost) in enumerate([("small", 0.5), ("default", None)]):
+        trial = Trial("a", "pass", variant=variant, usage=[Usage("agent", variant, 1, 1, cost), judge])
+        write(store, run(number, variant=variant, finished_at=START), trial)
+    assert "|Cost|unknown|$0.2500, and requests with no known price|" in text(page(config, "Trends"))
+    shown = text(page(config, "Variants"))
+    assert "|unknown|" in shown and "$0.7500" in shown and "$0.2500" not in shown
+
+
+def test_advice_names_a_suite_file_that_is_not_the_default(tmp_path):
+    assert "<code>kaizen run -c promptfooconfig.yaml<" in page(tmp_path / "promptfooconfig.yaml", "Trends")

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from ...records.base import Arm, Status
+from ...records.base import Arm, Status, as_text
 from ...records.trends import Cell
 from ...records.trial import Run, StoredTrial
 from .. import lookup
@@ -37,13 +37,16 @@ class Slot(NamedTuple):
     arm: Arm | None
 
 
-def latest(reader: Reader, runs: Sequence[Run]) -> list[Latest]:
+def latest(reader: Reader, runs: Sequence[Run], case_ids: Collection[str] | None = None) -> list[Latest]:
     """Of these runs, which are newest first. A case's older definitions come before its newer ones."""
     sql = f"""
         SELECT case_id, case_hash, any_value(test), any_value(tags), run_id, {COUNTS}
-        FROM trials WHERE arm IS NULL AND run_id IN $runs::VARCHAR[] GROUP BY case_id, case_hash, run_id
+        FROM trials WHERE arm IS NULL AND run_id IN $runs::VARCHAR[]
+            AND ($cases::JSON IS NULL OR case_id IN (SELECT unnest(from_json($cases, '["VARCHAR"]'))))
+        GROUP BY case_id, case_hash, run_id
         QUALIFY max(seq) = max(max(seq)) OVER (PARTITION BY case_id, case_hash) ORDER BY max(seq)"""
-    return list(itertools.starmap(Latest, reader.rows(sql, {"runs": [run.run_id for run in runs]})))
+    params = {"runs": [run.run_id for run in runs], "cases": None if case_ids is None else as_text(list(case_ids))}
+    return list(itertools.starmap(Latest, reader.rows(sql, params)))
 
 
 def cells(reader: Reader, runs: Sequence[Run], case_ids: Collection[str]) -> dict[str, dict[str, Cell]]:
@@ -57,10 +60,12 @@ def cells(reader: Reader, runs: Sequence[Run], case_ids: Collection[str]) -> dic
     return found
 
 
-def last_run_of(reader: Reader, case_id: str) -> str | None:
+def last_run_of(reader: Reader, case_id: str, case_hash: str | None, aside: Collection[str]) -> str | None:
+    """If there is one, a run that is not set `aside`, and that has this definition of the case."""
     sql = f"""
-        SELECT arg_max(run_id, seq) FROM records WHERE case_id = ? AND record = 'trial' AND arm IS NULL AND {_IS_OWN}"""
-    run_id: str | None = reader.rows(sql, [case_id])[0][0]
+        SELECT arg_max(run_id, (run_id NOT IN ?::VARCHAR[], case_hash IS NOT DISTINCT FROM ?, seq))
+        FROM records WHERE case_id = ? AND record = 'trial' AND arm IS NULL AND {_IS_OWN}"""
+    run_id: str | None = reader.rows(sql, [list(aside), case_hash, case_id])[0][0]
     return run_id
 
 

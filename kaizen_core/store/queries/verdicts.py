@@ -101,9 +101,14 @@ def attempt_detail(reader: Reader, attempt: AttemptRow) -> tuple[list[Event], Fi
     return events, next(iter(lookup.decoded(reader, Fix, f"SELECT data FROM fixes WHERE {where}", params)), None)
 
 
-def last_on_branch(reader: Reader, branch: str) -> Fix:
-    """The fix that was last put on a branch that some fix names."""
-    return lookup.decoded(reader, Fix, "SELECT data FROM fixes WHERE branch = ? ORDER BY seq DESC LIMIT 1", [branch])[0]
+def on_branch(reader: Reader, branch: str) -> list[tuple[str, str | None]]:
+    """Each run that put a fix on a branch of that name, with its pull request, newest first."""
+    return reader.rows("SELECT run_id, pr_url FROM fixes WHERE branch = ? ORDER BY seq DESC", [branch])
+
+
+def last_on_branch(reader: Reader, branch: str, run_id: str) -> Fix:
+    sql = "SELECT data FROM fixes WHERE branch = ? AND run_id = ? ORDER BY seq DESC LIMIT 1"
+    return lookup.decoded(reader, Fix, sql, [branch, run_id])[0]
 
 
 def waiting_approvals(reader: Reader, live_runs: Collection[str]) -> list[Event]:
