@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import UNSET
 
-from ..records.base import digest, replace
+from ..records.base import decoded, digest, replace
 from ..records.errors import suggest
 from ..records.expect import Expect
 from ..records.suite import Case, SuiteFile
@@ -116,6 +116,11 @@ def find_problem(case: Case) -> str | None:
         return "has a `user`, but an MCP server takes no turns. Give it `task_prompt`."
     if case.user and case.deterministic:
         return "has a `user`, whose words differ from trial to trial. Remove `deterministic`."
+    if case.user and _expects_one_reply(case.expect):
+        return (
+            "has a `user`, so its output is the list of replies, which this `equals` or `schema` is not written for. "
+            "Use `contains`, or `schema: {type: array, items: ...}`."
+        )
     if _has_nothing_to_call(case):
         return "has an agent with nothing to call. Add `method`, and `class` if it is not a plain function."
     if any("role" not in message and "type" not in message for message in case.messages or ()):
@@ -123,6 +128,12 @@ def find_problem(case: Case) -> str | None:
     if case.expect.empty and not (case.task_prompt or case.mcp_tool_call) and all(t.expect.empty for t in case.turns):
         return "has nothing to check, so it could never fail. Add `expect: {contains: ...}` or another check."
     return None
+
+
+def _expects_one_reply(expect: Expect) -> bool:
+    """On a list, such a check always fails or, as a schema with only `required` does, always passes."""
+    is_equal_to_one = expect.equals is not UNSET and not isinstance(decoded(expect.equals), list)
+    return is_equal_to_one or bool(expect.schema and expect.schema.get("type") != "array")
 
 
 def _has_nothing_to_call(case: Case) -> bool:

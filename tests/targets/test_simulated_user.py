@@ -234,3 +234,15 @@ def test_a_variant_that_moves_the_agent_leaves_the_user_where_it_is(tmp_path, se
 def test_a_case_that_cannot_have_a_user_is_refused(tmp_path, keys, problem):
     with pytest.raises(api.KaizenError, match=problem):
         api.check(project_with(tmp_path, **keys).path / "kaizen.yaml")
+
+
+@pytest.mark.parametrize(
+    "check", [{"equals": "Done."}, {"schema": {"type": "object"}}, {"schema": {"required": ["a"]}}]
+)
+def test_a_check_of_one_reply_is_refused_and_one_of_all_is_not(tmp_path, check):
+    suite = {"agent": AGENTS["function"], "expect": check, "cases": [{"user": {"goal": GOAL}}]}
+    (config := tmp_path / "kaizen.yaml").write_text(json.dumps(suite))
+    with pytest.raises(api.KaizenError, match="list of replies"):
+        api.check(config)
+    config.write_text(json.dumps(suite | {"expect": {"equals": ["Done."], "schema": {"type": "array"}}}))
+    assert api.check(config).cases
