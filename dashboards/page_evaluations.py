@@ -7,7 +7,7 @@ from kaizen_core.api import browse, reports, shorten
 from kaizen_core.records.report import Grid
 from kaizen_core.records.text import count, listed
 from kaizen_core.records.trial import StoredTrial, Trial
-from kaizen_core.records.verdict import Evaluation, Verdict
+from kaizen_core.records.verdict import Verdict
 
 from . import charts, comparison
 from .blocks import blocks
@@ -55,7 +55,7 @@ def show(project: browse.Project, bar: DeltaGenerator) -> None:
         _patch(judged),
     )
     with st.container():
-        _trials(project, evaluation)
+        _trials(project, judged)
     _tests(evaluation.result)
 
 
@@ -97,7 +97,8 @@ def _patch(judged: browse.Judged) -> Html:
     )
 
 
-def _trials(project: browse.Project, evaluation: Evaluation) -> None:
+def _trials(project: browse.Project, judged: browse.Judged) -> None:
+    evaluation = judged.evaluation
     changes = browse.changed_cases(evaluation.result)
     wanted = st.query_params.get("case")
     shown = [name for number, name in enumerate(changes) if number < _CASES or name == wanted]
@@ -106,7 +107,7 @@ def _trials(project: browse.Project, evaluation: Evaluation) -> None:
     st.subheader("Trials, by arm", anchor="trials")  # Streamlit scrolls to its own headings only.
     case_id = str(choose("Case", "case", {name: f"{name} · {changes[name]}" for name in shown}))
     put(quiet("Every trial is here, paired or not. Only the pairs count as evidence."))
-    arms = browse.trials_by_arm(project, evaluation, case_id, _TRIALS)
+    arms = browse.trials_by_arm(project, judged, case_id, _TRIALS)
     for column, arm, other in zip(st.columns(2, gap="medium"), arms, reversed(arms), strict=True):
         with column:
             if arms[arm]:

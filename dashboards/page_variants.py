@@ -45,11 +45,13 @@ def _race(result: RaceResult) -> None:
 
 def _latest_runs(project: browse.Project, points: list[Point]) -> Html:
     own = next((point.run.run_id for point in points if point.run.variant == "default"), None)
+    scored = any(point.tally.score_says_more for point in points)
     rows = (
         [
             link(point.run.variant, "runs", run=point.run.run_id),
             f"{rate.value:.1%}" if (rate := point.tally.rate) else "",
             f"{rate.low:.0%} to {rate.high:.0%}" if rate else "",
+            *(["" if point.tally.mean_score is None else f"{point.tally.mean_score:.3f}"] if scored else []),
             point.tally.errors,
             f"${point.cost:.4f}"
             if point.cost is not None and browse.is_priced(project, point.run.run_id)
@@ -61,4 +63,5 @@ def _latest_runs(project: browse.Project, points: list[Point]) -> Html:
         ]
         for point in points
     )
-    return table(["variant", "pass rate", "95% interval", "errors", "cost of the run", "commit", ""], rows, "report")
+    header = ["variant", "pass rate", "95% interval", *(["mean score"] if scored else [])]
+    return table([*header, "errors", "cost of the run", "commit", ""], rows, "report")

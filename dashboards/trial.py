@@ -33,12 +33,14 @@ def whole_trial(name: str, stored: StoredTrial, other: Trial | None = None, subj
     checks = [[badge(check.status), _check(check)] for check in trial.checks[:_ITEMS]]
     unexplained = trial.reason and not any(check.reason and check.reason in trial.reason for check in trial.checks)
     context = trial.trace.context
+    unsaid = trial.test is None and not any(trial.input in text for _, text in _said(trial))  # Such as a user's goal.
     return tag(
         "section",
         tag("div", tag("strong", name), badge(trial.status), css="spread"),
         quiet(run, " · ", " · ".join(filter(None, origin))),
         text_block(trial.reason) if unexplained else None,
         table([], checks, "checks") if checks else None,
+        folded("Input", text_block(trial.input)) if unsaid else None,
         tag("h3", "Conversation") if trial.test is None else None,
         *_conversation(trial, other),
         *([tag("h3", "Tool calls"), _tool_calls(trial.tool_calls, other)] if trial.tool_calls is not None else []),

@@ -86,8 +86,7 @@ def case_grid(project: Project, runs: int, cases: int, search: str = "") -> Case
 
 def last_run_of(project: Project, case_id: str) -> str | None:
     hashes = (case.hash for case in project.suite.cases if case.id == case_id) if project.suite else iter(())
-    aside = {run.run_id for run in project.runs} - {run.run_id for run in project.timeline}
-    return stored.last_run_of(project.reader, case_id, next(hashes, None), aside)
+    return stored.last_run_of(project.reader, case_id, next(hashes, None), project.aside)
 
 
 def case_trials(project: Project, case_id: str, run_id: str, seq: str | None = None) -> CaseTrials | None:
@@ -98,7 +97,7 @@ def case_trials(project: Project, case_id: str, run_id: str, seq: str | None = N
     slots = [slot for slot in slots if slot.arm is None] or slots
     status = worst(slot.status for slot in slots)
     slot = next((each for each in slots if str(each.seq) == seq), None) or next(s for s in slots if s.status == status)
-    passed = stored.last_pass(reader, case_id, run_id, slot.seq) if slot.status != "pass" else None
+    passed = stored.last_pass(reader, case_id, run_id, slot.seq, project.aside) if slot.status != "pass" else None
     shown = stored.trial(reader, slot.seq)
     subject = project.subjects(run for run in project.runs if run.run_id == run_id).get(shown.trial.commit, "")
     return CaseTrials(shown, slot.seq, slots, stored.trial(reader, passed) if passed else None, subject)

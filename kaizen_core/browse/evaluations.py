@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from ..records.base import Arm
+from ..records.base import Arm, replace
 from ..records.patch import Fix
 from ..records.trial import Trial
 from ..records.verdict import Evaluation, Verdict
@@ -45,12 +45,14 @@ def changed_cases(result: Verdict) -> dict[str, str]:
     return found | {name: "no change shown" for name in result.tables if name not in found}
 
 
-def trials_by_arm(project: Project, evaluation: Evaluation, case_id: str, limit: int) -> dict[Arm, list[list[Trial]]]:
+def trials_by_arm(project: Project, judged: Judged, case_id: str, limit: int) -> dict[Arm, list[list[Trial]]]:
     """A case's first trials in an evaluation, with those that did the very same put together.
 
     On each arm the usual status comes first, and within it the commonest answer.
     """
-    trials = verdicts.gate_trials(project.reader, evaluation, case_id, limit)
+    trials = verdicts.gate_trials(project.reader, judged.evaluation, case_id, limit)
+    if judged.fix and judged.fix.follows:  # Its base is a commit, stored as dirty only to keep it out of the history.
+        trials = [replace(trial, dirty=False) if trial.arm == "base" else trial for trial in trials]
     arms: tuple[Arm, ...] = ("base", "candidate")
     return {arm: _alike([trial for trial in trials if trial.arm == arm]) for arm in arms}
 

@@ -60,6 +60,11 @@ class Project:
         return [run for run in runs if not (run.dirty and run.run_id in self.received)]
 
     @functools.cached_property
+    def aside(self) -> set[str]:
+        """The ids of the runs that the timeline leaves out."""
+        return {run.run_id for run in self.runs} - {run.run_id for run in self.timeline}
+
+    @functools.cached_property
     def own_runs(self) -> list[Run]:
         """Those of the timeline that called the suite's own agent."""
         return [run for run in self.timeline if run.variant == DEFAULT_VARIANT]

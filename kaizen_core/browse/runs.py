@@ -56,8 +56,9 @@ def tag_rows(project: Project, runs: int) -> list[TagRow]:
 def run_detail(project: Project, run_id: str, tag: str | None = None) -> RunDetail:
     run, *earlier = itertools.dropwhile(lambda run: run.run_id != run_id, project.runs)
     result = without_history(run, _outcomes(project, run_id, tag), None if tag else project.suite)
-    timeline = {each.run_id for each in project.timeline}
-    before = [old for old in earlier if is_whole(old) and old.variant == run.variant and old.run_id in timeline]
+    before = [
+        old for old in earlier if is_whole(old) and old.variant == run.variant and old.run_id not in project.aside
+    ]
     if run_id not in project.received:
         before = [old for old in before if old.run_id not in project.received] or before
     return RunDetail(

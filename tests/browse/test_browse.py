@@ -150,6 +150,8 @@ def test_a_fixers_evaluation_is_listed_as_its_attempt_ended(store):
         rows = browse.evaluations(project)
         assert [(row.evaluation_id, row.outcome) for row in rows] == [("other", "rejected"), ("last", "overfitted")]
         summaries = [browse.evaluation(project, row.evaluation_id).summary for row in rows]
+        listed = project.reader.dicts(browse.examples()["Patches that the gate judged"].replace("evaluated_at,", ""))
+    assert [row["outcome"] for row in listed] == ["rejected", "overfitted"]
     assert summaries[0] == "Rejected: b" and summaries[1].startswith("Not proven: this patch may be overfitted")
 
 

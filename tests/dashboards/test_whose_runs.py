@@ -89,6 +89,17 @@ def test_the_gates_base_does_not_repair_what_an_edit_broke(tmp_path):
     assert ">newly failing<" in page(config, "Cases")
 
 
+def test_the_base_of_a_stacked_fix_is_neither_the_agent_nor_an_uncommitted_edit(tmp_path):
+    store, config = Store(tmp_path / ".kaizen"), tmp_path / "kaizen.yaml"
+    fix = Fix("fix", ["a"], "cause", "top", evaluation=evaluation("e", gained=["a"]), follows="fix/first")
+    on_top = Trial("a", "pass", commit="top", dirty=True, arm="base", purpose="pair", evaluation_id="e")
+    write(store, run(1, "fix", commit="c"), on_top, fix)
+    write(store, run(2, commit="c", finished_at=START), Trial("a", "fail", commit="c"))
+    assert "It had not passed before this." in page(config, "Cases")
+    shown = page(config, "Evaluations")
+    assert "Base: 1 of 1 trial" in shown and "uncommitted" not in shown
+
+
 @pytest.mark.parametrize("pr_url", [None, "https://example.com/pull/1"])
 def test_another_machines_fix_supersedes_only_through_a_pull_request(tmp_path, pr_url):
     configs = [Project(tmp_path, files("yes", "a"), name=name).path / "kaizen.yaml" for name in ("mine", "theirs")]

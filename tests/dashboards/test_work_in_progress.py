@@ -10,6 +10,7 @@ from kaizen_core.records.base import replace
 from kaizen_core.records.optimization import HeldOut, KeptEdit, Optimization
 from kaizen_core.records.patch import Event, Fix
 from kaizen_core.records.trial import Trial, Usage
+from kaizen_core.records.verdict import Overall
 from kaizen_core.store import Store
 
 
@@ -79,6 +80,30 @@ def test_a_cost_that_is_known_in_part_is_unknown(store, config):
     assert "|Cost|unknown|$0.2500, and requests with no known price|" in text(page(config, "Trends"))
     shown = text(page(config, "Variants"))
     assert "|unknown|" in shown and "$0.7500" in shown and "$0.2500" not in shown
+
+
+def test_variants_show_scores_where_pass_rates_are_alike(store, config):
+    for number, (variant, score) in enumerate([("small", 0.6), ("default", 0.9)]):
+        write(store, run(number, variant=variant, finished_at=START), Trial("a", "pass", variant=variant, score=score))
+    shown = text(page(config, "Variants"))
+    assert "|0.900|" in shown and "|0.600|" in shown
+
+
+def test_an_overfitted_patchs_gain_is_not_drawn_as_good_news(store, config):
+    judged = evaluation("e", overall=Overall("better", 0.3, 0.1, 0.5, "fresh", 20, base=0.5, candidate=0.8))
+    write(store, run(1, "fix"), Fix("fix", ["a"], "cause", "abc", evaluation=judged, overfitted=True))
+    assert 'class="interval unclear"' in page(config, "Evaluations")
+
+
+def test_a_simulated_users_goal_is_shown_with_the_conversation(store, config):
+    chat = '{"messages": [{"role": "user", "content": "hi"}, {"role": "assistant", "content": "Hello."}]}'
+    trials = (
+        Trial("goal", "pass", input="Return the kettle", detail=chat),
+        Trial("plain", "pass", input="hi", detail=chat),
+    )
+    write(store, run(1, finished_at=START), *trials)
+    assert "|Input|Return the kettle|" in text(page(config, "Cases", case="goal"))
+    assert "|Input|" not in text(page(config, "Cases", case="plain"))
 
 
 def test_advice_names_a_suite_file_that_is_not_the_default(tmp_path):

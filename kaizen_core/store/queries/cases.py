@@ -74,12 +74,17 @@ def slots(reader: Reader, case_id: str, run_id: str) -> list[Slot]:
     return list(itertools.starmap(Slot, reader.rows(sql, [case_id, run_id])))
 
 
-def last_pass(reader: Reader, case_id: str, run_id: str, before: int) -> int | None:
-    """The `seq` of the case's latest pass in that run, or else of the suite's own agent's before `before`."""
+def last_pass(reader: Reader, case_id: str, run_id: str, before: int, aside: Collection[str]) -> int | None:
+    """The `seq` of the case's latest pass in that run, or else of the suite's own agent's before `before`.
+
+    Runs that are set `aside` do not count, nor a base with edits, such as a fix that is not yet merged.
+    """
     sql = f"""
         SELECT max(seq) FROM records WHERE case_id = $case_id AND status = 'pass'
-            AND if(run_id = $run_id, arm IS NULL, {_IS_OWN} AND seq < $before)"""
-    seq: int | None = reader.rows(sql, {"case_id": case_id, "run_id": run_id, "before": before})[0][0]
+            AND if(run_id = $run_id, arm IS NULL, {_IS_OWN} AND seq < $before
+                AND (arm IS NULL OR NOT dirty) AND run_id NOT IN $aside::VARCHAR[])"""
+    params = {"case_id": case_id, "run_id": run_id, "before": before, "aside": list(aside)}
+    seq: int | None = reader.rows(sql, params)[0][0]
     return seq
 
 

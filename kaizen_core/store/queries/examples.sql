@@ -44,6 +44,8 @@ SELECT case_id, round(quantile_cont(seconds, 0.95), 3) AS p95_seconds, round(avg
 FROM trials GROUP BY case_id ORDER BY p95_seconds DESC LIMIT 20;
 
 -- Patches that the gate judged
-SELECT evaluated_at, e.verdict, gained, regressed, trials, branch, pr_url
-FROM evaluations e LEFT JOIN fixes USING (evaluation_id)
+SELECT evaluated_at, if((f.data ->> 'overfitted') = 'true', 'overfitted', coalesce(f.verdict, e.verdict)) AS outcome,
+    gained, regressed, trials, branch, pr_url
+FROM evaluations e LEFT JOIN fixes f USING (evaluation_id)
+WHERE f.verdict IS NOT NULL OR e.run_id NOT IN (SELECT run_id FROM runs WHERE kind = 'fix')
 ORDER BY e.seq DESC;

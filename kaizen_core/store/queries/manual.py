@@ -5,7 +5,18 @@ from pathlib import Path
 
 from ..reader import Reader
 
-VIEWS = ("runs", "trials", "checks", "tool_calls", "evaluations", "fixes", "events", "coverage", "races")
+VIEWS = (
+    "runs",
+    "trials",
+    "checks",
+    "tool_calls",
+    "evaluations",
+    "fixes",
+    "events",
+    "coverage",
+    "races",
+    "optimizations",
+)
 
 
 def examples() -> dict[str, str]:
