@@ -36,7 +36,9 @@ def show(project: browse.Project) -> None:
         errors=errors and case_links(errors, second),
     )
     put(
-        quiet(f"Only the cases tagged {tag}. ", whole) if tag else None,
+        quiet(f"Only the cases tagged {tag}, judged with Holm's correction for the number of tags. ", whole)
+        if tag
+        else None,
         notice(report.summary, tone),
         pair(
             [heading("From A to B"), _change(found, tone), *blocks(words)],

@@ -54,7 +54,7 @@ class Project:
         A rescored copy does not, nor a look at another commit. Nor do the uncommitted edits on another machine, unless
         this one only watches.
         """
-        runs = [run for run in self.runs if run.kind != "rescore" and not _is_of_another_commit(run)]
+        runs = [run for run in self.runs if run.kind != "rescore" and not run.is_of_another_commit]
         if all(run.run_id in self.received for run in runs):
             return runs
         return [run for run in runs if not (run.dirty and run.run_id in self.received)]
@@ -82,11 +82,6 @@ class Project:
 def is_whole(run: Run) -> bool:
     """In a trend, a run of only some cases would look like a change in the agent."""
     return bool(run.finished_at) and not (run.only_ids or run.only_tags) and run.kind != "rescore"
-
-
-def _is_of_another_commit(run: Run) -> bool:
-    """A baseline that a command took for itself cannot be resumed, and has a branch only if it was checked out."""
-    return run.kind == "baseline" and not (run.resume_key or run.branch)
 
 
 def suite_files(config: Path) -> dict[str, str]:

@@ -77,7 +77,15 @@ def is_priced(project: Project, run_id: str) -> bool:
 
 
 def compare(project: Project, a: str, b: str, tag: str | None = None) -> Comparison:
-    return compare_stored(_outcomes(project, a, tag), _outcomes(project, b, tag), project.gate)
+    """A tag is one of several that a reader could have picked, so its change is judged as in the whole comparison."""
+    whole = compare_stored(_outcomes(project, a, None), _outcomes(project, b, None), project.gate)
+    if tag is None:
+        return whole
+    found = compare_stored(_outcomes(project, a, tag), _outcomes(project, b, tag), project.gate)
+    by_tag = [each for each in whole.by_tag if each.tag == tag]
+    if any(each.holm_p <= whole.alpha for each in by_tag):
+        return replace(found, by_tag=by_tag)
+    return replace(found, by_tag=by_tag, significant_gain=False, significant_loss=False)
 
 
 def _outcomes(project: Project, run_id: str, tag: str | None) -> list[Outcome]:

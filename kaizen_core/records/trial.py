@@ -229,6 +229,11 @@ class Run(Record, frozen=True):
     variant: str = DEFAULT_VARIANT
     """The variant that `run --variant` named. Its runs are kept apart from the suite's own."""
 
+    @property
+    def is_of_another_commit(self) -> bool:
+        """A baseline that a command took for itself cannot be resumed, and has a branch only if it was checked out."""
+        return self.kind == "baseline" and not (self.resume_key or self.branch)
+
 
 class History(Record, frozen=True):
     """A case's recent results under its current definition, on committed code."""

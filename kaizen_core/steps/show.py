@@ -1,5 +1,7 @@
 """`show`: finds stored runs and trials by the names that people give them."""
 
+import functools
+
 from ..records.base import Arm
 from ..records.errors import KaizenError, suggest
 from ..records.results import worst
@@ -22,9 +24,10 @@ def find_run(store: Store, name: str, suite: str | None = None) -> Run | None:
     # `evaluate` and `fix` store a filtered baseline of just the cases that they lack.
     top_ups = [run for run in runs if run.kind == "baseline" and run.only_ids]
     whole = [run for run in runs if not (run.kind == "baseline" and run.only_ids)]
-    # A colleague's run must not come between two of one's own.
+    # Neither a colleague's run nor a look at another commit may come between two of one's own.
     received = store.received_runs()
-    own = [run for run in whole if run.run_id not in received] or whole
+    current = [run for run in whole if not run.is_of_another_commit] or whole
+    own = [run for run in current if run.run_id not in received] or current
     found = {
         "latest": own,
         "previous": own[1:] or (own and whole[whole.index(own[0]) + 1 :]),
@@ -54,7 +57,8 @@ def find_trial(
             raise KaizenError(f"Run {run_id} has only the gate's trials, or none. Name a case.")
         status = worst(outcome.status for outcome in outcomes)
         case = next(outcome.case_id for outcome in outcomes if outcome.status == status)
-    if not (last := store.last_trial(case, run_id=run_id, arm=arm, variant=variant)):
+    find = functools.partial(store.last_trial, case, run_id=run_id, arm=arm, variant=variant)
+    if not (last := (not run_id and find(except_runs=_not_of_this_checkout(store))) or find()):
         known = store.case_ids()
         hint = (
             "Leave out the run or the arm, or name another run or variant." if case in known else suggest(case, known)
@@ -67,6 +71,11 @@ def find_trial(
         raise KaizenError(f"Run {last.run_id} has no repeat {repeat} of {case!r}. Repeats are counted from 0.")
     status = worst(trial.status for trial in trials)
     return StoredTrial(last.run_id, next(trial for trial in trials if trial.status == status))
+
+
+def _not_of_this_checkout(store: Store) -> list[str]:
+    received = store.received_runs()
+    return [run.run_id for run in store.runs() if run.is_of_another_commit or (run.dirty and run.run_id in received)]
 
 
 def _latest_run_of(store: Store, variant: str) -> str:

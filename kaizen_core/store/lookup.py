@@ -32,6 +32,8 @@ _IS_HISTORY = f"status IN ('pass', 'fail') AND purpose <> 'rescore' AND variant 
 
 IS_OWN_TRIAL = f"variant = '{DEFAULT_VARIANT}' AND {_ON_RECORD}"
 """Of a trial: it says how the suite's own agent was doing at the time."""
+IS_NOT_STACKED = "(arm IS NULL OR NOT dirty)"
+"""A base with edits is an earlier patch of the same `fix`, which nobody has merged."""
 HAS_RESULTS = "kind NOT IN ('evaluate', 'fix', 'optimize', 'race', 'bisect')"
 """Of a run: it ran the cases that it was asked to on one variant, and so can be shown or compared as a whole."""
 IS_OWN_RUN = f"{HAS_RESULTS} AND variant = '{DEFAULT_VARIANT}'"

@@ -162,11 +162,15 @@ class Store:
         status: Status | None = None,
         arm: Arm | None = None,
         variant: str | None = None,
+        except_runs: Collection[str] = (),
     ) -> StoredTrial | None:
         """Any but the suite's own agent's trials are found only by asking for their `arm`, `variant` or run."""
         where, params = lookup.matching(case_id=case_id, run_id=run_id, status=status, arm=arm, variant=variant)
         if not (run_id or variant):
-            where += f" AND {lookup.IS_IN_ORDER}" if arm else f" AND {lookup.IS_OWN_TRIAL}"
+            where += f" AND {lookup.IS_IN_ORDER}" if arm else f" AND {lookup.IS_OWN_TRIAL} AND {lookup.IS_NOT_STACKED}"
+        if except_runs:
+            where += " AND run_id NOT IN (SELECT unnest($except_runs))"
+            params["except_runs"] = list(except_runs)
         with self.reader(this_suite=not run_id) as reader:
             return next(lookup.trials(reader, where, params, newest_first=True, limit=1), None)
 

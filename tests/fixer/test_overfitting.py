@@ -7,6 +7,8 @@ import pytest
 from support.github_server import GitHubServer
 from support.project import Project
 
+from kaizen_core import api
+
 # A line `words => label` applies to a message that has all of its words.
 AGENT = """
     import pathlib, random, re
@@ -134,6 +136,7 @@ def test_three_causes_in_one_prompt_merge_in_order(tmp_path, tagged):
     order = result["merge_order"]
     assert len(order) == 3 and again["merge_order"] == order and calls.read_text() == "xxx"
     assert [fix["follows"] for fix in result["fixes"]] == [None, *order[:2]] and result["still_failing"] == []
+    assert api.show(result["fixes"][0]["cases"][0], project.path / "kaizen.yaml").trial.status == "fail"
     assert set(project.statuses("run", code=1).values()) == {"pass", "fail"}
     assert not any(case["label"] == "flaky" for case in project.json("run")["cases"])
     merge_in_order(project, result["fixes"])

@@ -2,6 +2,8 @@ import json
 
 from support.project import Project
 
+from kaizen_core import api
+
 
 def test_each_commit_is_run_with_its_own_agent(tmp_path):
     cases = [{"id": f"c{n}", "input": n, "expect": {"equals": n}} for n in range(10)]
@@ -17,6 +19,23 @@ def test_each_commit_is_run_with_its_own_agent(tmp_path):
     assert project.sql("SELECT count(*) AS trials, count(DISTINCT case_hash) AS cases FROM trials") == [
         {"trials": 20, "cases": 10}
     ]
+
+
+def test_a_look_at_another_commit_is_not_the_latest_run_and_a_tag_is_judged_as_one_of_many(tmp_path):
+    cases = [{"id": f"c{n}", "input": n, "tags": [f"t{n // 6}"], "expect": {"equals": n}} for n in range(24)]
+    suite = json.dumps({"agent": {"module": "agent", "method": "reply"}, "cases": cases})
+    project = Project(tmp_path, {"agent.py": "def reply(n): return n if n > 5 else -1", "kaizen.yaml": suite})
+    project.write({"agent.py": "def reply(n): return n"})
+    project.commit()
+    project.kaizen("run", code=0)
+    project.kaizen("compare", "HEAD~1", "HEAD", code=0)
+    config = project.path / "kaizen.yaml"
+    assert api.show("c0", config).trial.status == api.show(None, config).trial.status == "pass"
+
+    old, new = (run.run_id for run in api.runs(config))
+    with api.browse.open_project(config) as opened:
+        tagged = api.browse.compare(opened, old, new, "t0")
+    assert tagged.p_value < 0.05 < tagged.by_tag[0].holm_p and not tagged.significant_gain
 
 
 def test_a_renamed_suite_file_is_followed(tmp_path):
