@@ -1,23 +1,16 @@
 # Copy to .github/workflows/kaizen.yml, and set the repository variable KAIZEN_SOURCE to git+URL of your copy of Kaizen.
 # Then make `evals` a required check. docs/pull-requests.md explains the rest.
-# To share history between jobs, give the suite `store: {remote: s3://BUCKET/kaizen}` and set the two AWS secrets: see
-# docs/sharing.md. Without that, delete the `baseline` job and its two triggers, and each check takes its own baseline.
+# To start from a shared baseline, add github-baseline.yml too. Without it, each check takes its own.
 name: Kaizen
-on:
-  pull_request: # With no `paths` filter: a required check that never starts blocks the merge.
-  push:
-    branches: [main]
-  schedule:
-    - cron: "17 3 * * *" # Models change under a commit that stays the same.
+on: pull_request # With no `paths` filter: a required check that never starts blocks the merge.
 permissions:
   contents: read
   pull-requests: write # For the comment.
 concurrency: # A new push cancels the run of the last one, and stops its spending.
-  group: ${{ github.workflow }}-${{ github.event.pull_request.number || github.ref }}
+  group: ${{ github.workflow }}-${{ github.event.pull_request.number }}
   cancel-in-progress: true
 jobs:
   evals:
-    if: github.event_name == 'pull_request'
     runs-on: ubuntu-latest
     timeout-minutes: 60
     steps:
@@ -53,35 +46,5 @@ jobs:
         env:
           GITHUB_TOKEN: ${{ github.token }}
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }} # For Dependabot, add it as a Dependabot secret too.
-          AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
-          AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
-  baseline: # Set up as `evals` is, since a baseline is used only under the same conditions.
-    if: github.event_name != 'pull_request'
-    runs-on: ubuntu-latest
-    timeout-minutes: 60
-    permissions:
-      contents: read
-    steps:
-      - uses: actions/checkout@v4
-        with:
-          persist-credentials: false
-      - uses: actions/setup-python@v5
-        with:
-          python-version: "3.12"
-      - name: Install the project
-        run: python -m venv .venv && .venv/bin/pip install -e .
-      - name: Install Kaizen
-        run: pipx install "$SOURCE"
-        env:
-          SOURCE: ${{ vars.KAIZEN_SOURCE }}
-      - name: Allow overlays, so that nothing is copied
-        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - name: Take a baseline of main
-        # Unlike other commands, `sync` fails if the place is down.
-        run: |
-          kaizen baseline --max-cost 5
-          kaizen sync
-        env:
-          ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
           AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
           AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}

@@ -97,13 +97,14 @@ def test_the_spending_cap_holds_and_leaves_enough_for_the_proof(tmp_path):
 def test_an_interrupted_run_keeps_its_best_and_resumes_without_paying_twice(tmp_path, number):
     pause = """
         import os, time
-        if open("prompts/system.md").read().count("If it") > 1 and not os.path.exists(MARK):
+        has_an_edit = open("prompts/system.md").read().count("If it") > 1
+        if "my parcel" in brief and not has_an_edit:
+            raise SystemExit
+        if has_an_edit and not os.path.exists(MARK):
             open(MARK, "w").close()
             time.sleep(600)
     """.replace("MARK", repr(str(tmp_path / "paused")))
-    # Two causes are large enough to be tried first, and the third comes after them.
-    tags = lambda word, n: {"tags": [word], "skip": word == "parcel" and n > 7}  # noqa: E731
-    project = with_fixer(desk(tmp_path, each=20, case=tags), textwrap.dedent(pause) + textwrap.dedent(LEARNS))
+    project = with_fixer(desk(tmp_path, each=20), textwrap.dedent(pause) + textwrap.dedent(LEARNS))
     process = project.start("optimize", "--budget", 240)
     wait_for((tmp_path / "paused").exists, 120)
     process.send_signal(number)

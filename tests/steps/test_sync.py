@@ -18,7 +18,7 @@ from support.s3_server import KEY, SECRET
 
 from kaizen_core import api
 
-WORKFLOW = yaml.safe_load((Path(__file__).parents[2] / "examples/github-workflow.yml").read_text())
+WORKFLOW = yaml.safe_load((Path(__file__).parents[2] / "examples/github-baseline.yml").read_text())
 NIGHTLY = WORKFLOW["jobs"]["baseline"]["steps"][-1]["run"]
 
 
