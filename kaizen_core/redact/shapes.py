@@ -9,6 +9,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+import ahocorasick
+
 from .words import is_placeholder, is_plain
 
 
@@ -110,16 +112,29 @@ _IMAGE = re.compile(r"data:image/[\w.+-]+;base64,[a-z0-9+/]+")
 _compiled = functools.cache(re.compile)
 
 
+def _index(shapes: tuple[_Shape, ...]) -> ahocorasick.Automaton:
+    """Finds every opening in one pass. Each stored trial is searched, so this is much of a quick run's time."""
+    automaton = ahocorasick.Automaton()
+    for shape in shapes:
+        is_new = automaton.add_word(shape.opening, shape)
+        assert is_new, shape.opening
+    automaton.make_automaton()
+    return automaton
+
+
+_openings = _index(_SHAPES)
+
+
 def find_secrets(text: str) -> Iterator[tuple[int, int]]:
     """Where each secret starts and ends. They come in no order, and may overlap."""
     # Unlike `text.lower()`, this keeps every character in its place.
     lowered = text.encode("ascii", "replace").lower().decode()
     if ";base64," in lowered:  # A large image would have a key's prefix by chance.
         lowered = _IMAGE.sub(lambda image: " " * len(image[0]), lowered)
-    for shape in [shape for shape in _SHAPES if shape.opening in lowered]:
-        pattern, at = _compiled(shape.pattern), lowered.find(shape.opening)
-        while at >= 0:
-            found = pattern.match(text, at)
-            if found and shape.confirms(found[group := found.lastindex or 0]):
+    matched_up_to: dict[str, int] = {}
+    for last, shape in _openings.iter(lowered):
+        at = last + 1 - len(shape.opening)
+        if at >= matched_up_to.get(shape.opening, 0) and (found := _compiled(shape.pattern).match(text, at)):
+            matched_up_to[shape.opening] = found.end()
+            if shape.confirms(found[group := found.lastindex or 0]):
                 yield found.span(group)
-            at = lowered.find(shape.opening, found.end() if found else at + 1)
