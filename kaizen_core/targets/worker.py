@@ -62,6 +62,8 @@ class PythonWorker(PoolMember):
 
     def replies(self, timeout: float) -> list[dict[str, Any]]:
         """Wait for at least one reply, and return all that have arrived. Raises `WorkerFailure`."""
+        if not self.alive:  # Its descriptors are closed, and their numbers may be another worker's by now.
+            raise WorkerFailure("the process died without answering")
         try:
             replies: list[dict[str, Any]] = _DECODER.decode_lines(self._read(timeout))
         except (OSError, EOFError, msgspec.DecodeError):

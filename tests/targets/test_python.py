@@ -1,11 +1,14 @@
 import asyncio
 import json
+import os
 import subprocess
 import sys
 
+import pytest
 from support.project import Project, calculator
 
 from kaizen_core import api
+from kaizen_core.targets.worker import PythonWorker, WorkerFailure
 
 SHAPES = """
     import asyncio, dataclasses
@@ -124,3 +127,16 @@ def test_the_api_works_inside_an_event_loop_and_leaves_the_checkout_alone(tmp_pa
     assert api.show("subtract", config).trial.output == "13"
     assert api.dataframe("SELECT count(*) AS n FROM trials", config)["n"][0] == 2
     assert project.fingerprint() == before and not project.git("status", "--porcelain")
+
+
+def test_a_stopped_worker_is_not_read_from():
+    """Forks are reaped through their parent, which is stopped by the first of them that finds it dead."""
+    worker = PythonWorker(traffic=None)
+    worker.stop()
+    reused = [end for _ in range(2) for end in os.pipe()]
+    os.write(reused[3], b"another worker's log")
+    with pytest.raises(WorkerFailure, match="died"):
+        worker.ask({"wait": 1}, 1)
+    assert os.read(reused[2], 100) == b"another worker's log"
+    for end in reused:
+        os.close(end)
