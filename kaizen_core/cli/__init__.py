@@ -8,25 +8,28 @@ from typing import Any
 
 import click
 
-# By module, so that one command does not wait for the imports of all.
-_MODULES = {
-    "start": ("demo", "init", "harvest", "check", "schema"),
-    "running": ("baseline", "run", "rescore", "evaluate", "fix", "optimize", "race", "bisect"),
-    "history": ("show", "compare", "runs", "sql", "sync", "prune", "dashboard"),
-    "judging": ("calibrate",),
-    "schedule": ("serve",),
-    "compat": (
-        "test-all",
-        "test",
-        "augment",
-        "analyze-logs",
-        "setup",
-        "import",
-        "test-github-access",
-        "diagnose-github-access",
+# Each command by job, with its module, so that one command does not wait for the imports of all.
+_GROUPS = {
+    "Write a suite": dict.fromkeys(("demo", "init", "harvest", "check", "schema"), "start") | {"calibrate": "judging"},
+    "Run it": dict.fromkeys(("run", "baseline", "rescore"), "running"),
+    "Judge a change": dict.fromkeys(("evaluate", "race", "bisect"), "running") | {"compare": "history"},
+    "Improve the agent": dict.fromkeys(("fix", "optimize"), "running") | {"serve": "schedule"},
+    "Read and keep the history": dict.fromkeys(("show", "runs", "dashboard", "sql", "sync", "prune"), "history"),
+    "Coming from Kaizen Agent or KaizenAI": dict.fromkeys(
+        (
+            "test-all",
+            "test",
+            "augment",
+            "analyze-logs",
+            "setup",
+            "import",
+            "test-github-access",
+            "diagnose-github-access",
+        ),
+        "compat",
     ),
 }
-_COMMANDS = {name: module for module, names in _MODULES.items() for name in names}
+_COMMANDS = {name: module for group in _GROUPS.values() for name, module in group.items()}
 
 
 class _Commands(click.Group):
@@ -38,6 +41,13 @@ class _Commands(click.Group):
             return None
         commands = vars(importlib.import_module(f"{__name__}.{_COMMANDS[name]}")).values()
         return next(each for each in commands if isinstance(each, click.Command) and each.name == name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for job, names in _GROUPS.items():
+            commands = {name: self.get_command(ctx, name) for name in names}
+            rows = [(name, each.get_short_help_str(100)) for name, each in commands.items() if each and not each.hidden]
+            with formatter.section(job):
+                formatter.write_dl([(f"{name:9}", summary) for name, summary in rows])
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         if args[0] not in _COMMANDS and not ctx.resilient_parsing:
@@ -63,7 +73,7 @@ class _Commands(click.Group):
 @click.option("--debug", is_flag=True, help="Show the traceback of an error.")
 @click.option("--config", "-c", metavar="FILE", hidden=True)
 def main(debug: bool, config: str | None) -> None:
-    """Find an agent's failing cases, propose the smallest patch, and prove it with paired trials.
+    """Run an agent's eval suite, and tell with paired statistics whether a change is better.
 
     Exit codes: 0 success, 1 a failure or a rejected patch, 2 a usage or suite error, 3 could not tell.
     """

@@ -54,7 +54,7 @@ def inert_options(command: Command) -> Command:
 def test_all(
     config: str, max_cost: float | None, save_logs: bool, no_confirm: bool, verbose: bool, debug: bool, **options: Any
 ) -> Report:
-    """Kaizen Agent's spelling of `run`, and with --auto-fix of `fix`."""
+    """Do `run`, or with --auto-fix do `fix`."""
     root = click.get_current_context().find_root()
     root.params["debug"] |= debug
     with watching(yes=no_confirm) as watcher:
@@ -76,7 +76,7 @@ test.name, test.hidden = "test", True
 @click.option("--verbose", "-v", is_flag=True, help="Show the new cases in full.")
 @prints_report
 def augment(path: Path, total: int, better_ai: bool, verbose: bool) -> Report:
-    """Have a model write more cases, into a copy of the suite."""
+    """Have a model add cases to a copy of the suite."""
     with watching() as watcher:
         session = api.open_session(path, watcher)
         return api.compat.augment_report(session, path, total, better_ai=better_ai, verbose=verbose)
@@ -86,7 +86,7 @@ def augment(path: Path, total: int, better_ai: bool, verbose: bool) -> Report:
 @click.argument("file", type=_FILE, default="test-logs/latest_test.json")
 @prints_report
 def analyze_logs(file: Path) -> Report:
-    """Explain the failures in a log of `test-all --save-logs`."""
+    """Explain the failures in a saved `test-all` log."""
     return api.compat.analyze_logs_report(file)
 
 
@@ -155,5 +155,5 @@ def test_access(repo: str | None, base_branch: str | None) -> Report:
 @access_options
 @prints_report
 def diagnose_access(repo: str | None, base_branch: str | None) -> Report:
-    """Check, one by one, what opening a pull request needs."""
+    """Check each thing that a pull request needs."""
     return api.compat.access_report(repo, base_branch, every_check=True)

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 
@@ -126,3 +127,10 @@ def test_the_demo_needs_no_key_and_no_git_identity(tmp_path):
     assert (fix["verdict"], fix["fixer"], fix["cases"]) == ("fix", "mutate", ["refund-on-last-day"])
     project.git("switch", "-q", fix["branch"])
     project.kaizen("run", code=0)
+
+
+def test_help_groups_the_commands_by_job_with_the_predecessors_last(tmp_path):
+    groups = Project(tmp_path, {}, git=False).kaizen("--help", code=0).stdout.split("\n\n")
+    names = {group.splitlines()[0]: re.findall(r"(?m)^  ([a-z-]+)  ", group) for group in groups}
+    assert names["Judge a change:"] == ["evaluate", "race", "bisect", "compare"]
+    assert "test-all" in list(names.values())[-1] and "..." not in "".join(groups[1:])
