@@ -11,10 +11,10 @@ from kaizen_core.records.verdict import Verdict
 
 from . import charts, comparison
 from .blocks import blocks
-from .controls import choose, choose_newest
+from .controls import choose, choose_newest, hold
 from .grid import squares
 from .interval import interval
-from .markup import Html, address, diff, empty, facts, folded, heading, pair, put, quiet, sentence, tag, when
+from .markup import Html, diff, empty, facts, folded, heading, link, pair, put, quiet, sentence, tag, when
 from .page_fixes import headline, whereabouts
 from .trial import ask_about_the_judge, whole_trial
 
@@ -51,10 +51,14 @@ def show(project: browse.Project, bar: DeltaGenerator) -> None:
     put(
         headline(judged.summary, judged.outcome, judged.whereabouts),
         sentence(fix.reason, "reason") if fix and fix.reason else None,
-        _overall(evaluation.result, judged.outcome),
-        _patch(judged),
     )
-    with st.container():
+    # A link to a case puts its trials first. Choosing another case there, or further down, moves nothing.
+    linked_case = hold(f"case in {evaluation.evaluation_id}", st.query_params.get("case", ""))
+    first, second = st.container(), st.container()
+    trials, patch = (first, second) if linked_case else (second, first)
+    with patch:
+        put(_overall(evaluation.result, judged.outcome), _patch(judged))
+    with trials:
         _trials(project, judged)
     _tests(evaluation.result)
 
@@ -77,7 +81,7 @@ def _patch(judged: browse.Judged) -> Html:
     evaluation, fix = judged.evaluation, judged.fix
 
     def to_trials(case_id: str) -> Html:
-        return tag("a", case_id, href=address("evaluations", id=evaluation.evaluation_id, case=case_id) + "#trials")
+        return link(case_id, "evaluations", id=evaluation.evaluation_id, case=case_id)
 
     return pair(
         [
@@ -104,7 +108,7 @@ def _trials(project: browse.Project, judged: browse.Judged) -> None:
     shown = [name for number, name in enumerate(changes) if number < _CASES or name == wanted]
     if not shown:
         return
-    st.subheader("Trials, by arm", anchor="trials")  # Streamlit scrolls to its own headings only.
+    put(heading("Trials, by arm"))
     case_id = str(choose("Case", "case", {name: f"{name} · {changes[name]}" for name in shown}))
     put(quiet("Every trial is here, paired or not. Only the pairs count as evidence."))
     arms = browse.trials_by_arm(project, judged, case_id, _TRIALS)

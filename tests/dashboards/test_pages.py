@@ -94,9 +94,12 @@ def test_a_trade_shows_its_tables_and_leads_to_the_trial_that_it_broke(page, url
     expect(page.get_by_test_id("stVegaLiteChart")).to_have_count(2)
     expect(page.locator(".diff .fail")).to_contain_text("password")
     page.get_by_role("link", name=result.regressed[0]).click()
+    page.wait_for_url("**/evaluations?*case=*")
     expect(page.locator(".k section:visible")).to_contain_text(["Base: ", "Candidate: "])
     expect(page.locator("section.fail:visible mark").last).to_have_text("general")
+    settle(page)
     expect(page.get_by_role("heading", name="Trials, by arm")).to_be_in_viewport()
+    assert page.get_by_test_id("stMain").evaluate("main => main.scrollTop") == 0
 
 
 def test_a_point_opens_its_run(page, url, store):
