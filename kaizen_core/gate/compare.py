@@ -7,6 +7,8 @@ from operator import attrgetter
 from statistics import fmean, mean
 from typing import Literal, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
 from scipy import stats
 from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
@@ -19,6 +21,8 @@ from .stats import newcombe, tabulate
 _GRADED = ("pass", "fail")
 _SIGN_FLIPS = 9999
 """Up to this many ways of flipping signs are all tried. Of more, this many are drawn, with a fixed seed."""
+_BATCH = 101
+"""Draws that are in memory at once. It divides their number."""
 
 
 class Means(NamedTuple):
@@ -160,19 +164,20 @@ def _sign_flip_p(changes: list[float]) -> float:
     """Fisher's two-sided randomisation test of paired differences. On passes and failures it is McNemar's."""
     direction = 1 if sum(changes) >= 0 else -1
     # Sorted and facing one way, so that the order of neither the cases nor the runs changes the draw.
-    moved = sorted(direction * change for change in changes if change)
-    if len(moved) < 2:
-        return 1.0
-    test = stats.permutation_test(
-        [moved],
-        lambda sample, axis: abs(sample.sum(axis)),
-        permutation_type="samples",
-        alternative="greater",
-        n_resamples=_SIGN_FLIPS,
-        batch=500,
-        random_state=0,
-    )
-    return float(test.pvalue)
+    moved = np.sort([direction * change for change in changes if change])
+    # Sums that differ only by rounding are ties.
+    observed = abs(moved.sum()) - 1e-12 * np.abs(moved).sum()
+
+    def is_as_extreme(flips: NDArray[np.integer]) -> NDArray[np.bool_]:
+        return np.abs(moved.sum() - 2 * np.einsum("ij,j->i", flips, moved), dtype=float) >= observed
+
+    # SciPy's permutation_test shuffles each pair in a Python loop, and takes hundreds of times as long.
+    if 2 ** len(moved) <= _SIGN_FLIPS:
+        return float(is_as_extreme(np.arange(2 ** len(moved))[:, None] >> np.arange(len(moved)) & 1).mean())
+    random = np.random.default_rng(0)
+    batches = (random.integers(2, size=(_BATCH, len(moved)), dtype=np.uint8) for _ in range(_SIGN_FLIPS // _BATCH))
+    # The observed signs count as one more draw.
+    return (1 + sum(int(is_as_extreme(flips).sum()) for flips in batches)) / (1 + _SIGN_FLIPS)
 
 
 def _mean_interval(changes: list[float], alpha: float) -> tuple[float, float]:

@@ -4,9 +4,9 @@ from collections import Counter
 
 import msgspec
 import pytest
-from scipy.stats import binomtest
+from scipy.stats import binomtest, permutation_test
 
-from kaizen_core.gate.compare import compare
+from kaizen_core.gate.compare import _sign_flip_p, compare
 from kaizen_core.records.comparison import Comparison
 from kaizen_core.records.trial import Outcome
 from kaizen_core.records.verdict import Table
@@ -144,6 +144,19 @@ def test_on_scores_of_one_and_zero_the_test_is_no_bolder_than_mcnemars(lost):
     result = compare(scored(*[1] * lost), scored(*[0] * lost), metric="score")
     assert result.score.p_value >= result.p_value == pytest.approx(2 / 2**lost)
     assert result.significant_loss == (lost >= 6)
+
+
+@pytest.mark.parametrize("changes", [[0.3, -0.1], [0.1, 0.2, -0.3, 0.4, 0, 0.1], [0.1] * 5 + [-0.2, -0.7, 0.6, 0.3]])
+def test_few_changes_get_scipys_exact_sign_flip_test(changes):
+    exact = permutation_test([changes], lambda x, axis: x.sum(axis), permutation_type="samples").pvalue
+    assert _sign_flip_p(changes) == pytest.approx(exact)
+
+
+def test_many_changes_get_a_drawn_sign_flip_test_that_no_order_changes():
+    changes = [0.1] * 60 + [-0.1] * 40
+    assert _sign_flip_p(changes) == pytest.approx(binomtest(60, 100).pvalue, abs=0.007)
+    assert _sign_flip_p(changes) == _sign_flip_p([-change for change in reversed(changes)])
+    assert [_sign_flip_p(each) for each in ([0.1] * 100, [0.1], [0])] == [1 / 10_000, 1, 1]
 
 
 def test_repeats_of_one_scored_case_are_one_case():
