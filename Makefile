@@ -1,16 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint docs lock
+.PHONY: demo test test-slow bytecode lint docs lock
 
 demo: .venv/installed
 	@$(BIN)/kaizen demo
 
-test: .venv/installed
+test: bytecode
 	$(BIN)/pytest -n auto -m "not services and not slow"
 
-test-slow: .venv/installed
+test-slow: bytecode
 	$(BIN)/pytest -m "services or slow"
+
+# The tests start Kaizen thousands of times. Where PYTHONDONTWRITEBYTECODE is set, each start would compile it again.
+bytecode: .venv/installed
+	$(BIN)/python -m compileall -q kaizen_core flows dashboards
 
 docs: .venv/installed
 	$(BIN)/python tests/support/reference.py > docs/commands.md
