@@ -168,16 +168,17 @@ def _sign_flip_p(changes: list[float]) -> float:
     # Sums that differ only by rounding are ties.
     observed = abs(moved.sum()) - 1e-12 * np.abs(moved).sum()
 
-    def is_as_extreme(flips: NDArray[np.integer]) -> NDArray[np.bool_]:
-        return np.abs(moved.sum() - 2 * np.einsum("ij,j->i", flips, moved), dtype=float) >= observed
+    def count_as_extreme(flips: NDArray[np.integer]) -> int:
+        return int(np.count_nonzero(np.abs(moved.sum() - 2 * np.einsum("ij,j->i", flips, moved)) >= observed))
 
     # SciPy's permutation_test shuffles each pair in a Python loop, and takes hundreds of times as long.
     if 2 ** len(moved) <= _SIGN_FLIPS:
-        return float(is_as_extreme(np.arange(2 ** len(moved))[:, None] >> np.arange(len(moved)) & 1).mean())
+        every_way = np.arange(2 ** len(moved))[:, None] >> np.arange(len(moved)) & 1
+        return count_as_extreme(every_way) / len(every_way)
     random = np.random.default_rng(0)
     batches = (random.integers(2, size=(_BATCH, len(moved)), dtype=np.uint8) for _ in range(_SIGN_FLIPS // _BATCH))
     # The observed signs count as one more draw.
-    return (1 + sum(int(is_as_extreme(flips).sum()) for flips in batches)) / (1 + _SIGN_FLIPS)
+    return (1 + sum(map(count_as_extreme, batches))) / (1 + _SIGN_FLIPS)
 
 
 def _mean_interval(changes: list[float], alpha: float) -> tuple[float, float]:
