@@ -22,6 +22,9 @@ class Executor(Protocol):
     def left_files(self, variant: Variant) -> bool:
         """Whether the variant's last trials left files behind, through which they could have shared an answer."""
 
+    def keeps_setup(self, variant: Variant) -> bool:
+        """Whether the suite's `setup` runs once for the variant, and not around each `run`. See `hooks.shared`."""
+
     def why_no_sandbox(self, variant: Variant) -> str | None:
         """Why a `confined` patch of this variant could not be run here. None if it can."""
 

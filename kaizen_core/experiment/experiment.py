@@ -49,7 +49,7 @@ class Experiment:
             for same in (list(group) for _, group in itertools.groupby(requests, lambda request: request.variant.name))
         ]
         spare = self.session.suite.settings.max_workers - len(work)
-        if len(work) > 1 and spare >= 0 and not any(self._needs_the_machine(jobs) for _, jobs in work):
+        if len(work) > 1 and spare >= 0 and not any(itertools.starmap(self._needs_the_machine, work)):
             # Workers are shared in proportion to the jobs, so that the variants end together.
             shares = _shares(spare, [len(jobs) for _, jobs in work])
             runs = [self.executor.run(*each, 1 + share) for each, share in zip(work, shares, strict=True)]
@@ -87,10 +87,11 @@ class Experiment:
             return False
         return suite.settings.parallel is False or bool(case.command and not suite.settings.parallel)
 
-    def _needs_the_machine(self, jobs: Sequence[Job]) -> bool:
+    def _needs_the_machine(self, variant: Variant, jobs: Sequence[Job]) -> bool:
         """Whether the jobs may use what all variants share, such as a port or a database, and so must run alone."""
         suite = self.session.suite
-        return suite.hooks.manage_state or bool(schedule(jobs, suite).serial)
+        has_hooks = suite.hooks.manage_state and not self.executor.keeps_setup(variant)
+        return has_hooks or bool(schedule(jobs, suite).serial)
 
     def _jobs(self, request: Request, purpose: Purpose) -> Sequence[Job]:
         ordered = list(self.cases.values())

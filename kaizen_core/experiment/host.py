@@ -5,6 +5,7 @@ are pickled. Replies are not, since this process may be running a fixer's code.
 """
 
 import contextlib
+import logging
 import os
 import pickle
 import re
@@ -25,7 +26,7 @@ from ..records.trial import Trial
 from ..records.variant import Variant
 from ..redact import learn, redact, redacted
 from ..runner import Job, Provenance, TrialRunner
-from ..runner.hooks import run_build
+from ..runner.hooks import HookRunner, run_build
 from ..runner.workspace import env_from_files, make_workspace
 from ..sandbox.overlay import Layers, Mounts, enter
 from ..targets.capture.listener import listening_port
@@ -74,6 +75,8 @@ class Reply(Record, frozen=True, omit_defaults=True):
     problem: str | None = None
     is_outage: bool = False
     no_overlay: bool = False
+    setup_marker: str | None = None
+    """If the suite's `setup` has run for the whole life of the arm: what its processes carry in their environment."""
 
 
 class _Host:
@@ -94,6 +97,10 @@ class _Host:
         variant, prompts = setup.variant, prompt_hash(setup.suite, setup.tracked_prompts)
         self._provenance = Provenance(variant.commit, variant.dirty, prompts, variant.name)
         self._arm_runner: TrialRunner | None = None
+        self._suite, self._lasting = setup.suite, contextlib.ExitStack()
+        self.setup_marker: str | None = None
+        if layers and setup.suite.hooks.shared:
+            self._set_up_for_good()
 
     def run(self, batch: Batch) -> Generator[Reply, None, None]:
         budget = self._budget if batch.is_capped else None
@@ -113,8 +120,19 @@ class _Host:
         yield Reply(shared_files=runner.shared_files, left_files=left_files)
 
     def close(self) -> None:
-        if self._arm_runner:
-            self._arm_runner.close()
+        try:
+            with self._lasting:
+                if self._arm_runner:
+                    self._arm_runner.close()
+        except Outage as problem:
+            logging.getLogger("kaizen").warning(redact(str(problem)))
+
+    def _set_up_for_good(self) -> None:
+        """Run `setup` beneath every layer, so that each trial starts from the files that it wrote."""
+        hooks = HookRunner(self._workspace, self._suite.hooks)
+        self._lasting.enter_context(hooks)
+        self.setup_marker = hooks.marker
+        self._suite = replace(self._suite, hooks=replace(self._suite.hooks, setup=None, teardown=None))
 
     def _fresh_workspace(self) -> Workspace:
         env = self._workspace.env
@@ -129,7 +147,7 @@ class _Host:
             name: value for name, value in (workspace.env | self._setup.for_judge).items() if value is not None
         }
         return TrialRunner(
-            self._setup.suite,
+            self._suite,
             workspace,
             self._provenance,
             cache=cache,
@@ -162,16 +180,17 @@ def serve(channel: socket.socket, budget: SharedBudget) -> None:
     except OSError as problem:
         return send(Reply(problem=problem.strerror or str(problem), no_overlay=True))
     os.chdir(setup.suite.root)
-    with contextlib.closing(_Host(setup, layers, budget)) as host:
-        send(Reply())
-        while True:
-            batch: Batch = pickle.load(requests)
-            try:
+    with contextlib.ExitStack() as stack:
+        try:
+            host = stack.enter_context(contextlib.closing(_Host(setup, layers, budget)))
+            send(Reply(setup_marker=host.setup_marker))
+            while True:
+                batch: Batch = pickle.load(requests)
                 with contextlib.closing(host.run(batch)) as replies:
                     for reply in replies:
                         send(reply)
-            except KaizenError as problem:
-                return send(Reply(problem=redact(str(problem)), is_outage=isinstance(problem, Outage)))
+        except KaizenError as problem:
+            return send(Reply(problem=redact(str(problem)), is_outage=isinstance(problem, Outage)))
 
 
 def main() -> None:

@@ -32,6 +32,8 @@ class HostProcess:
 
     def __init__(self, processes: Processes) -> None:
         self.is_busy = self.is_stopped = False
+        self.setup_marker: str | None = None
+        """Set if the suite's `setup` lasts as long as this host."""
         self._processes = processes
         self._channel, theirs = socket.socketpair()
         self._buffer = bytearray()
@@ -43,6 +45,10 @@ class HostProcess:
             argv = [sys.executable, "-P", "-c", _START, *map(str, fds)]
             # What a project's own checks print goes to standard error, as it does in `kaizen run`.
             self._child = processes.start(argv, Path("/"), stdout=2, stderr=2, pass_fds=fds)
+
+    def set_up(self, setup: Setup) -> None:
+        [ready] = self.ask(setup)
+        self.setup_marker = ready.setup_marker
 
     def share(self, budget: Budget) -> None:
         """Have its trials spend from this budget, as they go."""

@@ -38,10 +38,15 @@ class LocalExecutor:
             jobs = [job._replace(case=variant.apply(job.case)) for job in jobs]
         if variant.tree is None:
             return self._run_in_place(variant, jobs, workers)
-        return self._run_in_sandbox(self._sandbox(variant), jobs, workers)
+        self._sandbox(variant)  # Now, so that variants that are read at once are all set up before any trial starts.
+        return self._run_in_sandbox(variant, jobs, workers)
 
     def left_files(self, variant: Variant) -> bool:
         return variant.name in self._open and self._open[variant.name].left_files
+
+    def keeps_setup(self, variant: Variant) -> bool:
+        is_asked = self._session.suite.hooks.shared and variant.tree is not None
+        return is_asked and self._sandbox(variant).host.setup_marker is not None
 
     def why_no_sandbox(self, variant: Variant) -> str | None:
         if not self._open:
@@ -76,16 +81,17 @@ class LocalExecutor:
         ) as runner:
             yield from runner.run(jobs, None if budget.limit is None else budget, workers)
 
-    def _run_in_sandbox(self, sandbox: "Sandbox", jobs: Sequence[Job], workers: int | None) -> Iterator[Trial]:
+    def _run_in_sandbox(self, variant: Variant, jobs: Sequence[Job], workers: int | None) -> Iterator[Trial]:
         from .host import NEEDS_A_COPY, Batch
 
-        budget = self._session.budget
+        sandbox, budget = self._sandbox(variant), self._session.budget
+        can_be_copied = not (variant.confined or sandbox.host.setup_marker)
         if budget.limit is not None:
             sandbox.host.share(budget)
         done, needs_a_copy = set(), False
         try:
             for trial in sandbox.run(Batch(list(jobs), workers, budget.limit is not None)):
-                if trial.reason.startswith(NEEDS_A_COPY) and not sandbox.variant.confined:
+                if trial.reason.startswith(NEEDS_A_COPY) and can_be_copied:
                     needs_a_copy = True
                 else:
                     done.add((trial.case_id, trial.repeat))
@@ -93,32 +99,50 @@ class LocalExecutor:
         except BaseException:
             sandbox.host.stop()
             raise
+        if sandbox.host.setup_marker:
+            self._require_own_servers()
         if needs_a_copy:
-            again = self._run_in_sandbox(self._as_a_copy(sandbox), jobs, workers)
+            self._give_up_overlay(sandbox)
+            again = self._run_in_sandbox(variant, jobs, workers)
             yield from (trial for trial in again if (trial.case_id, trial.repeat) not in done)
 
-    def _as_a_copy(self, sandbox: "Sandbox") -> "Sandbox":
+    def _require_own_servers(self) -> None:
+        from .servers import require_own_servers
+
+        with self._lock:
+            hosts = [sandbox.host for sandbox in self._open.values() if not sandbox.host.is_stopped]
+        require_own_servers([host.setup_marker for host in hosts if host.setup_marker])
+
+    def _give_up_overlay(self, sandbox: "Sandbox") -> None:
         assert self._sandboxes
         if not self._sandboxes.no_overlay:
             self._sandboxes.no_overlay = "the agent makes a rename that an overlay cannot"
             self._session.watcher.note(f"Going on in private copies, since {self._sandboxes.no_overlay}.")
         sandbox.host.stop()
-        return self._sandbox(sandbox.variant)
 
     def _sandbox(self, variant: Variant) -> "Sandbox":
         with self._opening:
             return self._find_or_open(variant)
 
     def _find_or_open(self, variant: Variant) -> "Sandbox":
-        from .sandboxes import Sandboxes
-
         sandbox = self._open.get(variant.name)
         if sandbox and sandbox.variant == variant and not sandbox.host.is_stopped:
             return sandbox
-        if sandbox:
+        outdated = [sandbox] if sandbox else []
+        if sandbox and sandbox.host.setup_marker and self._session.suite.hooks.teardown:
+            outdated = list(self._open.values())  # Its teardown may take away what the others use.
+        for each in outdated:
             with self._lock:
-                del self._open[variant.name]
-            sandbox.close()
+                del self._open[each.variant.name]
+            each.close()
+        for each in outdated:
+            if each is not sandbox:
+                self._open_sandbox(each.variant)
+        return self._open_sandbox(variant)
+
+    def _open_sandbox(self, variant: Variant) -> "Sandbox":
+        from .sandboxes import Sandboxes
+
         self._sandboxes = self._sandboxes or Sandboxes(self._session, self._repo or self._session.repo)
         sandbox = self._sandboxes.open(variant)
         with self._lock:

@@ -97,7 +97,8 @@ class Pairs:
         if len(repeats) < 2:
             return [wanted]
         is_chain = self._order_dependent or any(experiment.cases[slot.case_id].depends_on for slot in wanted)
-        if is_chain or experiment.session.suite.hooks.setup or experiment.executor.why_no_sandbox(self._arms.base):
+        sets_up_each_run = experiment.session.suite.hooks.setup and not experiment.executor.keeps_setup(self._arms.base)
+        if is_chain or sets_up_each_run or experiment.executor.why_no_sandbox(self._arms.base):
             return [[slot for slot in wanted if slot.repeat == repeat] for repeat in repeats]
         return [wanted]
 

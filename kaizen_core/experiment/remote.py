@@ -127,6 +127,9 @@ class RemoteExecutor:
     def left_files(self, variant: Variant) -> bool:
         return variant.name in self._left_files
 
+    def keeps_setup(self, variant: Variant) -> bool:
+        return False
+
     def why_no_sandbox(self, variant: Variant) -> str | None:
         return "a fixer's code is not sent to workers"
 

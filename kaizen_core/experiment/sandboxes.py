@@ -110,7 +110,7 @@ class Sandboxes:
     def _start(self, setup: Setup) -> HostProcess:
         host, self._spare = self._spare, HostProcess(self._processes)
         try:
-            list(host.ask(setup))
+            host.set_up(setup)
         except BaseException:
             host.close()
             raise

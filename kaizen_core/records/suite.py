@@ -40,6 +40,8 @@ class Hooks(Record, frozen=True, omit_defaults=True):
     teardown: str | Argv | None = None
     required: bool = True
     """If not, a hook that fails only warns."""
+    shared: bool = False
+    """Of a suite: all trials may use what `setup` makes at the same time, on any arm."""
 
     @property
     def manage_state(self) -> bool:

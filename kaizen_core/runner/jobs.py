@@ -44,7 +44,8 @@ def is_chain(jobs: Sequence[Job]) -> bool:
 def schedule(jobs: Sequence[Job], suite: Suite) -> Schedule:
     dependencies = {name for job in jobs for name in job.case.depends_on}
     parallel = suite.settings.parallel
-    all_serial = suite.hooks.reset or parallel is False or (parallel is None and suite.hooks.manage_state)
+    take_turns = suite.hooks.manage_state and not suite.hooks.shared
+    all_serial = suite.hooks.reset or parallel is False or (parallel is None and take_turns)
     found = Schedule([], [])
     for job in _join_tests(jobs):
         case = job.case

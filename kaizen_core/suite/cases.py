@@ -102,6 +102,8 @@ def find_problem(case: Case) -> str | None:
     keys = _input_keys(case)
     if len(keys) > 1:
         return f"has both `{keys[0]}` and `{keys[1]}`. Keep one."
+    if case.hooks and case.hooks.shared:
+        return "has `hooks.shared`, which only the suite can have. A case's own hooks run around each of its trials."
     if case.hooks and case.hooks.build:
         return "has a `build` hook, which only the suite can have. Move it there."
     if case.command:
