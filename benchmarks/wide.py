@@ -1,11 +1,17 @@
 """Times each command, and the Python API, on small and large inputs.
 
 python benchmarks/wide.py [--runs 3] [SCENARIO ...]
+
+A SCENARIO may be a glob: `'*-x1*'` is each of those that come at a usual size (x1) and at ten times that (x10).
 """
 
 import argparse
+import fnmatch
+import functools
+import itertools
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -14,6 +20,12 @@ from pathlib import Path
 from typing import Any
 
 from timing import KAIZEN, Timed, commit, median, timed, write
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+
+from support.model_server import ModelServer, Say, verdicts
+from support.otlp import document, tool_loop
+from support.topics import topics_project
 
 Rows = Iterator[tuple[str, str]]
 AGENT = "def answer(n):\n    return n + (n % 1000 == 7)\n"
@@ -29,8 +41,10 @@ def suite(folder: Path, size: int, agent: str = AGENT, expect: Any = None, **key
     return commit(write(folder, {"kaizen.yaml": config, "cases.jsonl": cases, "bot.py": agent}))
 
 
-def checked(folder: Path, argv: list[str], code: int = 0, memory: bool = False) -> Timed:
-    done = timed(argv, folder, memory=memory)
+def checked(
+    folder: Path, argv: list[str], code: int = 0, memory: bool = False, env: dict[str, str] | None = None
+) -> Timed:
+    done = timed(argv, folder, env, memory=memory)
     if done.code != code:
         raise SystemExit(f"{argv} exited with {done.code}:\n{done.output[-2000:]}")
     return done
@@ -129,6 +143,90 @@ def large_ignored_files(folder: Path) -> Rows:
     del os.environ["KAIZEN_ISOLATION"]
 
 
+def both_ways(what: str, folder: Path, words: str, call: str, code: int = 0, env: dict[str, str] | None = None) -> Rows:
+    """The command, and the same through `api`. Each starts in a fresh copy of the folder, so nothing is cached."""
+
+    def once(argv: list[str], code: int) -> Timed:
+        with tempfile.TemporaryDirectory() as name:
+            return checked(shutil.copytree(folder, Path(name, folder.name)), argv, code, env=env)
+
+    command = median(lambda: once([KAIZEN, *shlex.split(words)], code), RUNS)
+    library = median(lambda: once([sys.executable, "-c", f"from kaizen_core import api; {call}"], 0), RUNS)
+    yield what, f"{command:.2f} s; API {library:.2f} s"
+
+
+def optimize(folder: Path, scale: int) -> Rows:
+    commit(write(folder, topics_project(200 * scale)))
+    what = f"`optimize` by a script, {200 * scale:,} cases"
+    yield from both_ways(what, folder, "optimize", "assert api.optimize().verdict == 'better'")
+
+
+def calibrate(folder: Path, scale: int) -> Rows:
+    labels = [
+        {"input": f"Where is order {n}?", "output": "Soon.", "criterion": "Is kind.", "label": n % 3 > 0}
+        for n in range(200 * scale)
+    ]
+    write(suite(folder, 1), {"labels.jsonl": labels})
+    with ModelServer(verdicts) as server:
+        what, call = f"`calibrate`, {len(labels):,} labels", "api.calibrate('labels.jsonl')"
+        yield from both_ways(what, folder, "calibrate labels.jsonl", call, env=server.env)
+
+
+def harvest(folder: Path, scale: int) -> Rows:
+    traces = (tool_loop(n + 1, f"Where is order {n}?", f"Order {n} has shipped.", n) for n in range(1250 * scale))
+    write(folder, {"spans.jsonl": map(document, traces)})
+    what = f"`harvest`, {5000 * scale:,} spans"
+    yield from both_ways(what, folder, "harvest spans.jsonl", "api.harvest('spans.jsonl')")
+
+
+def sync(folder: Path, scale: int) -> Rows:
+    one, other = (suite(folder / name, 200, name="shop") for name in ("one", "other"))
+    runs, place = 20 * scale, folder / "place"
+    script = f"from kaizen_core import api\nfor _ in range({runs}): api.run()"
+    checked(one, [sys.executable, "-c", script])
+    what = f"`sync`, {runs} runs of 200 trials"
+    yield from both_ways(f"{what}, send all", one, "sync ../place", f"assert api.sync('../place').sent == {runs}")
+    checked(one, [KAIZEN, "sync", str(place)])
+    for how, machine, received in (("receive all", other, runs), ("nothing new", one, 0)):
+        call = f"assert api.sync({str(place)!r}).received == {received}"
+        yield from both_ways(f"{what}, {how}", machine, f"sync {place}", call)
+
+
+def bisect(folder: Path, scale: int) -> Rows:
+    suite(folder, 200, REPAIRED)
+    commits = 30 * scale
+    for n in range(commits):
+        commit(write(folder, {"bot.py": f"{AGENT if n > commits // 3 else REPAIRED}# {n}\n"}))
+    good = f"HEAD~{commits}"
+    call = f"assert api.bisect('c7', good={good!r}).commit"
+    yield from both_ways(f"`bisect`, {commits} commits", folder, f"bisect c7 --good {good}", call)
+
+
+def init(folder: Path, scale: int) -> Rows:
+    source = "".join(f"def step_{n}(order):\n    return [line.price * {n} for line in order]\n" for n in range(100))
+    write(folder, {f"shop/part_{n // 20}/module_{n}.py": source for n in range(200 * scale)})
+    write(folder, {"shop/agent.py": "def reply(message):\n    return message\n"})
+    yield from both_ways(f"`init`, {200 * scale:,} modules of 200 lines", folder, "init", "api.init()")
+
+
+def promptfoo(folder: Path, scale: int) -> Rows:
+    checks = [{"type": "icontains", "value": "order {{n}}"}, {"type": "not-regex", "value": "^$"}]
+    config = {
+        "prompts": ["Where is order {{n}}?", "Find order {{n}}."],
+        "providers": ["openai:chat:gpt-5-mini"],
+        "defaultTest": {"assert": checks},
+        "tests": [{"vars": {"n": n}} for n in range(100 * scale)],
+    }
+    commit(write(folder, {"promptfooconfig.json": config}))
+    with ModelServer(lambda request: Say(request.text)) as server:
+        for command in ("check", "run"):
+            what, call = (
+                f"`{command}`, a promptfoo config of {100 * scale:,} tests",
+                f"api.{command}('promptfooconfig.json')",
+            )
+            yield from both_ways(what, folder, f"{command} -c promptfooconfig.json", call, env=server.openai_env)
+
+
 SCENARIOS: dict[str, Callable[[Path], Rows]] = {
     "start": start,
     "200": lambda folder: commands(folder, 200),
@@ -139,6 +237,9 @@ SCENARIOS: dict[str, Callable[[Path], Rows]] = {
     "pytest": pytest_project,
     "repository": large_repository,
     "ignored": large_ignored_files,
+} | {
+    f"{rows.__name__}-x{scale}": functools.partial(rows, scale=scale)
+    for rows, scale in itertools.product((optimize, calibrate, harvest, sync, bisect, init, promptfoo), (1, 10))
 }
 
 if __name__ == "__main__":
@@ -147,7 +248,9 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int, default=RUNS)
     given = parser.parse_args()
     RUNS = given.runs
-    for scenario in given.scenarios:
+    if unknown := [glob for glob in given.scenarios if not fnmatch.filter(SCENARIOS, glob)]:
+        parser.error(f"no scenario matches {', '.join(unknown)}")
+    for scenario in (name for glob in given.scenarios for name in fnmatch.filter(SCENARIOS, glob)):
         with tempfile.TemporaryDirectory() as name:
             for what, figure in SCENARIOS[scenario](Path(name)):
                 print(f"| {what} | {figure} |", flush=True)

@@ -129,9 +129,9 @@ def fix(yes: bool, **options: Any) -> Report:
 @config_option
 @click.option(
     "--budget",
-    type=click.IntRange(1),
+    type=int,
     metavar="TRIALS",
-    help="For the search and its proof together.  [default: 8 for each case, from 400 to 3,200]",
+    help="For the search and its proof: 100 or more.  [default: 8 for each case, from 400 to 3,200]",
 )
 @click.option(
     "--fixer",

@@ -13,7 +13,7 @@ from ..records.text import listed
 from ..redact import redact
 from .candidates import Candidate, Survey, evident, named, survey
 from .entry import ENTRY_MODULE, EntryFile, entry_file
-from .files import project_files
+from .files import project_files, prompt_patterns
 from .frameworks import state_fields
 from .modules import Project
 from .runners import Entry, runner_cases
@@ -59,6 +59,8 @@ def scaffold(
         notes.append(f"{verb} {chosen.label}{reason and f': {reason}'}.")
     if (reason or not chosen) and (others := [each.label for each in found.candidates if each is not chosen]):
         notes.append(f"`--agent` picks another: {listed(others)}." if chosen else f"`--agent` adds: {listed(others)}.")
+    if chosen and is_wanted and (prompts := prompt_patterns(files)):
+        lines.append(f"prompts: {_inline_yaml(prompts)}  # What `kaizen optimize` may edit.")
     lines.append("cases:")
     for kind, case in tests.items():
         lines.append(f"  - id: {'tests' if len(tests) == 1 else kind}")

@@ -111,18 +111,16 @@ def _add(conversations: list[Conversation], spool: Spool, left_out: _LeftOut) ->
 
 
 def _write(spool: Spool, output: Path, limit: int) -> tuple[list[str], int, int]:
-    """Return the ids, and how many drafts failed and are skipped. Half a file is never left behind."""
-    ids, failures, skipped = [], 0, 0
+    """Return the ids, and how many drafts failed and are skipped."""
+    drafts = [draft(question) for question in spool.questions(limit)]
+    text = "\n".join([HEADER, *(each.text for each in drafts)])
+    # In one write, so that a kill does not leave a shorter file that looks whole.
     with output.open("x", encoding="utf-8") as file:
         try:
-            file.write(HEADER)
-            for each in map(draft, spool.questions(limit)):
-                file.write(f"\n{each.text}")
-                ids.append(each.id)
-                failures += each.has_failed
-                skipped += each.is_skipped
+            file.write(text)
             file.flush()
         except BaseException:
             output.unlink()
             raise
-    return ids, failures, skipped
+    ids = [each.id for each in drafts]
+    return ids, sum(each.has_failed for each in drafts), sum(each.is_skipped for each in drafts)

@@ -144,6 +144,20 @@ def test_langgraph_json_names_the_agent_and_tests_do_not_hide_it(harness):
     assert [case["id"] for case in suite["cases"]] == ["tests", "answers"]
 
 
+@pytest.mark.parametrize(
+    ("names", "prompts"),
+    [
+        (["src/shop/prompts.py", "tests/prompts.py", "src/shop/prompt_cache.py"], ["src/shop/prompts.py"]),
+        (["prompts/a.md", "src/[x]/prompts/b.j2"], ["prompts/**", "src/[[]x]/prompts/b.j2"]),
+        (["prompts/a.md"], None),
+        ([f"agent_{n}/prompt.py" for n in range(11)], None),
+    ],
+)
+def test_prompts_outside_the_usual_folders_are_named(harness, names, prompts):
+    done = written(harness, {"graph.py": COMPILED} | dict.fromkeys(names, ""))
+    assert yaml.safe_load(done.suite).get("prompts") == prompts
+
+
 def test_a_graph_without_messages_is_given_its_required_fields(harness):
     source = """
         from dataclasses import dataclass
