@@ -23,6 +23,14 @@ def pytest_collection():
         gc.enable()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _no_pytest_plugins_in_projects():
+    """Loading those of this environment takes most of the time of a project's pytest."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+        yield
+
+
 @pytest.fixture(autouse=True)
 def _no_live_services(monkeypatch):
     """No test may reach a hosted model or forge with the developer's own keys."""

@@ -118,7 +118,6 @@ needs_node_modules = pytest.mark.skipif(not NODE_MODULES, reason="set KAIZEN_TES
 def causes(tmp_path, files, cases):
     """The size of each cause that `fix` finds, which must also be how often it calls the fixer."""
     project = Project(tmp_path, {**files, "kaizen.yaml": f"cases: {json.dumps(cases)}\n", ".gitignore": "node_modules"})
-    project.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     project.use_fixer(f"open({str(tmp_path / 'calls')!r}, 'a').write('x')", max_retries=1)
     fixes = project.json("fix", code=1)["fixes"]
     assert len((tmp_path / "calls").read_text()) == len(fixes)

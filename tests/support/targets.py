@@ -24,7 +24,6 @@ class TargetHarness:
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
             "PYTHONPATH": str(CHILD_DIR),
             "PYTHONDONTWRITEBYTECODE": "1",
-            "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
         }
         self.fresh = False
         self._targets = {}

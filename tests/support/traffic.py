@@ -37,7 +37,7 @@ def project_of(folder, server, cases, files=None, *, workers=1, timeout=120, **k
     sources = {file.name: file.read_bytes() for file in AGENTS.glob("*.*")}
     written = {"kaizen.yaml": json.dumps(suite), ".gitignore": "__pycache__\nnode_modules\n"}
     project = Project(folder, sources | written | (files or {}))
-    project.env |= server.env | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    project.env |= server.env
     return project
 
 

@@ -38,7 +38,7 @@ def test_a_pytest_project(tmp_path):
         "from shop import total\n\ndef test_empty(): assert total([]) == 0\ndef test_two(): assert total([1, 2]) == 3\n"
     )
     files = {"shop.py": "def total(prices):\n    return sum(prices[1:])\n", "tests/test_shop.py": tests}
-    project = initialised(tmp_path, files, {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
+    project = initialised(tmp_path, files, {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": ""})  # With plugins, as in most projects.
     fix = fixed(project, "shop.py", "prices[1:]", "prices", brief_has="tests/test_shop.py:4: ")
     assert fix["cases"] == ["tests::tests/test_shop.py::test_two"]
 

@@ -132,6 +132,5 @@ def test_bugs_in_two_functions_with_one_test_file_each_get_a_branch(tmp_path):
     case = {"id": "tests", "command": [sys.executable, "-m", "pytest"], "adapter": {"name": "pytest"}}
     code = "def less(a, b):\n    return a + b\n\ndef most(a, b):\n    return min(a, b)\n"
     project = Project(tmp_path, {"kaizen.yaml": json.dumps({"cases": [case]}), "sums.py": code, "test_sums.py": tests})
-    project.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     diffs = "".join(fix["diff"] for fix in project.json("fix", "--fixer", "mutate", code=0)["fixes"])
     assert "+    return a - b" in diffs and "+    return max(a, b)" in diffs

@@ -59,7 +59,6 @@ SERVER = """
 def sums(folder):
     project = Project(folder, SUMS)
     project.git("branch", "-m", "master")
-    project.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     return project
 
 
