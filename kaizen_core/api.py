@@ -430,12 +430,16 @@ def dataframe(query: str, config: Config = CONFIG, params: Sequence[Any] = ()) -
     return arrow(query, config, params).to_pandas()
 
 
-def sync(place: str | Path | None = None, config: Config = CONFIG) -> "SyncResult":
-    """Exchange finished runs and labels, both ways, with a folder or URL: by default the suite's `store.remote`."""
+def sync(place: str | Path | None = None, config: Config = CONFIG, *, same_project: bool = False) -> "SyncResult":
+    """Exchange finished runs and labels, both ways, with a folder or URL: by default the suite's `store.remote`.
+
+    A place that may hold another project's history is refused, unless `same_project` says that it is this one's.
+    """
     from .steps import start
     from .steps import sync as step
 
-    return step.sync(start.open_session(Path(config)), None if place is None else os.fspath(place))
+    address = None if place is None else os.fspath(place)
+    return step.sync(start.open_session(Path(config)), address, same_project=same_project)
 
 
 def prune(

@@ -117,13 +117,14 @@ def sql(query: str, config: str, as_json: bool, form: str | None, output: Path |
 @click.command()
 @click.argument("place", required=False)
 @config_option
+@click.option("--same-project", is_flag=True, help="Say that the history there is this project's, if it is refused.")
 @prints_report
-def sync(place: str | None, config: str) -> Report:
+def sync(place: str | None, config: str, same_project: bool) -> Report:
     """Exchange finished runs with other machines.
 
     PLACE is a folder, or a URL such as s3://bucket/kaizen. By default it is the suite's store.remote.
     """
-    return api.reports.sync_report(api.sync(place, config))
+    return api.reports.sync_report(api.sync(place, config, same_project=same_project))
 
 
 @click.command()

@@ -1,6 +1,19 @@
-"""What an exchange of history did."""
+"""Whose history is exchanged, and what an exchange did."""
 
 from .base import Record
+
+
+class Identity(Record, frozen=True):
+    """What tells a project from another of the same name, as far as one copy of it knows."""
+
+    origin: str | None = None
+    """The host and path of git's `origin`, without credentials."""
+    first_commits: list[str] = []
+    """Those with no parent. A shallow clone knows none."""
+    folder: str | None = None
+    """The suite's folder in the repository. None outside one."""
+    cases: list[str] = []
+    """A sample of its cases' hashes."""
 
 
 class SyncResult(Record, frozen=True):

@@ -1,6 +1,7 @@
 """`sync`, and the exchanges that other commands make by themselves when the suite has `store.remote`."""
 
 import contextlib
+import heapq
 import os
 import re
 import time
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..records.errors import KaizenError
-from ..records.sharing import SyncResult
+from ..records.sharing import Identity, SyncResult
 from ..records.text import count
 from ..records.watcher import Watcher
 from ..store.sharing import Exchange, Place, check_address
@@ -22,11 +23,12 @@ PATIENCE = 30
 AUTOMATIC_PATIENCE = 5
 _REST_SECONDS = 10
 """How long after a failure a command does not try again."""
+_SAMPLED_CASES = 64
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
-def sync(session: "Session", place: str | None) -> SyncResult:
-    return _exchange(session, place, PATIENCE).sync()
+def sync(session: "Session", place: str | None, *, same_project: bool = False) -> SyncResult:
+    return _exchange(session, place, PATIENCE).sync(same_project=same_project)
 
 
 def check_remote(remote: str) -> None:
@@ -107,7 +109,7 @@ def _exchange(session: "Session", place: str | None, patience: float) -> Exchang
             raise KaizenError(f"{address} is inside the store. Name a folder outside {session.store.folder}.")
     name = _shared_name(session)
     inside = Place(address, [name, suite.path.name], session.env, patience)
-    return Exchange(session.store.folder, suite.path.name, inside, suite.name, name)
+    return Exchange(session.store.folder, suite.path.name, inside, suite.name, name, lambda: _identity(session))
 
 
 def _configured(session: "Session") -> str:
@@ -124,7 +126,25 @@ def _shared_name(session: "Session") -> str:
     suite, checkout = session.suite, session.checkout
     if suite.is_named:
         return suite.name
-    origin = session.repo.try_git("config", "--get", "remote.origin.url") if checkout.commit else None
-    path = (origin or "").partition("?")[0].rstrip("/.").removesuffix(".git").rstrip("/")
-    repository = re.split("[/:@]", path)[-1] or checkout.top.name
+    repository = _origin(session).split("/")[-1] or checkout.top.name
     return "-".join([repository, *suite.root.relative_to(checkout.top).parts])
+
+
+def _identity(session: "Session") -> Identity:
+    # A test runner's command is much the same in any project.
+    cases = heapq.nsmallest(_SAMPLED_CASES, (case.hash for case in session.suite.cases if not case.adapter))
+    if not session.checkout.commit:
+        return Identity(cases=cases)
+    repo = session.repo
+    is_shallow = repo.git("rev-parse", "--is-shallow-repository") == "true"
+    first_commits = [] if is_shallow else repo.git("rev-list", "--max-parents=0", "HEAD", "--").split()
+    folder = session.suite.root.relative_to(session.checkout.top).as_posix()
+    return Identity(_origin(session).lower() or None, first_commits, folder, cases)
+
+
+def _origin(session: "Session") -> str:
+    """The URL of `origin` as `host/path`, whatever its protocol, port and credentials. Empty if there is none."""
+    url = session.repo.try_git("config", "--get", "remote.origin.url") if session.checkout.commit else None
+    address = re.sub(r"^([\w+.-]+://)?(.*@)?", "", url or "").partition("?")[0]
+    address = re.sub(r"^([^/:]+):(\d+/|/)?", r"\1/", address)
+    return address.rstrip("/.").removesuffix(".git").rstrip("/")

@@ -110,7 +110,7 @@ def test_two_projects_in_one_place_stay_apart(tmp_path):
     done = other.kaizen("runs", "--json", code=0)
     assert json.loads(done.stdout)["runs"] == [] and "no history of 'other' yet, only of one" in done.stderr
     other.write({"kaizen.yaml": other.read("kaizen.yaml") + "name: one\n"})
-    assert len(other.json("runs")["runs"]) == 1
+    assert other.json("sync", "--same-project")["received"] == 1
 
 
 def test_two_projects_that_init_set_up_in_folders_of_one_name_stay_apart(tmp_path):

@@ -193,7 +193,7 @@ def test_partial_damaged_and_foreign_files(machine, folder_place):
     one, fresh = machine("one"), machine("fresh")
     add(one, 1)
     sync(one, folder_place)
-    [file] = folder_place.path.iterdir()
+    [file] = folder_place.path.glob("*.parquet")
     sound = file.read_bytes()
     (folder_place.path / "notes.txt").write_text("Not Kaizen's.")
     file.write_bytes(sound[:99] + bytes([sound[99] ^ 1]) + sound[100:])

@@ -6,20 +6,24 @@ import socket
 import threading
 from pathlib import Path
 
+from kaizen_core.records.sharing import Identity
 from kaizen_core.store.sharing import Exchange, Place
 
 INSIDE = ["suite", "kaizen.yaml"]
 
 
-def exchange(store, address):
-    return Exchange(store.folder, "kaizen.yaml", Place(address, INSIDE, dict(os.environ), 60), "suite", "suite")
+def exchange(store, address, identify=lambda: Identity("example.com/team/suite")):
+    place = Place(address, INSIDE, dict(os.environ), 60)
+    return Exchange(store.folder, "kaizen.yaml", place, "suite", "suite", identify)
 
 
 class _Place:
     def names(self):
+        """Of the files that hold history."""
         from pyarrow.fs import FileSelector
 
-        return sorted(each.path for each in self.files.get_file_info(FileSelector(str(self.path))))
+        found = self.files.get_file_info(FileSelector(str(self.path)))
+        return sorted(each.path for each in found if each.extension != "project")
 
     def run_ids(self):
         from pyarrow.parquet import read_table

@@ -2,18 +2,19 @@
 
 import contextlib
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...records.base import digest, replace
 from ...records.errors import KaizenError, Outage
-from ...records.sharing import SyncResult
+from ...records.sharing import Identity, SyncResult
 from ...records.text import listed
 from .. import labels
 from ..layout import Layout, is_being_written
 from ..run_lists import read_list
 from .place import Place
+from .projects import Membership
 from .remote import Remote, Vanished, read_index, write_index
 
 if TYPE_CHECKING:
@@ -25,12 +26,17 @@ _TRIES = 8
 class Exchange:
     """`config` is the suite file's name. Its runs have the suite name `name` here, and `shared_name` in the place."""
 
-    def __init__(self, folder: Path, config: str, place: Place, name: str, shared_name: str) -> None:
+    def __init__(
+        self, folder: Path, config: str, place: Place, name: str, shared_name: str, identify: Callable[[], Identity]
+    ) -> None:
         self._layout, self._config, self._place = Layout(folder), config, place
-        self._name, self._shared_name = name, shared_name
+        self._name, self._shared_name, self._identify = name, shared_name, identify
 
-    def sync(self, prune: Collection[str] = ()) -> SyncResult:
-        """Raises Outage if the place cannot be used. The runs in `prune` are removed from it, for good."""
+    def sync(self, prune: Collection[str] = (), *, same_project: bool = False) -> SyncResult:
+        """Raises Outage if the place cannot be used. The runs in `prune` are removed from it, for good.
+
+        Raises KaizenError if it may hold another project's history, unless `same_project` says that it does not.
+        """
         with (
             self._layout.translating_errors(),
             self._place.connected(),
@@ -39,8 +45,8 @@ class Exchange:
             remote = Remote(self._place, read_index(self._layout, self._place), Path(scratch))
             for _ in range(_TRIES - 1):
                 with contextlib.suppress(Vanished):
-                    return self._sync(remote, prune)
-            return self._sync(remote, prune)
+                    return self._sync(remote, prune, same_project)
+            return self._sync(remote, prune, same_project)
 
     def unsent(self) -> set[str]:
         """The finished runs that the place lacked, in whole or part, when it was last reached."""
@@ -50,12 +56,14 @@ class Exchange:
         with self._local() as local, local.snapshot() as (_, held):
             return {piece[0] for piece in held.sizes.keys() - there} - held.unfinished - pruned
 
-    def _sync(self, remote: Remote, prune: Collection[str]) -> SyncResult:
+    def _sync(self, remote: Remote, prune: Collection[str], same_project: bool) -> SyncResult:
         remote.list_files()
-        warnings = [] if remote.listing.whole else self._start()
+        warnings = [] if any(file.kind != "project" for file in remote.listing.whole) else self._start()
+        membership = Membership(remote, self._identify, same_project=same_project)
+        warnings += membership.check()
         result = SyncResult(self._place.shown, unfinished=remote.index.unfinished, warnings=warnings)
-        if prune or remote.index.settled != _state(self._own_state(), remote):
-            result = self._exchange_runs(remote, prune, result)
+        if prune or same_project or remote.index.settled != _state(self._own_state(), remote):
+            result = self._exchange_runs(remote, membership, prune, result)
         result = self._exchange_labels(remote, result)
         for name in sorted(remote.damaged):
             warnings.append(
@@ -73,7 +81,9 @@ class Exchange:
             ]
         return []
 
-    def _exchange_runs(self, remote: Remote, prune: Collection[str], result: SyncResult) -> SyncResult:
+    def _exchange_runs(
+        self, remote: Remote, membership: Membership, prune: Collection[str], result: SyncResult
+    ) -> SyncResult:
         from . import pieces
 
         with self._local() as local:
@@ -81,6 +91,9 @@ class Exchange:
             if prune:
                 remote.add_pruned(prune)
             received = self._receive(remote, local)
+            # After receiving, and optional, since a machine may be allowed only to read.
+            with contextlib.nullcontext() if membership.is_vouched_for else contextlib.suppress(Outage):
+                membership.record()
             own_state = self._own_state()  # Before the snapshot, so that a run that ends meanwhile counts as a change.
             with local.snapshot() as (records, held):
                 kept_back = held.unfinished | remote.pruned()

@@ -14,8 +14,8 @@ from ..layout import checksum
 from ..schema import FORMAT, check_format
 from .place import Entry
 
-Kind = Literal["parquet", "pruned", "label"]
-"""Records; the ids of runs that the place no longer keeps; a person's label."""
+Kind = Literal["parquet", "pruned", "label", "project"]
+"""Records; the ids of runs that the place no longer keeps; a person's label; a project's identity."""
 
 _NAME = re.compile(r"(?P<stem>[\w-]+)\.(?P<size>\d+)-(?P<checksum>[0-9a-f]{8})\.v(?P<format>\d+)\.(?P<kind>\w+)")
 _GENERATION = re.compile(r"(\d+)-[0-9a-f]{24}")

@@ -13,6 +13,7 @@ import msgspec
 
 from ...records.base import digest
 from ...records.errors import Outage
+from ...records.sharing import Identity
 from ..layout import Layout, checksum
 from .files import Kind, Listing, SharedFile, describe, new_stem, read_listing
 from .place import Place
@@ -40,6 +41,8 @@ class Index(msgspec.Struct):
     settled: str = ""
     """A hash of the files on both sides when nothing was last left to exchange."""
     unfinished: int = 0
+    identities: list[str] = []
+    """The place's `project` files when it was last found to be this project's."""
 
 
 def read_index(layout: Layout, place: Place) -> Index:
@@ -61,7 +64,7 @@ class Remote:
     """A connected place, during one exchange. Downloads are kept in `scratch`."""
 
     def __init__(self, place: Place, index: Index, scratch: Path) -> None:
-        self.index = index
+        self.index, self.shown = index, place.shown
         self.listing = Listing([], [])
         self.damaged: set[str] = set()
         self._place, self._scratch = place, scratch
@@ -126,10 +129,16 @@ class Remote:
         self._downloaded.add(file.name)
 
     def add_pruned(self, run_ids: Collection[str]) -> None:
-        draft = self._scratch / "draft"
-        draft.write_bytes(msgspec.json.encode(sorted(run_ids)))
-        [file] = self.upload([(draft, new_stem())], "pruned")
-        self.index.pruned[file.name] = sorted(run_ids)
+        self.index.pruned[self._add_json(sorted(run_ids), "pruned").name] = sorted(run_ids)
+
+    def add_identity(self, identity: Identity) -> SharedFile:
+        return self._add_json(identity, "project")
+
+    def delete(self, files: Collection[SharedFile]) -> None:
+        self._place.delete([file.name for file in files])
+        for file in files:
+            self.listing.whole.remove(file)
+            self.index.pieces.pop(file.name, None)
 
     def tidy(self) -> None:
         """Deleting comes first, so that a machine that may not delete does not go on adding merged files."""
@@ -146,6 +155,11 @@ class Remote:
             first = next((n for n in range(len(small)) if sizes[n] <= sum(sizes[n + 1 :])), 0)
             self._merge(small[first:])
 
+    def _add_json(self, value: object, kind: Kind) -> SharedFile:
+        draft = self._scratch / "draft"
+        draft.write_bytes(msgspec.json.encode(value))
+        return self.upload([(draft, new_stem())], kind)[0]
+
     def _parts(self) -> list[SharedFile]:
         return [file for file in self.listing.of("parquet") if file.name in self.index.pieces]
 
@@ -159,8 +173,4 @@ class Remote:
 
     def _delete_superseded(self) -> None:
         needed = set(self.sources().values())
-        superseded = [file for file in self._parts() if file not in needed]
-        self._place.delete([file.name for file in superseded])
-        for file in superseded:
-            self.listing.whole.remove(file)
-            del self.index.pieces[file.name]
+        self.delete([file for file in self._parts() if file not in needed])
