@@ -106,7 +106,7 @@ def run_gate(
     prompts_only &= (arms.base.env, arms.base.agents) == (arms.candidate.env, arms.candidate.agents)
 
     pairs = Pairs(experiment, arms, plan)
-    verdict = decide(replace(plan, seed=evaluation_id), pairs)
+    verdict = decide(replace(plan, seed=evaluation_id), pairs, pairs.seconds)
     outcomes = pairs.outcomes["candidate"] + pairs.outcomes["base"]
     verdict = replace(
         verdict,

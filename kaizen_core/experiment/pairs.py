@@ -57,6 +57,11 @@ class Pairs:
         self._order_dependent: set[str] = set()
         self._leaves_files = False
         self._base_goes_first = False
+        self._seconds: dict[tuple[str, Arm | None], float] = {}
+
+    def seconds(self, case_id: str, arm: Arm) -> float:
+        """The gate's `SecondsOf`."""
+        return self._seconds.get((case_id, arm), 0)
 
     def __call__(self, trials: Sequence[tuple[str, Arm]]) -> list[Result]:
         purpose: Purpose = "pair" if any(arm == "base" for _, arm in trials) else "screen"
@@ -163,6 +168,7 @@ class Pairs:
         outcomes: dict[tuple[Arm | None, int], list[Outcome]] = defaultdict(list)
         for trial in self._experiment.trials(purpose, *requests) if requests else ():
             outcomes[trial.arm, trial.repeat].append(trial.outcome)
+            self._seconds[trial.case_id, trial.arm] = trial.seconds
             if trial.arm and any(usage.role == "agent" for usage in trial.usage):
                 self.called_a_model[trial.arm].add(trial.case_id)
         results: Results = {}

@@ -131,6 +131,10 @@ NAMING_RATIO = 10
 """A case is named at this likelihood ratio times the number of cases, over the number with as high a ratio."""
 MIN_NAMING_RATIO = 1000
 """And never at a lower ratio than this. Lower takes fewer pairs, and names more noise."""
+LOPSIDED_RATIO, LOPSIDED_SECONDS = 10, 1.0
+"""After a proof, a case that takes that many times as long on one arm, and at least this long, is run on the other."""
+MAX_LOPSIDED_TRIALS = 12
+"""Until it has this many trials there. More would add little to what is known, so it then goes back to pairs."""
 REFUTING_E_VALUE = 0.01
 """A case whose own pairs have lost this much is cleared, even if errors have left its priority high."""
 FOLLOW_UP_RATIO = 20

@@ -12,6 +12,8 @@ Result = Status | float
 """A trial's status, or its score where scores are judged."""
 RunTrials = Callable[[Sequence[tuple[str, Arm]]], Sequence[Result]]
 """Runs one round of fresh, independent trials, and returns results in order. A (case id, arm) may come many times."""
+SecondsOf = Callable[[str, Arm], float]
+"""How long a case's latest trial on an arm took. 0 if that is not known."""
 
 
 class Plan(Record, frozen=True, kw_only=True):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from .constants import CONFIRMING_BET, CONFIRMING_LOG_ODDS, CONFIRMING_Z, MIN_SHIFT, MIN_SHIFT_CASES, SHIFT_Z
 from .hypotheses import gain_hypothesis, loss_hypothesis
 from .overall import DOWN, UP, OverallTest
-from .plan import Plan, RunTrials, treatment
+from .plan import Plan, RunTrials, SecondsOf, treatment
 from .sampler import NOTHING, Sampler, Wanted, merged
 from .search import Search
 from .shift import Shift, shift_of
@@ -27,8 +27,8 @@ class Round(NamedTuple):
 
 
 class Progress:
-    def __init__(self, plan: Plan, run: RunTrials) -> None:
-        self.plan, self.sampler = plan, Sampler(plan, run)
+    def __init__(self, plan: Plan, run: RunTrials, seconds: SecondsOf | None = None) -> None:
+        self.plan, self.sampler = plan, Sampler(plan, run, seconds)
         self.treated = treatment(plan.cases, plan.failing)
         self.gain = Search(self.sampler, gain_hypothesis(plan, self.treated))
         self.loss = Search(self.sampler, loss_hypothesis(plan, self.treated))

@@ -6,15 +6,15 @@ from ..records.errors import OverBudget
 from .constants import ALARM_Z, MAX_NEIGHBOURS, MAX_TRIES, MIN_BROAD_GAIN_CASES, SMALL_SUITE, WHOLE_FIRST_BATCH
 from .next_round import for_gain, for_loss, for_names, for_the_verdict
 from .overall import DOWN
-from .plan import Plan, RunTrials
+from .plan import Plan, RunTrials, SecondsOf
 from .progress import Progress, Round
 from .sampler import NOTHING, Trials, Wanted, merged
 from .shift import shift_of
 from .tally import ONE_PASS
 
 
-def run_rounds(plan: Plan, run: RunTrials) -> Progress:
-    progress = Progress(plan, run)
+def run_rounds(plan: Plan, run: RunTrials, seconds: SecondsOf | None) -> Progress:
+    progress = Progress(plan, run, seconds)
     try:
         _first_screen(progress)
         if not (progress.sampler.all_screened or plan.no_worse or _hints_at_a_broad_gain(progress)):

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from ..records.base import Arm
-from .constants import ERRORS_Z
-from .plan import Plan, Result, RunTrials
+from .constants import ERRORS_Z, LOPSIDED_RATIO, LOPSIDED_SECONDS
+from .plan import Plan, Result, RunTrials, SecondsOf
 from .tally import NO_RESULTS, ONE_FAILURE, ONE_PASS, Counts, Tally, value_of
 
 
@@ -46,8 +46,8 @@ def merged(*requests: Wanted) -> dict[Tally, Trials]:
 
 
 class Sampler:
-    def __init__(self, plan: Plan, run: RunTrials) -> None:
-        self._run = run
+    def __init__(self, plan: Plan, run: RunTrials, seconds: SecondsOf | None = None) -> None:
+        self._run, self._seconds = run, seconds
         self.tallies = {case.id: _new_tally(plan, case.id, case.deterministic) for case in plan.cases}
         self.screened: dict[str, Tally] = {}
         """The cases that have been tried on the candidate."""
@@ -82,6 +82,15 @@ class Sampler:
         excess = errors / ran - self.errors["base"].total() / self.ran["base"]
         rate = (errors + self.errors["base"].total()) / (ran + self.ran["base"])
         return excess > max(least, ERRORS_Z * math.sqrt(rate * (1 - rate) * (1 / ran + 1 / self.ran["base"])))
+
+    def far_quicker_arm(self, tally: Tally) -> Arm | None:
+        """The arm on which the case takes a fraction of the time, as when it runs into its time-out on the other."""
+        if not self._seconds:
+            return None
+        base, candidate = self._seconds(tally.id, "base"), self._seconds(tally.id, "candidate")
+        if max(base, candidate) < max(LOPSIDED_SECONDS, LOPSIDED_RATIO * min(base, candidate)):
+            return None
+        return "base" if base < candidate else "candidate"
 
     def screens(self, case_ids: Iterable[str]) -> Wanted:
         """A first trial on the candidate, for each of these cases that still lacks one."""

@@ -16,6 +16,7 @@ from .constants import (
     CLEARING_TRIALS,
     CONFIRMING_PAIRS,
     FOLLOW_UP_RATIO,
+    MAX_LOPSIDED_TRIALS,
     MAX_PAIRS_WITHOUT_WIN,
     MIN_NAMING_RATIO,
     MIN_ROUND_PAIRS,
@@ -181,6 +182,8 @@ class Search:
         """One step for a case, out of this many in the round. Steps double, so that the rounds stay few."""
         if tally.deterministic or not tally.has_result:
             return Trials(1, 1)
+        if quick := self._on_the_quick_arm(tally):
+            return quick
         base, candidate = self._hit_counts(tally.base), self._hit_counts(tally.candidate)
         priority, noisy = self._priority(tally), self._sampler.noisy
         # Noise is cleared by one miss on the candidate, or by hits on the base, so one arm at a time is cheapest.
@@ -196,6 +199,16 @@ class Search:
             pairs = max(1, self.tested[tally.id], MIN_ROUND_PAIRS // cases)
         pairs = min(pairs, self._pairs_to_prove(tally))
         return Trials(pairs, pairs)
+
+    def _on_the_quick_arm(self, tally: Tally) -> Trials | None:
+        """Only a proof needs pairs. A name needs the case not to be flaky, which either arm can show."""
+        if not (self.proven and tally.id in self.tested and self._is_clean_split(tally)):
+            return None
+        arm = self._sampler.far_quicker_arm(tally)
+        so_far = len(tally.base_values if arm == "base" else tally.candidate_values)
+        if not arm or so_far >= MAX_LOPSIDED_TRIALS:
+            return None
+        return Trials(base=so_far) if arm == "base" else Trials(candidate=so_far)
 
     def _pairs_to_prove(self, tally: Tally) -> int:
         """About how many more pairs the case needs, if it goes on as it has."""

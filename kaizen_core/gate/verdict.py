@@ -9,7 +9,7 @@ from ..records.verdict import Decision, Overall, Verdict
 from .constants import CLEAR_SHIFT_Z, SMALL_SUITE
 from .next_round import for_gain
 from .overall import DOWN, UP
-from .plan import Plan, RunTrials
+from .plan import Plan, RunTrials, SecondsOf
 from .progress import Progress
 from .rounds import run_rounds
 from .search import Search
@@ -19,11 +19,11 @@ from .tally import Tally
 StopReason = Literal["errors", "max_trials", "max_cost", "drift"] | None
 
 
-def decide(plan: Plan, run: RunTrials) -> Verdict:
-    """Run trials through `run` until there is a verdict. The same results give the same verdict."""
+def decide(plan: Plan, run: RunTrials, seconds: SecondsOf | None = None) -> Verdict:
+    """Run trials through `run` until there is a verdict. The same results and times give the same verdict."""
     _check_ids(plan)
     cases = len(plan.cases)
-    progress = run_rounds(_control_only(plan) if plan.no_worse and not plan.sweep else plan, run)
+    progress = run_rounds(_control_only(plan) if plan.no_worse and not plan.sweep else plan, run, seconds)
     sampler, gain, loss = progress.sampler, progress.gain, progress.loss
 
     def in_suite_order(tallies: Iterable[Tally]) -> list[str]:

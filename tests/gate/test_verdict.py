@@ -302,3 +302,28 @@ def test_the_default_limit_lets_a_large_suite_clear_its_noise():
     )
     verdict = decide(msgspec.structs.replace(large, max_trials=Gate().trial_limit(3000)), Agent(behaviours))
     assert (verdict.verdict, verdict.gained, verdict.regressed) == ("trade", ["c0"], ["c1"])
+
+
+@pytest.mark.parametrize("flaky", [False, True], ids=["steady", "one only passes by luck"])
+def test_repaired_hangs_are_named_on_the_arm_that_does_not_hang(flaky):
+    hanging = [f"hangs-{number}" for number in range(9)]
+    cases = [Case(id=name) for name in [*hanging, "passes"]]
+    baseline = {"passes": "pass"} | dict.fromkeys(hanging, "fail")
+    ran = []
+
+    def run(trials):
+        results = []
+        for name, arm in trials:
+            ran.append((name, arm))
+            has_run_out_of_luck = flaky and name == "hangs-0" and ran.count((name, arm)) > 2
+            results.append("fail" if name in hanging and (arm == "base" or has_run_out_of_luck) else "pass")
+        return results
+
+    verdict = decide(
+        Plan(cases=cases, failing=hanging, aimed=False, always_run_control=True, whole_passes=True, baseline=baseline),
+        run,
+        lambda name, arm: 2 if name in hanging and arm == "base" else 0.01,
+    )
+    assert verdict.verdict == "fix"
+    assert (verdict.gained, verdict.likely_gained) == (([], hanging[1:]) if flaky else (hanging, []))
+    assert [ran.count((name, "base")) for name in hanging[1:]] == [2] * 8

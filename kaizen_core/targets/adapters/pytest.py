@@ -25,6 +25,9 @@ START_SECONDS = 30.0
 """The minimum timeout for start-up, for importing a file and for shutdown, however short a test's timeout is."""
 
 _POLL = 0.01
+_DUMP_SECONDS = 0.2
+_LAST_FRAME = " in pytest_cmdline_main"
+"""A stack is dumped from the inside out, with the main thread last, so by this frame all that matters is there."""
 _NO_TESTS = 5
 _MISSING = re.compile(r"No module named pytest$|pytest: (command )?not found$|Failed to spawn: `pytest`", re.MULTILINE)
 _CONFTEST = re.compile(
@@ -208,12 +211,16 @@ def _watch(
 
 def _dump_stacks(child: subprocess.Popen[bytes], scratch: Path, hung: list[PytestEvent]) -> list[str]:
     """Return each hung process's stack. The plugin has `faulthandler` dump it on this signal, even inside C code."""
-    if hung:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(child.pid, signal.SIGVTALRM)
-        time.sleep(0.2)
-    files = [scratch / f"stack-{event.pid}" for event in hung]
-    return [file.read_text("utf-8", "replace") if file.exists() else "" for file in files]
+    if not hung:
+        return []
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(child.pid, signal.SIGVTALRM)
+    files, deadline = [scratch / f"stack-{event.pid}" for event in hung], time.monotonic() + _DUMP_SECONDS
+    while True:
+        time.sleep(_POLL)
+        stacks = [file.read_text("utf-8", "replace") if file.exists() else "" for file in files]
+        if all(_LAST_FRAME in stack for stack in stacks) or time.monotonic() > deadline:
+            return stacks
 
 
 def _never_started(case: Case, trace: Trace, how: str | None, code: int | None) -> Trace:
