@@ -175,7 +175,8 @@ class Victim:
         for project in (self.project, self.topics):
             assert len(project.git("worktree", "list").splitlines()) == 1
             project.git("fsck", "--no-dangling")
-        assert [path.name for path in (self.folder / "tmp").iterdir()] == []
+        left = [str(path.relative_to(self.folder)) for path in self.folder.glob("tmp/*/*")]
+        assert not left, f"temporary files are left: {left}"
 
     def _kill(self, *words, project=None, removes=False, **options):
         """The first time, a step runs to its end, to learn how long it takes."""

@@ -1,5 +1,7 @@
 """Prints docs/commands.md."""
 
+import textwrap
+
 import click
 
 from kaizen_core.cli import main
@@ -22,6 +24,8 @@ With `--json`, a command prints one JSON document on standard output and nothing
 | `bisect` | `commit`, `trials` | A commit is found | There is no drop to find |
 | `fix` | `fixes: [{verdict, branch, tier, files, cases, still_failing, pr_url}]` | \
 Nothing to fix, or a branch | No patch accepted |
+| `optimize` | `verdict`, `branch`, `trials`, `held_out: {cases, estimate, low, high}`, `edits` | \
+`better` | `not-proven` |
 | `compare` | `gained`, `regressed`, `p_value` | No significant loss | A significant loss |
 | `calibrate` | `labels`, `judges: [{model, overall, disagreements, errors}]`, `contrasts` | It could measure | |
 | `sql` | A list of row objects | | |
@@ -29,19 +33,55 @@ Nothing to fix, or a branch | No patch accepted |
 Exit 2 is a usage or suite error. Exit 3 is "could not tell": errors and no failure, `inconclusive`, or the
 spending cap.
 Exit 130 is an interrupt.
+
+`--version` and `--debug` go before the command. The other options here go after it, where its usage line has them.
+
 """
 
 
-def sections(command, parent=None):
-    context = command.context_class(command, parent, command.name, terminal_width=100, **command.context_settings)
-    yield f"\n## {context.command_path}\n\n```text\n{command.get_help(context)}\n```\n"
+SHARED = ("config", "max_cost", "output")
+"""Options that mean the same on many commands, and are explained once."""
+
+
+def options(params, context):
+    formatter = click.HelpFormatter(width=120)
+    formatter.write_dl([row for param in params if (row := param.get_help_record(context))], col_max=40)
+    return formatter.getvalue()
+
+
+def listed_options(command):
+    return [param for param in command.params if isinstance(param, click.Option) and not param.hidden]
+
+
+def is_shared(param):
+    return any(param.name == each.name and param.help == each.help for each in shared_options())
+
+
+def shared_options():
+    return [param for param in main.get_command(None, "run").params if param.name in SHARED]
+
+
+def sections(command, parent):
+    context = command.context_class(command, parent, command.name)
+    shared = [param for param in listed_options(command) if is_shared(param)]
+    own = [param for param in listed_options(command) if param not in shared]
+    arguments = command.collect_usage_pieces(context)[1:]
+    usage = [context.command_path, *arguments, *(f"[{param.opts[0]}]" for param in shared)]
+    listed = textwrap.indent(options(own, context), "  ") if own else ""
+    yield f"\n## {context.command_path}\n\n{' '.join(command.help.split())}\n\n```text\n{' '.join(usage)}\n{listed}```\n"
+    yield from subsections(command, context)
+
+
+def subsections(command, context):
     for name in command.list_commands(context) if isinstance(command, click.Group) else ():
         if not (inner := command.get_command(context, name)).hidden:
             yield from sections(inner, context)
 
 
 def reference():
-    return OPENING + "".join(sections(main))
+    context = main.context_class(main, None, main.name)
+    shared = f"```text\n{options([*main.params, *shared_options()], context)}```\n"
+    return OPENING + shared + "".join(subsections(main, context))
 
 
 if __name__ == "__main__":
