@@ -1,6 +1,6 @@
 # Copy to .github/workflows/kaizen.yml, and set the repository variable KAIZEN_SOURCE to git+URL of your copy of Kaizen.
 # Then make `evals` a required check. docs/pull-requests.md explains the rest.
-# To start from a shared baseline, add github-baseline.yml too. Without it, each check takes its own.
+# To let each check use the main branch's history, add github-baseline.yml too.
 name: Kaizen
 on: pull_request # With no `paths` filter: a required check that never starts blocks the merge.
 permissions:
