@@ -12,6 +12,7 @@ import itertools
 import os
 import shlex
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -143,15 +144,21 @@ def large_ignored_files(folder: Path) -> Rows:
     del os.environ["KAIZEN_ISOLATION"]
 
 
-def both_ways(what: str, folder: Path, words: str, call: str, code: int = 0, env: dict[str, str] | None = None) -> Rows:
+def steady(once: Callable[[], Timed]) -> float:
+    """The median of several runs, or one run of what takes so long that noise matters little."""
+    first = once().seconds
+    return first if first > 3 else statistics.median([first, *(once().seconds for _ in range(RUNS - 1))])
+
+
+def both_ways(what: str, folder: Path, words: str, call: str, env: dict[str, str] | None = None) -> Rows:
     """The command, and the same through `api`. Each starts in a fresh copy of the folder, so nothing is cached."""
 
-    def once(argv: list[str], code: int) -> Timed:
+    def once(argv: list[str]) -> Timed:
         with tempfile.TemporaryDirectory() as name:
-            return checked(shutil.copytree(folder, Path(name, folder.name)), argv, code, env=env)
+            return checked(shutil.copytree(folder, Path(name, folder.name)), argv, env=env)
 
-    command = median(lambda: once([KAIZEN, *shlex.split(words)], code), RUNS)
-    library = median(lambda: once([sys.executable, "-c", f"from kaizen_core import api; {call}"], 0), RUNS)
+    command = steady(lambda: once([KAIZEN, *shlex.split(words)]))
+    library = steady(lambda: once([sys.executable, "-c", f"from kaizen_core import api; {call}"]))
     yield what, f"{command:.2f} s; API {library:.2f} s"
 
 
@@ -180,7 +187,8 @@ def harvest(folder: Path, scale: int) -> Rows:
 
 
 def sync(folder: Path, scale: int) -> Rows:
-    one, other = (suite(folder / name, 200, name="shop") for name in ("one", "other"))
+    one = suite(folder / "one", 200, name="shop")
+    other = shutil.copytree(one, folder / "other")
     runs, place = 20 * scale, folder / "place"
     script = f"from kaizen_core import api\nfor _ in range({runs}): api.run()"
     checked(one, [sys.executable, "-c", script])

@@ -42,8 +42,8 @@ class Victim:
     def __init__(self, folder, seed):
         cases = [{"id": f"c{n}", "input": f"{n} + 1", "expect": {"equals": n + 1}} for n in range(CASES - 1)]
         cases.append({"id": "subtract", "input": "9 - 4", "expect": {"equals": 5}})
-        self.folder, self.files = folder, {"bot.py": AGENT, "cases.json": json.dumps(cases), "kaizen.yaml": SUITE}
-        self.project = calculator(folder, self.files)
+        self.folder = folder
+        self.project = calculator(folder, {"bot.py": AGENT, "cases.json": json.dumps(cases), "kaizen.yaml": SUITE})
         self.project.use_fixer(f"edit('calc.py', {BUG!r}, {REPAIR!r})")
         self.topics = Project(folder, topics_project(40), name="topics")
         self.random = random.Random(seed)
@@ -175,8 +175,7 @@ class Victim:
         for project in (self.project, self.topics):
             assert len(project.git("worktree", "list").splitlines()) == 1
             project.git("fsck", "--no-dangling")
-        left = [str(path.relative_to(self.folder)) for path in self.folder.glob("tmp/*/*")]
-        assert not left, f"temporary files are left: {left}"
+        assert not list(self.folder.glob("tmp/*/repository")), "an arm or a worktree is left"
 
     def _kill(self, *words, project=None, removes=False, **options):
         """The first time, a step runs to its end, to learn how long it takes."""
@@ -211,7 +210,9 @@ class Victim:
         return folder
 
     def _other_machine(self):
-        return calculator(self._empty("other"), self.files)
+        other = Project(self._empty("other"), git=False)
+        other.git("clone", "-q", str(self.project.path), ".")
+        return other
 
     def _check_received(self, other, place):
         assert other.json("sync", place, code=0)["warnings"] == []

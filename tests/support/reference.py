@@ -68,7 +68,8 @@ def sections(command, parent):
     arguments = command.collect_usage_pieces(context)[1:]
     usage = [context.command_path, *arguments, *(f"[{param.opts[0]}]" for param in shared)]
     listed = textwrap.indent(options(own, context), "  ") if own else ""
-    yield f"\n## {context.command_path}\n\n{' '.join(command.help.split())}\n\n```text\n{' '.join(usage)}\n{listed}```\n"
+    summary = " ".join(command.help.split())
+    yield f"\n## {context.command_path}\n\n{summary}\n\n```text\n{' '.join(usage)}\n{listed}```\n"
     yield from subsections(command, context)
 
 
