@@ -1,6 +1,8 @@
 """Reads the numbers in a text, however they are written."""
 
+import math
 import re
+import unicodedata
 from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -28,6 +30,10 @@ _DECIMAL_COMMA = re.compile(r"(?P<whole>\d+),(?P<fraction>\d+)")
 _GROUPING_SPACE = re.compile(r"(?<=\d)[\xa0\u2009\u202f](?=\d{3}(?!\d))")
 # LaTeX writes 1{,}234, 1,\!234 and 1\,234.
 _LATEX_SEPARATOR = re.compile(r"(?<=\d)(?:\{([,.])\}|(,)\\!|\\,)(?=\d)")
+_LATEX_FRACTION = re.compile(r"\\[dt]?frac\{(\d{1,30})\}\{([1-9]\d{0,30})\}")
+_FRACTION_SIGN = re.compile(r"(?<![\d.,])(\d{0,30})([¼-¾⅐-⅞])")
+# Not a part of a date or a path, and not a count, as in `3/4 tests`.
+_SLASH_FRACTION = re.compile(r"(?<![\w/.,])([1-8])/([2-9])(?![\w/]|[.,:-]\d| +(?!of\b)[^\W\d])")
 _LONGEST_NUMBER = 60
 _IN_A_LIST = re.compile(r"\d+(\.\d+(?![.\d]))?")
 
@@ -45,10 +51,24 @@ def number_in_rule(rule: Any) -> Decimal | None:
 
 
 def numbers_in(text: str, *, every_reading: bool = False) -> set[Decimal]:
-    """With `every_reading`, 3,75 is also 3 and 75, as it would be in a list."""
+    """With `every_reading`, 3,75 is also 3 and 75, as it would be in a list, and 3/4 is also 3 and 4."""
     text = _LATEX_SEPARATOR.sub(lambda found: found[1] or found[2] or "_", text)
     text = normal(_GROUPING_SPACE.sub("_", text))
-    return {number.value for number in _find_numbers(text, every_reading=every_reading)}
+    readings = {_fractions_as_decimals(text), *([text] if every_reading else [])}
+    return {number.value for each in readings for number in _find_numbers(each, every_reading=every_reading)}
+
+
+def _fractions_as_decimals(text: str) -> str:
+    def quotient(found: re.Match[str]) -> str:
+        return f"{Decimal(found[1]) / Decimal(found[2]):f} "
+
+    def quotient_unless_a_score(found: re.Match[str]) -> str:
+        """A fraction is written in its lowest terms, and 4/5 is usually a rating."""
+        top, bottom = int(found[1]), int(found[2])
+        return quotient(found) if top < bottom != 5 and math.gcd(top, bottom) == 1 else found[0]
+
+    text = _FRACTION_SIGN.sub(lambda found: f"{int(found[1] or 0) + unicodedata.numeric(found[2])} ", text)
+    return _SLASH_FRACTION.sub(quotient_unless_a_score, _LATEX_FRACTION.sub(quotient, text))
 
 
 def _find_numbers(text: str, *, every_reading: bool = False) -> Iterator[_Number]:

@@ -125,6 +125,33 @@ def test_a_number_is_found_by_its_value(write, number, output, found):
     assert (grade({"not_contains": number}, output).status == "fail") == found
 
 
+@pytest.mark.parametrize(
+    ("output", "found", "only_a_part"),
+    [
+        ("3/4", [0.75], [3, 4]),
+        ("The answer is **3/4**.", [0.75], [3, 4]),
+        ("3/4 of them", [0.75], [3, 4]),
+        ("x = -1/2", [-0.5], [-1, 2]),
+        ("2/3", [], [2, 3]),
+        (r"$\dfrac{12}{5}$", [2.4], [12, 5]),
+        (r"\frac{1}{0}", [1, 0], []),
+        ("3½ hours", [3.5], [3]),
+        ("¼ cup", [0.25], []),
+        ("I rate it 4/5.", [4, 5], []),
+        ("8/10", [8, 10], []),
+        ("Score: 2/4", [2, 4], []),
+        ("3/4 tests passed", [3, 4], []),
+        ("Due 3/14, or 3/4/2024, or 2024/3/4", [3, 4, 14, 2024], []),
+        ("Open 24/7, from 10:30", [24, 7, 10, 30], []),
+        ("See /orders/3/4", [3, 4], []),
+        ("1.3/4", [1.3, 4], []),
+    ],
+)
+def test_a_fraction_is_one_number_unless_it_may_be_a_score_a_count_or_a_date(output, found, only_a_part):
+    assert [n for n in found + only_a_part if grade({"contains": n}, output).status == "pass"] == found
+    assert all(grade({"not_contains": n}, output).status == "fail" for n in found + only_a_part)
+
+
 FENCED = '```json\n{"seats": 2}\n```'
 SEATS = {"type": "object", "required": ["seats"]}
 
