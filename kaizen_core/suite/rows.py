@@ -4,6 +4,7 @@ import csv
 import datetime
 import re
 from collections.abc import Callable, Iterator
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ def csv_rows(path: Path, score: HeaderScore) -> Iterator[Row]:
         key=lambda at: score([cell.strip().strip('"') for cell in lines[at[0]].split(at[1])]),
     )
     lines = lines[skipped:]
-    reader = csv.reader((f"{line}\n" for line in lines), delimiter=separator, strict=True)
+    reader = csv.reader((f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=True)
     start = 0
     try:
         for row in reader:
@@ -119,7 +120,9 @@ def _text(cell: Any, formulas: Any, path: Path) -> str:
     if isinstance(value, int | float):
         if cell.number_format.endswith("%"):
             return f"{value * 100:.15g}%"
-        return f"{value:.15g}".zfill(len(cell.number_format) if re.fullmatch("0+", cell.number_format) else 0)
+        # Excel shows 15 digits of a fraction. The rest is the noise of binary arithmetic.
+        digits = str(value) if isinstance(value, int) else format(Decimal(f"{value:.15g}"), "f")
+        return digits.zfill(len(cell.number_format) if re.fullmatch("0+", cell.number_format) else 0)
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         value = value.date()
     return "" if value is None else str(value).replace("_x000D_", "").strip()

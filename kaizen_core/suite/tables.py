@@ -10,8 +10,9 @@ from .columns import CHECKS, FLAGS, IGNORED, INPUTS, column_keys, is_input
 from .rows import Row
 from .source import Source
 
-_TOTAL = re.compile(r"((grand|sub)[ -]?)?(totals?|sum|count|average)( \w+)?:?", re.IGNORECASE)
-_FIGURE = re.compile(r"[\W\d]*( (cases|rows|tests))?")
+_TOTAL = re.compile(r"((grand|sub)[ -]?)?(totals?|sum|count|average)( (?P<of>\w+))?:?", re.IGNORECASE)
+_COUNTED = ("cases", "rows", "tests", "questions")
+_FIGURE = re.compile(rf"[\W\d]*( ({'|'.join(_COUNTED)}))?")
 _SEVERAL_TEXTS = re.compile(r"""^\[\s*["'].*["']\s*\]$|\S\s*\n\s*\S""")
 _OTHER_INPUTS = {*INPUTS, "mcp_tool_call", "user"} - {"input"}
 
@@ -24,10 +25,10 @@ def table_cases(rows: Iterable[Row], columns: Mapping[str, str], *, is_sheet: bo
     (header, header_source), *body = table
     keys = column_keys(header, columns, header_source)
     end = len(body)
-    while is_sheet and end and (_is_note(keys, body[end - 1][0]) or _is_total(body[end - 1][0])):
+    while is_sheet and end and (_is_note(keys, body[end - 1][0]) or _is_total(keys, body[end - 1][0])):
         end -= 1
     for index, (cells, source) in enumerate(body):
-        if index >= end or (is_sheet and _is_total(cells)):
+        if index >= end or (is_sheet and _is_total(keys, cells)):
             logging.getLogger("kaizen").warning("%s: left out, because it is a total or a note, not a case.", source)
         else:
             yield _row_to_case(keys, cells, source), source
@@ -61,14 +62,13 @@ def without_nulls(case: dict[str, Any]) -> dict[str, Any]:
     return case
 
 
-def _is_total(cells: list[str]) -> bool:
-    label, *others = filter(None, cells)
-    return (
-        bool(_TOTAL.fullmatch(label))
-        and label == cells[0]
-        and not label.islower()
-        and all(map(_FIGURE.fullmatch, others))
-    )
+def _is_total(keys: list[list[str]], cells: list[str]) -> bool:
+    """Whether the row is figures after a label such as `Total`. As an input, `Total revenue` is a question."""
+    label = _TOTAL.fullmatch(cells[0])
+    if not label or cells[0].islower():
+        return False
+    is_question = any(map(is_input, keys[0])) and label["of"] and label["of"].lower() not in _COUNTED
+    return not is_question and all(map(_FIGURE.fullmatch, cells[1:]))
 
 
 def _is_note(keys: list[list[str]], cells: list[str]) -> bool:

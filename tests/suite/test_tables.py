@@ -217,3 +217,20 @@ def test_a_record_with_no_input_is_not_an_empty_question(tmp_path):
     (tmp_path / "q.jsonl").write_text('{"q": "a", "equals": "a"}\n{"equals": "b"}\n')
     with pytest.raises(KaizenError, match=r"q\.jsonl:2: this row has no input"):
         cases_of(tmp_path, {"file": "q.jsonl", "columns": {"input": "q"}})
+
+
+def test_a_question_that_starts_like_a_total_is_a_case(tmp_path):
+    (tmp_path / "q.csv").write_text("input,equals\nTotal revenue,1200\nAverage price,19.5\nTotal cases,2\n")
+    assert [case.input for case in cases_of(tmp_path, "q.csv")] == ["Total revenue", "Average price"]
+
+
+def test_quotes_after_a_comma_and_a_space_are_not_part_of_the_cell(tmp_path):
+    (tmp_path / "q.csv").write_text('input, not_contains\n"Hi, there", "sorry"\n')
+    [case] = cases_of(tmp_path, "q.csv")
+    assert (case.input, case.expect.not_contains) == ("Hi, there", "sorry")
+
+
+def test_a_workbooks_numbers_keep_their_digits(tmp_path):
+    workbook(tmp_path, ["input", "equals"], [4242424242424242, 0.00001], [0.1 + 0.2, 100.0])
+    cases = cases_of(tmp_path, "q.xlsx")
+    assert [(case.input, case.expect.equals) for case in cases] == [("4242424242424242", "0.00001"), ("0.3", "100")]
