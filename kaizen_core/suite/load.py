@@ -1,6 +1,5 @@
 """Loads a suite file, and the files of cases that it names."""
 
-import glob
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -14,7 +13,7 @@ from . import cases
 from .case_files import read_cases
 from .convert import convert
 from .dialects import kaizen_agent, kaizen_ai
-from .source import Source
+from .source import Source, matching_paths
 from .variants import check_variants, convert_variants
 from .yamlfile import read_yaml
 
@@ -93,7 +92,7 @@ def unmatched_paths(suite: Suite) -> list[str]:
         f"`{key}` names {pattern!r}, which matches no file in {suite.root}."
         for key, patterns in named.items()
         for pattern in patterns
-        if not _glob(pattern, suite.root)
+        if not matching_paths(pattern, suite.root)
     ]
 
 
@@ -111,10 +110,6 @@ def _with_agent_models(file: SuiteFile, built: list[Case]) -> Models:
     agents = [file.agent, *(case.agent for case in built), *(variant.agent for variant in file.variants.values())]
     names = dict.fromkeys(agent.model for agent in agents if agent and agent.model)
     return replace(file.model, agent_models=list(names))
-
-
-def _glob(pattern: str, folder: Path) -> list[str]:
-    return [pattern] if (folder / pattern).is_file() else glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
 
 
 def _is_promptfoo(raw: Any) -> bool:
@@ -154,7 +149,7 @@ def _translate(raw: Any, source: Source, path: Path) -> tuple[dict[str, Any], Pa
 def _find_case_files(pattern: str, root: Path, relocate: Relocate, source: Source) -> dict[Path, Path]:
     """Map each matching file's path in the checkout to the path from which to read it."""
     for folder in (relocate(root), root):
-        names = _glob(pattern, folder)
+        names = matching_paths(pattern, folder)
         if found := {Path(os.path.normpath(root / name)): folder / name for name in sorted(names)}:
             return found
     raise source.error(

@@ -1,6 +1,7 @@
 """Tracks where a value was written, so that every error names a file and a line."""
 
 import contextlib
+import glob
 import os
 from pathlib import Path
 from typing import NamedTuple
@@ -40,6 +41,13 @@ class Source(NamedTuple):
             elif isinstance(node, yaml.MappingNode):
                 line, node = next(((k.start_mark.line, v) for k, v in node.value if k.value == key), (line, node))
         return line + 1
+
+
+def matching_paths(pattern: str, folder: Path) -> list[str]:
+    """What a path or a glob names, from `folder`. A file's own name is never read as a glob."""
+    if os.path.isfile(folder / pattern):  # noqa: PTH113 - Path raises for a long name
+        return [pattern]
+    return glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
 
 
 def read_text(path: Path) -> str:

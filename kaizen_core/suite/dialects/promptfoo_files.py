@@ -3,7 +3,6 @@
 import base64
 import contextlib
 import functools
-import glob
 import mimetypes
 import operator
 import os
@@ -13,7 +12,7 @@ from typing import Any
 
 from ...promptfoo.values import SPACES, is_script, split_function, stringify
 from ...records.errors import suggest
-from ..source import MAX_DEPTH, Source, read_text
+from ..source import MAX_DEPTH, Source, matching_paths, read_text
 from ..yamlfile import read_yaml
 
 DATA_SUFFIXES = (".yaml", ".yml", ".json")
@@ -44,6 +43,10 @@ def is_reference(value: Any) -> bool:
     return isinstance(value, str) and value.startswith("file://")
 
 
+def _matching_files(pattern: str, folder: Path) -> list[str]:
+    return [name for name in matching_paths(pattern, folder) if (folder / name).is_file()]
+
+
 class Files:
     def __init__(self, root: Path, relocate: Callable[[Path], Path]) -> None:
         self.root, self._relocate = root, relocate
@@ -56,9 +59,11 @@ class Files:
     def names(self, reference: str) -> list[str]:
         """The files that a path or a glob names, as paths from the config's folder."""
         pattern = reference.removeprefix("file://")
-        is_file = os.path.isfile(self.root / pattern)  # noqa: PTH113 - Path raises for a long name
-        found = [pattern] if is_file else glob.glob(pattern, root_dir=self.root, recursive=True)  # noqa: PTH207
-        return sorted(os.path.relpath(self.root / name, self.root) for name in found if (self.root / name).is_file())
+        relocated = _matching_files(pattern, self._relocate(self.root))
+        # An export of a commit holds only some kinds of file. Those of other kinds come from the checkout.
+        kinds = {Path(name).suffix for name in relocated}
+        others = (name for name in _matching_files(pattern, self.root) if Path(name).suffix not in kinds)
+        return sorted(os.path.relpath(self.root / name, self.root) for name in (*relocated, *others))
 
     def find(self, reference: str, source: Source) -> list[str]:
         if not (names := self.names(reference)):

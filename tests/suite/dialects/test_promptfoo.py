@@ -12,6 +12,7 @@ from support.project import Project
 
 from kaizen_core import api
 from kaizen_core.experiment.graders import changed_graders
+from kaizen_core.experiment.versions import suite_at
 from kaizen_core.policy.graders import grader_files
 from kaizen_core.policy.policy import Policy
 from kaizen_core.promptfoo.templates import TemplateError, render
@@ -324,3 +325,13 @@ def test_the_gate_and_a_race_see_each_arms_own_prompt_and_provider(tmp_path):
     project.commit()
     project.write({"greets.py": "def get_assert(output, context): return True"})
     assert project.json("evaluate", "-c", CONFIG)["verdict"] != "fix"
+
+
+@pytest.mark.parametrize("tests", ["file://tests/*.yaml", ["file://tests/a.yaml", "file://tests/b.yaml"]])
+def test_a_commit_has_its_own_files_of_tests(tmp_path, tests):
+    config = {CONFIG: config_in(tmp_path, tests=tests).read_text()}
+    project = Project(tmp_path, config | {f"tests/{name}.yaml": f"- description: {name}" for name in "ab"})
+    (project.path / "tests/b.yaml").unlink()
+    project.write({"tests/c.yaml": "- description: c"})
+    session = api.open_session(config_in(project.path, tests="file://tests/*.yaml"))
+    assert [case.id for case in suite_at(session, project.git("rev-parse", "HEAD")).cases] == ["a", "b"]
