@@ -31,25 +31,10 @@ MARK = "[redacted]"
 FORGE_TOKENS = ("GITHUB_TOKEN", "GH_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "GH_ENTERPRISE_TOKEN", "GITEA_TOKEN")
 
 _IDENTIFIERS = {
-    "case_id",
-    "run_id",
-    "status",
-    "verdict",
-    "arm",
-    "kind",
-    "role",
-    "commit",
-    "tree",
-    "base",
-    "tier",
-    "branch",
-    "id",
-    "cases",
-    "gained",
-    "regressed",
-    "suspects",
-    "failing",
+    *("id", "case_id", "run_id", "cases", "gained", "regressed", "suspects", "failing"),
+    *("status", "verdict", "arm", "kind", "role", "tier", "commit", "tree", "base", "branch"),
 }
+"""Fields of records whose text is never redacted: ids are the user's own words, and results are joined on them."""
 
 # Control codes, and the marks that reorder text on screen.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
@@ -134,14 +119,19 @@ def _walk(value: Any) -> Any:
     if isinstance(value, str):
         return redact(value)
     if isinstance(value, list | tuple):
-        return type(value)(map(_walk, value))
+        build = getattr(value, "_make", type(value))  # A named tuple is built by `_make`.
+        return build(map(_walk, value))
     if isinstance(value, dict):
         return {_walk(key): _walk_entry(key, item) for key, item in value.items()}
     if isinstance(value, msgspec.Struct):
-        # An id is the user's own word, and results are joined on it.
-        fields = (name for name in value.__struct_fields__ if name not in _IDENTIFIERS)
-        return msgspec.structs.replace(value, **{name: _walk(getattr(value, name)) for name in fields})
+        fields = msgspec.structs.asdict(value).items()
+        return msgspec.structs.replace(value, **{name: _walk(item) for name, item in fields if not _is_id(name, item)})
     return value
+
+
+def _is_id(field: str, value: Any) -> bool:
+    """Whether it is an id or a list of them. In some records, `cases` holds whole results."""
+    return field in _IDENTIFIERS and all(isinstance(each, str) for each in (value if type(value) is list else [value]))
 
 
 learn(os.environ)

@@ -2,8 +2,10 @@
 
 import base64
 import json
+from typing import NamedTuple
 from urllib.parse import quote, quote_plus
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -184,3 +186,17 @@ def test_no_secret_of_an_env_file_is_stored_or_printed(tmp_path):
     assert all(MARK in trial["reason"] for trial in stored) and len(stored) == len(variables)
     shown = printed + project.read("out.xml") + json.dumps(stored)
     assert [secret for _, _, secret in VARIABLES if secret in shown] == []
+
+
+def test_secrets_are_found_in_every_kind_of_record():
+    class Pair(NamedTuple):
+        text: str
+        number: int
+
+    class Result(msgspec.Struct):
+        id: str
+        cases: list
+
+    key = f"sk-{RANDOM}"
+    assert redacted({"pair": Pair(key, 1)}) == {"pair": Pair(MARK, 1)}
+    assert redacted(Result(key, [Result("a", [{"reason": key}])])) == Result(key, [Result("a", [{"reason": MARK}])])
