@@ -115,7 +115,10 @@ def augment(session: Session, total: int) -> Augmented:
 
 
 def _cut(suite: Suite) -> _Draft:
-    text = suite.path.read_bytes().decode()
+    try:
+        text = suite.path.read_bytes().decode()
+    except UnicodeDecodeError:
+        raise KaizenError(f"`augment` cannot add to {suite.path} in its encoding. Save it as UTF-8.") from None
     if len(text) > MAX_SUITE:
         raise KaizenError(f"{suite.path} is over {MAX_SUITE:,} characters, too long to show a model. Use a part of it.")
     document: Any = yaml.compose(text, yaml.BaseLoader)

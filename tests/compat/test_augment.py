@@ -9,6 +9,7 @@ from support.project import Project
 from kaizen_core import api
 from kaizen_core.api import open_session
 from kaizen_core.compat.augment import augment
+from kaizen_core.records.errors import KaizenError
 
 HEAD = """\
 # Owned by the café team.
@@ -110,3 +111,9 @@ def test_nothing_is_written_if_the_model_never_gets_it_right(tmp_path, monkeypat
 def test_what_cannot_be_augmented_is_refused(tmp_path, monkeypatch, text, total, message):
     with pytest.raises(api.KaizenError, match=message):
         augmented(tmp_path, monkeypatch, text, [], total)
+
+
+def test_a_suite_in_another_encoding_is_refused_with_the_remedy(tmp_path):
+    (tmp_path / "suite.yaml").write_text(BLOCK, encoding="cp1252")
+    with pytest.raises(KaizenError, match="Save it as UTF-8"):
+        augment(open_session(tmp_path / "suite.yaml"), 3)
