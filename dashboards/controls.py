@@ -1,13 +1,13 @@
 """Widgets whose state is in the page's address, so that a view can be shared."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
 import streamlit as st
 
 from kaizen_core.records.base import digest
 
-from .markup import link, notice, put, quiet, with_suite
+from .markup import link, notice, put, quiet, with_choices
 
 
 def enter(page: str) -> None:
@@ -23,7 +23,7 @@ def hold(name: str, default: str) -> str:
 
 
 def go_to(page: str, **params: str | None) -> NoReturn:
-    st.switch_page(st.session_state["pages"][page], query_params=with_suite(params))
+    st.switch_page(st.session_state["pages"][page], query_params=with_choices(params))
 
 
 def choose(
@@ -67,6 +67,14 @@ def choose_newest(label: str, param: str, options: Mapping[str, str], clears: tu
     if newest not in (on_arrival, chosen):
         put(quiet("New: ", link(options[newest], st.session_state["page"].lower(), **{param: newest})), css="new")
     return chosen
+
+
+def choose_branch(branches: Sequence[str]) -> str | None:
+    """None if there is no choice. Links keep any but the first."""
+    options = {name: name for name in branches}
+    branch = choose("Branch", "branch", options, clears=("run", "trial")) if len(branches) > 1 else None
+    st.session_state["branch"] = branch if branch and branch != branches[0] else None
+    return branch
 
 
 def choose_suite(suites: Mapping[str, str]) -> str:

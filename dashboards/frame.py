@@ -37,15 +37,17 @@ class _Page(NamedTuple):
     """It is given the row beside the title, for its controls."""
     live: bool = False
     """It follows each record as it is stored, and not only the start and end of each run."""
+    by_branch: bool = False
+    """It shows one git branch at a time."""
 
 
 _PAGES = (
-    _Page("Trends", "monitoring", "Is the agent getting better?", page_trends.show),
+    _Page("Trends", "monitoring", "Is the agent getting better?", page_trends.show, by_branch=True),
     _Page("Runs", "list_alt", "What failed in this run?", page_runs.show),
-    _Page("Cases", "grid_view", "What broke, and when?", page_cases.show),
+    _Page("Cases", "grid_view", "What broke, and when?", page_cases.show, by_branch=True),
     _Page("Evaluations", "balance", "Should I merge this patch?", page_evaluations.show),
     _Page("Fixes", "build", "What is the fixer doing?", page_fixes.show, live=True),
-    _Page("Variants", "call_split", "Which version is best for the money?", page_variants.show),
+    _Page("Variants", "call_split", "Which version is best for the money?", page_variants.show, by_branch=True),
     _Page("Optimising", "tune", "Did the search find a better prompt?", page_optimising.show, live=True),
     _Page("Coverage", "cycle", "What has the gate not looked at lately?", page_coverage.show),
     _Page("SQL", "database", "Any other question, over every suite's traces.", page_sql.show),
@@ -105,7 +107,9 @@ def _content(config: Path, page: _Page, bar: DeltaGenerator, warnings: DeltaGene
             if project.problem:
                 what = "The suite does not load, so its cases are as last run, and the gate's settings the defaults."
                 put(notice(f"{what} {project.problem}", "error"))
-        page.show(project, bar)
+        with bar:
+            branch = controls.choose_branch(project.branches if page.by_branch else [])
+        page.show(project.on_branch(branch) if branch else project, bar)
 
 
 @st.fragment(run_every=_POLL_SECONDS)

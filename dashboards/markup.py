@@ -69,14 +69,14 @@ def pair(left: Iterable[object], right: Iterable[object]) -> Html:
     return tag("div", tag("div", *left), tag("div", *right), css="pair")
 
 
-def with_suite(params: Mapping[str, str | None]) -> dict[str, str]:
-    """The parts of an address that have a value, and the suite if there is a choice of them."""
-    given = {"suite": st.session_state.get("suite"), **params}
+def with_choices(params: Mapping[str, str | None]) -> dict[str, str]:
+    """The parts of an address that have a value, with the suite and the branch if they were chosen."""
+    given = {"suite": st.session_state.get("suite"), "branch": st.session_state.get("branch"), **params}
     return {name: value for name, value in given.items() if value is not None}
 
 
 def address(page: str, **params: str | None) -> str:
-    return f"./{page}?{urlencode(with_suite(params))}"
+    return f"./{page}?{urlencode(with_choices(params))}"
 
 
 def link(text: object, page: str, **params: str | None) -> Html:
@@ -149,7 +149,9 @@ def run_label(run: Run, *, received: bool = False) -> str:
     part = "filtered" if run.only_ids or run.only_tags else None
     ended = None if run.finished_at else "not ended"
     kind = f"{run.kind} on another machine" if received else run.kind
-    return " · ".join(filter(None, [run.run_id, kind, variant, part, ended, code_of(run.commit, run.dirty)]))
+    return " · ".join(
+        filter(None, [run.run_id, kind, variant, part, ended, run.branch, code_of(run.commit, run.dirty)])
+    )
 
 
 def cut(text: str) -> str:

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..records.errors import KaizenError
@@ -16,6 +16,7 @@ from ..store.layout import Layout
 from ..store.queries import runs as stored
 from ..store.reader import Reader
 from ..suite import load
+from . import branches
 
 Version = tuple[tuple[str, int, int], ...]
 """Some files' names, sizes and times."""
@@ -32,6 +33,13 @@ class Project:
     suite: Suite | None
     problem: str | None
     """Why the suite file, though it is there, does not load."""
+    branch: str | None = None
+    """Whose runs the timeline holds. By default, the first of `branches`."""
+
+    def on_branch(self, branch: str) -> "Project":
+        other = replace(self, branch=branch)
+        vars(other).update(runs=self.runs, received=self.received)  # They are slow to read, and the same.
+        return other
 
     @property
     def gate(self) -> Gate:
@@ -48,7 +56,28 @@ class Project:
         return self.store.received_runs()
 
     @functools.cached_property
+    def branches(self) -> list[str]:
+        """Those that have runs: the one checked out, then the main one, then the most recently run."""
+        found = branches.of_runs(self._current_runs)
+        if len(found) < 2:
+            return found
+        first = (branches.checked_out(self.store.folder.parent), self._main_branch)
+        return list(dict.fromkeys([*(name for name in first if name is not None and name in found), *found]))
+
+    @functools.cached_property
     def timeline(self) -> list[Run]:
+        """The runs that say how an agent was doing on the branch, newest first."""
+        if len(self.branches) < 2:
+            return self._current_runs
+        return branches.history(self._current_runs, self.branch or self.branches[0], self._main_branch)
+
+    @functools.cached_property
+    def _main_branch(self) -> str | None:
+        found = branches.of_runs(self._current_runs)
+        return next((name for name in (self.gate.base_branch, "main", "master") if name in found), None)
+
+    @functools.cached_property
+    def _current_runs(self) -> list[Run]:
         """The runs that say how an agent was doing at the time.
 
         A rescored copy does not, nor a look at another commit. Nor do the uncommitted edits on another machine, unless

@@ -14,6 +14,7 @@ from ..report.run import pass_rate
 from ..steps.compare import compare_stored
 from ..store import lookup
 from ..store.queries import trends
+from . import branches
 from .project import Project, is_whole
 
 
@@ -25,7 +26,7 @@ class RunDetail(NamedTuple):
     others: list[CaseResult]
     subject: str
     previous: Run | None
-    """The last run of the whole suite, on the same variant, before it. For a run made here, one made here if any is."""
+    """The last whole run before it, of the same variant and branch. For a run made here, one made here if any is."""
     is_live: bool
 
 
@@ -56,9 +57,8 @@ def tag_rows(project: Project, runs: int) -> list[TagRow]:
 def run_detail(project: Project, run_id: str, tag: str | None = None) -> RunDetail:
     run, *earlier = itertools.dropwhile(lambda run: run.run_id != run_id, project.runs)
     result = without_history(run, _outcomes(project, run_id, tag), None if tag else project.suite)
-    before = [
-        old for old in earlier if is_whole(old) and old.variant == run.variant and old.run_id not in project.aside
-    ]
+    aside = project.on_branch(branch).aside if (branch := branches.of_run(run)) else project.aside
+    before = [old for old in earlier if is_whole(old) and old.variant == run.variant and old.run_id not in aside]
     if run_id not in project.received:
         before = [old for old in before if old.run_id not in project.received] or before
     return RunDetail(

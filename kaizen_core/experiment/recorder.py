@@ -66,6 +66,7 @@ def new_run(session: Session, kind: RunKind, variant: Variant, **fields: Any) ->
         code_hash=checkout.code_hash() if variant.dirty and not variant.tree else None,
         config=session.store.config,
         variant=variant.name,
+        was_checked_out=variant.commit == checkout.commit,
         **fields,
     )
 

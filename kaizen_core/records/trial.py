@@ -228,11 +228,14 @@ class Run(Record, frozen=True):
     """The suite file's name. Suites in one folder share a store, and may share a name."""
     variant: str = DEFAULT_VARIANT
     """The variant that `run --variant` named. Its runs are kept apart from the suite's own."""
+    was_checked_out: bool | None = None
+    """Whether its commit was the checkout's. Format 1 did not record this."""
 
     @property
     def is_of_another_commit(self) -> bool:
-        """A baseline that a command took for itself cannot be resumed, and has a branch only if it was checked out."""
-        return self.kind == "baseline" and not (self.resume_key or self.branch)
+        """Whether it is a baseline that a command, such as `compare`, took of a commit that was not checked out."""
+        inferred = bool(self.resume_key or self.branch)
+        return self.kind == "baseline" and not (inferred if self.was_checked_out is None else self.was_checked_out)
 
 
 class History(Record, frozen=True):

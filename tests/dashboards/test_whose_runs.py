@@ -29,7 +29,7 @@ def standings(config):
 
 def send(source, target):
     for config in (source, target):
-        api.sync(str(target.parents[1] / "place"), config)
+        api.sync(str(target.parents[1] / "place"), config, same_project=True)
 
 
 def test_looking_at_an_older_commit_breaks_nothing(tmp_path):
@@ -43,6 +43,45 @@ def test_looking_at_an_older_commit_breaks_nothing(tmp_path):
     assert standings(config) == {"a": "stable"}
     assert f"|This trial|pass|{latest} " in text(page(config, "Cases"))
     assert "0 of 1 case passed" in page(config, "Runs")
+
+
+def test_the_checked_out_commit_is_the_latest_even_with_no_branch(tmp_path):
+    project = Project(tmp_path, files("never", "a"))
+    project.write(files("yes", "a"))
+    project.commit("Say yes")
+    project.git("switch", "-q", "--detach")
+    config = project.path / "kaizen.yaml"
+    api.compare("HEAD", "HEAD~1", config)
+    assert "|Pass rate|100.0%|" in text(page(config, "Trends"))
+
+
+def test_a_run_on_another_branch_is_no_drop_on_this_one(tmp_path):
+    project = Project(tmp_path, files("yes", "a"))
+    config, ids = project.path / "kaizen.yaml", {}
+    history = [("main", "pass"), ("idea", "fail"), ("main", "pass"), (None, "fail"), ("idea", "fail")]
+    for number, (branch, status) in enumerate(history):
+        header = run(number, commit=f"c{number}", branch=branch, config="kaizen.yaml", finished_at=START)
+        write(
+            api.store(config),
+            header,
+            Trial("a", status, commit=header.commit, case_hash=api.check(config).cases[0].hash),
+        )
+    with api.browse.open_project(config) as opened:
+        for branch in opened.branches:
+            ids[branch] = [point.run.run_id for point in api.browse.trend(opened.on_branch(branch), 60)]
+        assert [api.browse.run_detail(opened, name).previous.run_id for name in ("r1", "r2", "r4")] == [
+            "r0",
+            "r0",
+            "r1",
+        ]
+    assert ids == {"main": ["r0", "r2"], "idea": ["r0", "r1", "r4"], "(detached HEAD)": ["r0", "r2", "r3"]}
+    assert "|Pass rate|100.0%|" in text(page(config, "Trends"))
+    assert "|Pass rate|0.0%|" in text(page(config, "Trends", branch="idea"))
+    assert "cases?branch=idea&amp;case=a" in page(config, "Cases", branch="idea")
+    project.git("switch", "-qc", "no-runs-yet")
+    assert "|This trial|pass|" in text(page(config, "Cases"))
+    project.git("switch", "-qc", "idea")
+    assert "|This trial|fail|" in text(page(config, "Cases"))
 
 
 def test_a_colleagues_runs_count_only_once_committed(tmp_path):
