@@ -57,6 +57,8 @@ class Setup(NamedTuple):
     """None if the arm is a private copy."""
     for_judge: dict[str, str | None]
     """The variables that the variant sets, as they are without it. None where they are unset."""
+    suite_size: int
+    """`suite` is sent without its cases."""
 
 
 class Batch(NamedTuple):
@@ -154,6 +156,7 @@ class _Host:
             layer=layer,
             build_failure=self._build_failure,
             judge_env=judge_env,
+            suite_size=self._setup.suite_size,
         )
 
 

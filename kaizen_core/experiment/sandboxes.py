@@ -153,8 +153,8 @@ class Sandboxes:
         # A variant may send its agent to another provider, and must not take the judge along.
         own_env = without_forge_tokens(session.env)
         for_judge = {name: own_env.get(name) for name, value in variant.env.items() if value is not None}
-        cache = session.judge_cache
-        return Setup(suite, top, variant, env, secrets, python, prompts, cache, _HASH_SEED, None, for_judge)
+        cache, size = session.judge_cache, len(session.suite.cases)
+        return Setup(suite, top, variant, env, secrets, python, prompts, cache, _HASH_SEED, None, for_judge, size)
 
     def _shared(self, variant: Variant) -> list[Path]:
         session = self._session

@@ -140,6 +140,8 @@ def _case_fields(case: Case) -> dict[str, Any]:
 class Settings(Record, frozen=True):
     timeout: Seconds = 60
     max_workers: Annotated[int, Meta(ge=1, le=1024)] = 8
+    max_spares: Annotated[int, Meta(ge=0, le=1024)] = 64
+    """Processes started ahead of their trials, for each arm, where an agent is slow to start and cannot be forked."""
     repeats: Annotated[int, Meta(ge=1, le=10_000)] = 1
     parallel: bool | None = None
     """By default agent cases run at once, and command cases one at a time."""

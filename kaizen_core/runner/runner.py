@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import threading
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from pathlib import Path
@@ -27,6 +27,7 @@ from ..targets.python import PythonAgent
 from ..targets.simulated_user import SimulatedUser, current_user
 from .hooks import HookRunner
 from .jobs import Job, batches, is_chain, schedule, split_tests
+from .spares import Layer, Spares
 from .threads import stream
 
 MAX_REASON = 4000
@@ -35,9 +36,6 @@ _BACKLOG = 4
 _DETAIL = ("messages", "images", "variables", "turns", "fault", "error", "skipped")
 _spent_by_checks: ContextVar[list[Usage]] = ContextVar("spent_by_checks")
 """By the check functions of the trial that this thread is grading."""
-
-Layer = Callable[[], contextlib.AbstractContextManager[object]]
-"""Gives the calling thread files of its own for the length of a block."""
 
 
 class Provenance(Record, frozen=True):
@@ -66,6 +64,7 @@ class TrialRunner:
         layer: Layer | None = None,
         build_failure: Trace | None = None,
         judge_env: dict[str, str] | None = None,
+        suite_size: int = 0,
     ) -> None:
         self.suite = suite
         self.workspace = workspace
@@ -78,6 +77,7 @@ class TrialRunner:
         self._user: SimulatedUser | None = None
         self._grader = Grader(suite.model, self._judge_env, workspace.root, self._call, cache)
         self._targets: dict[tuple[bytes, bool], Target] = {}
+        self._spares = Spares(suite.settings, suite_size)
         self._lock = threading.Lock()
         self._closed = False
 
@@ -113,7 +113,7 @@ class TrialRunner:
                     return
                 current_meter.set(meter)
                 blocked_by = next((name for name in job.case.depends_on if (name, job.repeat) in errors), None)
-                with self._own_files(job, fresh=fresh, alone=some is not parallel):
+                with self._own_files(job, fresh=fresh, alone=some is not parallel), self._spares.lending(job):
                     trials = self._run_job(job, hooks, blocked_by, fresh=fresh)
                 errors.update((trial.case_id, trial.repeat) for trial in trials if trial.status == "error")
                 if not self._closed:  # Or a trial that we killed would count as the agent's crash.
@@ -127,7 +127,8 @@ class TrialRunner:
                 if not (meter or fresh or self._build_failure):
                     parallel = yield from self._run_batches(parallel, workers)
                 judged = not meter and any(job.case.expect.needs_judge for job in parallel)
-                yield from run_all(parallel, workers * _BACKLOG if judged else workers, fresh=fresh)
+                with self._spares.expecting(parallel if fresh else [], None if self.suite.hooks.setup else self._layer):
+                    yield from run_all(parallel, workers * _BACKLOG if judged else workers, fresh=fresh)
                 for _, repeat in itertools.groupby(serial, lambda job: job.repeat):
                     yield from run_all(list(repeat), 1, fresh=self.workspace.fresh and not is_chain(jobs))
                     self._close_targets(keep_fresh=True)
@@ -182,7 +183,8 @@ class TrialRunner:
     def _stop(self) -> None:
         with self._lock:
             self._closed = True
-        self._close_targets(keep_fresh=False)
+        with self._spares.closing():
+            self._close_targets(keep_fresh=False)
         self._functions.close()
         if self._user:
             self._user.model.close()

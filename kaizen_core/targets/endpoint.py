@@ -39,7 +39,8 @@ class Endpoint(Service):
         address = self.agent.address
         if PORT.search(address):
             self._reservation = _reserve_port()
-            address = PORT.sub(str(self._reservation.getsockname()[1]), address)
+            self.port = self._reservation.getsockname()[1]
+            address = PORT.sub(str(self.port), address)
         self.url = expand_variables(address, self.workspace.env)
         host, port = _host_and_port(self.url)
         if not self.agent.start:

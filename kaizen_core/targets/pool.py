@@ -3,10 +3,13 @@
 import contextlib
 import threading
 from collections.abc import Callable, Iterator
-from typing import Generic, NamedTuple, TypeVar
+from contextvars import ContextVar
+from functools import partial
+from typing import Generic, NamedTuple, TypeVar, cast
 
 from ..records.base import replace
 from ..records.trial import Trace
+from .footprint import Footprint
 
 
 class StartFailure(Exception):
@@ -25,6 +28,8 @@ class PoolMember:
     """Whether two trials have ever used it at the same time."""
     dirty = False
     """Whether a trial changed state that the next one would see, such as the working directory."""
+    footprint: Footprint | None = None
+    """Set if it is a new process that was slow to start."""
 
     @property
     def usable(self) -> bool:
@@ -32,6 +37,12 @@ class PoolMember:
 
     def stop(self) -> object:
         raise NotImplementedError
+
+
+Supplier = Callable[[Callable[[], PoolMember]], PoolMember]
+"""Given the way to start a member, returns one that no trial has used. It may have been started earlier."""
+current_supplier: ContextVar[Supplier | None] = ContextVar("supplier", default=None)
+"""Set on the thread of each trial that may be given a spare."""
 
 
 class _FailedStart(NamedTuple):
@@ -45,10 +56,10 @@ M = TypeVar("M", bound=PoolMember)
 class Pool(Generic[M]):
     """Lends members to trials, and calls `start(timeout)` for a new one when none is available. Thread-safe.
 
-    - `fresh`: every trial gets a private member.
+    - `fresh`: every trial gets a private member, from the `current_supplier` if there is one.
     - `shared`: trials use one member at the same time.
-    - `cache_failure`: members start one at a time, and a failed start is retried only with a longer timeout.
-      Private members bypass this cache, so that in the gate one flaky start does not count as many failures.
+    - `cache_failure`: a failed start is retried only with a longer timeout, so members start one at a time until one
+      has been slow. Private members bypass this cache, so that in the gate one flaky start is not many failures.
     """
 
     def __init__(self, start: Callable[[float], M], *, fresh: bool, shared: bool, cache_failure: bool) -> None:
@@ -56,7 +67,8 @@ class Pool(Generic[M]):
         self._fresh = fresh
         self._shared = shared
         self._cache_failure = cache_failure
-        self._start_lock = threading.Lock() if cache_failure or shared else contextlib.nullcontext()
+        self._one_at_a_time = cache_failure or shared
+        self._start_slots = threading.Semaphore() if self._one_at_a_time else None
         self._lock = threading.Lock()
         self._available: list[M] = []
         self._failed_start: _FailedStart | None = None
@@ -66,13 +78,14 @@ class Pool(Generic[M]):
     def lease(self, start_timeout: float, *, private: bool = False, allow_dirty: bool = False) -> Iterator[M]:
         """Lend a member. A `private` one is started for this trial and stopped after it. Raises `StartFailure`."""
         if private or self._fresh:
-            member = self._start(start_timeout)
+            start, supplier = partial(self._start, start_timeout), current_supplier.get()
+            member = cast(M, supplier(start)) if supplier else start()
             try:
                 yield member
             finally:
                 member.stop()
             return
-        with self._start_lock:
+        with self._start_slots or contextlib.nullcontext():
             member = self._reuse(allow_dirty) or self._add(start_timeout)
         try:
             yield member
@@ -121,6 +134,10 @@ class Pool(Generic[M]):
             raise
         with self._lock:
             self._add_user(member)
+            if self._start_slots and self._one_at_a_time and member.footprint and not self._shared:
+                self._one_at_a_time = False
+                for _ in range(member.footprint.starts_at_once - 1):
+                    self._start_slots.release()
         return member
 
     def _add_user(self, member: M) -> None:

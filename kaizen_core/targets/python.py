@@ -1,6 +1,7 @@
 """Python agents, in worker processes under the project's interpreter."""
 
 import contextlib
+import math
 import os
 import threading
 import time
@@ -19,7 +20,8 @@ from .answers import read_answer
 from .capture.observe import observe, with_cost
 from .capture.traffic import Traffic
 from .conversation import Arguments, arguments_of, run_conversation
-from .pool import Pool, StartFailure
+from .footprint import cores, measure
+from .pool import Pool, StartFailure, current_supplier
 from .process import CHILD_DIR, Processes
 from .reasons import cannot_start
 from .worker import PythonWorker, WorkerFailure
@@ -33,11 +35,10 @@ _MAX_FAILED_IMPORTS = 5
 
 
 class _Spawned(NamedTuple):
-    """A worker that has imported the agent, and what it found out about forking. See `child/kaizen_forking.py`."""
+    """A worker that has imported the agent, and whether its forks can serve trials. See `child/kaizen_forking.py`."""
 
     worker: PythonWorker
-    fork_safe: bool
-    forks_independent: bool
+    can_fork: bool
 
 
 class PythonAgent:
@@ -51,7 +52,7 @@ class PythonAgent:
         self._workspace = workspace
         self._processes = Processes(workspace.env)
         self._lock = threading.RLock()
-        self._import_slots = threading.Semaphore(os.cpu_count() or 1)
+        self._import_slots = threading.Semaphore(math.ceil(cores()))
         # `_start` caches failed imports itself, so that workers which cannot be forked still import in parallel.
         self._workers = Pool(self._start, fresh=workspace.fresh, shared=False, cache_failure=False)
         self._parent: PythonWorker | None = None
@@ -92,6 +93,7 @@ class PythonAgent:
 
     def call(self, function: str, values: dict[str, Any], timeout: float) -> Trace:
         """Run one of the project's check functions. What it spends on a model of its own counts as a judge's."""
+        current_supplier.set(None)  # Spares are the agent's.
         try:
             with self._lease(timeout) as worker:
                 try:
@@ -144,8 +146,10 @@ class PythonAgent:
                 except StartFailure as problem:
                     self._failed_imports.append(problem.trace)
                     raise
-                self._can_fork = spawned.fork_safe and (spawned.forks_independent or not self._workspace.fresh)
+                self._can_fork = spawned.can_fork
                 if not self._can_fork:
+                    if footprint := spawned.worker.footprint:  # An import that mostly waits needs less than a core.
+                        self._import_slots = threading.Semaphore(footprint.starts_at_once)
                     return spawned.worker
                 self._parent = spawned.worker
             if self._parent:
@@ -158,7 +162,7 @@ class PythonAgent:
         root = self._workspace.root
         python = self._agent.python or self._workspace.python
         python = str(root / python) if "/" in python else python
-        worker = self._new_worker()
+        worker, began = self._new_worker(), time.monotonic()
         channel, log = worker.child_fds
         spec = msgspec.json.encode(self._agent).decode()
         argv = [python, str(CHILD_DIR / "kaizen_worker.py"), str(channel), spec, str(self._workspace.top)]
@@ -176,8 +180,11 @@ class PythonAgent:
         except WorkerFailure as failure:
             ready = {"fault": str(failure)}
         if "safe" in ready:
-            worker.traffic.has_started()
-            return _Spawned(worker, ready["safe"], ready["independent"])
+            called_a_model = worker.traffic.has_started()
+            can_fork = ready["safe"] and (ready["independent"] or not self._workspace.fresh)
+            if not can_fork:
+                worker.footprint = measure(child.pid, time.monotonic() - began, called_a_model=called_a_model)
+            return _Spawned(worker, can_fork)
         worker.stop()
         fault = None
         if ready.get("fault"):

@@ -5,6 +5,7 @@ import os
 import select
 import subprocess
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -15,6 +16,7 @@ from ..records.protocols import Workspace
 from ..records.trial import Trace
 from .capture.observe import by_model, with_cost
 from .capture.traffic import Traffic
+from .footprint import measure
 from .pool import Pool, PoolMember, StartFailure
 from .process import Processes, Tail, describe_exit, kill_group
 from .reasons import cannot_start
@@ -37,6 +39,8 @@ class Service(PoolMember):
         self.workspace = workspace
         self.processes = processes
         self.child: subprocess.Popen[bytes] | None = None
+        self.port: int | None = None
+        """The one that it was told to listen on."""
         # A server may catch the refusal in its handler and never answer, so the cap ends it.
         self.traffic = Traffic(workspace, admit=self._admit, at_the_cap=lambda: self.kill("was stopped"))
         self.claim: Callable[[], bool] = lambda: True
@@ -128,7 +132,7 @@ S = TypeVar("S", bound=Service)
 
 def service_pool(kind: type[S], agent: Agent, workspace: Workspace, processes: Processes, *, shared: bool) -> Pool[S]:
     def start(timeout: float) -> S:
-        service = kind(agent, workspace, processes)
+        service, began = kind(agent, workspace, processes), time.monotonic()
         try:
             service.start(timeout)
         except BaseException as problem:
@@ -136,7 +140,11 @@ def service_pool(kind: type[S], agent: Agent, workspace: Workspace, processes: P
             if isinstance(problem, StartFailure):
                 problem.trace = with_cost(problem.trace, service.traffic.take())
             raise
-        service.traffic.has_started()
+        called_a_model, seconds = service.traffic.has_started(), time.monotonic() - began
+        if service.child:
+            service.footprint = measure(
+                service.child.pid, seconds, called_a_model=called_a_model, own_port=service.port
+            )
         service.claim = lambda: pool.stop_sharing(service)
         return service
 

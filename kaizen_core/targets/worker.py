@@ -41,7 +41,8 @@ class PythonWorker(PoolMember):
 
     @property
     def usable(self) -> bool:
-        return self.alive
+        """An idle worker sends nothing, so its channel can be read only if it has died."""
+        return self.alive and self._channel.fileno() not in dict(self._poller.poll(0))
 
     def started(self, pid: int, reap: Callable[[], int | None]) -> None:
         """Attach the process. `reap` waits for it once it is killed, and returns its exit code."""

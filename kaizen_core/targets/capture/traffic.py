@@ -133,11 +133,12 @@ class Traffic:
         with self._lock:
             return {entry.test for entry in self._entries if entry.test}
 
-    def has_started(self) -> None:
-        """What came so far is no trial's doing. Only its cost goes to the next one."""
+    def has_started(self) -> bool:
+        """What came so far is no trial's doing, and only its cost goes to the next one. Returns whether any came."""
         with self._lock:
             for entry in self._entries:
                 entry.is_from_start = True
+            return bool(self._entries)
 
     def inherit(self, parent: "Traffic") -> None:
         """For a process that was forked from the other's."""
