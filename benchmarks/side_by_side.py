@@ -1,8 +1,8 @@
 """Times whole processes of Kaizen and its peers on the same workloads, and checks that each passed every case.
 
-    python benchmarks/side_by_side.py FOLDER [--runs 3] [--only kaizen pydantic-evals]
+    python benchmarks/side_by_side.py FOLDER [--runs 3] [--only kaizen deepeval] [--workloads one judged]
 
-Each peer is installed into FOLDER, in an environment of its own. promptfoo needs a recent Node on the PATH.
+Each peer is installed into FOLDER, in an environment of its own. promptfoo needs Node 22.22 or later on the PATH.
 """
 
 import argparse
@@ -12,8 +12,10 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
+import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 from timing import KAIZEN, Timed, commit, median, timed, write
@@ -22,15 +24,26 @@ HERE = Path(__file__).parent.resolve()
 sys.path += [str(HERE / "peers"), str(HERE.parent / "tests")]
 
 from support.model_server import ModelServer, Say  # noqa: E402
-from workload import AT_ONCE, CRITERIA, MODEL, answer  # noqa: E402
+from workload import AT_ONCE, CRITERION, MODEL, answer  # noqa: E402
 
-TOOLS = ("kaizen", "pydantic-evals", "deepeval", "promptfoo", "inspect-ai")
+
+class Workload(NamedTuple):
+    title: str
+    size: int
+    file: str
+    judged: bool = False
+
+
+PEERS = {"pydantic-evals": "2.85.0", "deepeval": "4.3.1", "promptfoo": "0.126.0", "inspect-ai": "0.3.299"}
+BESIDE_PYTHON_PEERS = ("anthropic==2.25.0", "pyyaml==6.0.5")
+TOOLS = ("kaizen", *PEERS)
 WORKLOADS = {
-    "One case": (1, "cases.yaml", False),
-    "1,000 from YAML": (1000, "cases.yaml", False),
-    "10,000 from JSONL": (10_000, "cases.jsonl", False),
-    "500 judged": (500, "cases.jsonl", True),
+    "one": Workload("One case", 1, "cases.yaml"),
+    "1000": Workload("1,000 from YAML", 1000, "cases.yaml"),
+    "10000": Workload("10,000 from JSONL", 10_000, "cases.jsonl"),
+    "judged": Workload("500 judged", 500, "cases.jsonl", judged=True),
 }
+JUDGE_SECONDS = 0.2
 QUIET = dict.fromkeys(
     (
         *("DO_NOT_TRACK", "DEEPEVAL_TELEMETRY_OPT_OUT", "PYDANTIC_AI_NO_BANNER", "PROMPTFOO_DISABLE_TELEMETRY"),
@@ -40,43 +53,63 @@ QUIET = dict.fromkeys(
 )
 
 
-def judge(request: Any) -> Any:
-    """After 200 ms, a pass in whichever form the asker reads."""
+class Judge:
+    """Passes everything, after a delay, and counts the requests that wait at once."""
+
+    def __init__(self) -> None:
+        self.most_at_once = self._waiting = 0
+        self._lock = threading.Lock()
+
+    def __call__(self, request: Any) -> Any:
+        with self._lock:
+            self._waiting += 1
+            self.most_at_once = max(self.most_at_once, self._waiting)
+        time.sleep(JUDGE_SECONDS)
+        with self._lock:
+            self._waiting -= 1
+        return a_pass(request)
+
+
+def a_pass(request: Any) -> Any:
+    """In whichever form the asker reads."""
     verdict = {"reason": "Scripted.", "pass": True, "score": 1}
     keys = (request.schema or {}).get("required", [])
     if request.tools:
-        return Say(calls=[(request.tools[0], verdict)], delay=0.2)
+        return Say(calls=[(request.tools[0], verdict)])
     if keys and "pass" not in keys:
-        return Say(json.dumps({key: {"reason": "Scripted.", "pass": True} for key in keys}), delay=0.2)
+        return Say(json.dumps({key: {"reason": "Scripted.", "pass": True} for key in keys}))
     out_of_ten = {"score": 10} if "Evaluation Steps" in request.text else {}
-    return Say("GRADE: C" if "GRADE" in request.text else json.dumps(verdict | out_of_ten), delay=0.2)
+    return Say("GRADE: C" if "GRADE" in request.text else json.dumps(verdict | out_of_ten))
 
 
 def install(tool: str, home: Path) -> None:
-    if tool == "promptfoo" and not (home / tool / "node_modules/.bin/promptfoo").exists():
-        subprocess.run(["npm", "install", "--silent", tool], cwd=write(home / tool, {"package.json": {}}), check=True)
-    elif tool != "kaizen" and not (home / tool).exists():
+    """Does little if the pinned version is there."""
+    if tool == "promptfoo":
+        folder = write(home / tool, {"package.json": {"dependencies": {tool: PEERS[tool]}}})
+        subprocess.run(["npm", "install", "--silent"], cwd=folder, check=True)
+    elif tool in PEERS:
         uv = [sys.executable, "-m", "uv", "--quiet"]
-        subprocess.run([*uv, "venv", "--python", sys.executable, home / tool], check=True)
-        packages = [tool, "anthropic", "pyyaml"]
+        subprocess.run([*uv, "venv", "--allow-existing", "--python", sys.executable, home / tool], check=True)
+        packages = [f"{tool}=={PEERS[tool]}", *BESIDE_PYTHON_PEERS]
         subprocess.run([*uv, "pip", "install", "--compile-bytecode", "--python", home / tool, *packages], check=True)
 
 
-def lay_out(tool: str, home: Path, folder: Path, size: int, name: str, judged: bool) -> list[str]:
+def lay_out(tool: str, home: Path, folder: Path, workload: Workload) -> list[str]:
     """Write the workload as this tool wants it, and give its command."""
+    _, size, name, judged = workload
     questions = [f"question {number}" for number in range(size)]
     cases: list[dict[str, Any]] = [
         {
             "id": f"case-{number}",
             "input": text,
-            "expect": {"judge": [*CRITERIA]} if judged else {"equals": answer(text)},
+            "expect": {"judge": [CRITERION]} if judged else {"equals": answer(text)},
         }
         for number, text in enumerate(questions)
     ]
     method = "slow_answer" if judged else "answer"
     shutil.copy(HERE / "peers/workload.py", folder)
     if tool == "promptfoo":
-        rubrics = [{"type": "llm-rubric", "value": text} for text in CRITERIA]
+        rubrics = [{"type": "llm-rubric", "value": CRITERION}]
         cases = [
             {"vars": {"q": text}, "assert": rubrics if judged else [{"type": "equals", "value": answer(text)}]}
             for text in questions
@@ -89,7 +122,7 @@ def lay_out(tool: str, home: Path, folder: Path, size: int, name: str, judged: b
     if tool == "promptfoo":
         provider = {
             "id": "file://provider.py",
-            "config": {"workers": 16 if judged else 1, "pythonExecutable": sys.executable},
+            "config": {"workers": AT_ONCE if judged else 1, "pythonExecutable": sys.executable},
         }
         config = {"prompts": ["{{q}}"], "providers": [provider], "tests": f"file://{name}"}
         config["defaultTest"] = {"options": {"provider": f"anthropic:messages:{MODEL}"}}
@@ -100,11 +133,11 @@ def lay_out(tool: str, home: Path, folder: Path, size: int, name: str, judged: b
     return [str(home / tool / "bin/python"), str(HERE / f"peers/with_{tool.replace('-', '_')}.py"), name]
 
 
-def measure(tool: str, home: Path, workload: tuple[int, str, bool], runs: int) -> str:
-    size, _, judged = workload
+def measure(tool: str, home: Path, workload: Workload, runs: int) -> str:
+    size, judge = workload.size, Judge()
     with tempfile.TemporaryDirectory() as name, ModelServer(judge) as server:
         folder = Path(name)
-        argv = lay_out(tool, home, folder, *workload)
+        argv = lay_out(tool, home, folder, workload)
         env = QUIET | server.env | {"PROMPTFOO_CONFIG_DIR": str(folder / ".promptfoo")}
 
         def once(memory: bool = False) -> Timed:
@@ -114,11 +147,14 @@ def measure(tool: str, home: Path, workload: tuple[int, str, bool], runs: int) -
             passed = re.search(rf"(?m)(^|\D){size}( of \d+ cases? passed| passed|$)", done.output.replace(",", ""))
             if done.code or not passed:
                 raise SystemExit(f"{tool} did not pass every case:\n{done.output[-3000:]}")
+            if len(server.requests) != (size if workload.judged else 0) or judge.most_at_once > AT_ONCE:
+                raise SystemExit(f"{tool} sent {len(server.requests)} requests, up to {judge.most_at_once} at once.")
             return done
 
         megabytes = once(memory=True).megabytes  # This run also warms the disk cache.
-        requests = f", {len(server.requests)} requests" if judged else ""
-        return f"{median(once, runs):.2f} s, {megabytes:.0f} MB{requests}"
+        seconds = median(once, runs)
+        requests = f", {len(server.requests)} requests, {judge.most_at_once} at once" if workload.judged else ""
+        return f"{seconds:.2f} s, {megabytes:.0f} MB{requests}"
 
 
 def main() -> None:
@@ -131,10 +167,11 @@ def main() -> None:
     home = given.folder.resolve()
     for tool in given.only:
         install(tool, home)
-    print(f"| Workload | {' | '.join(given.only)} |\n|---|{'---|' * len(given.only)}")
-    for title in given.workloads:
-        cells = (measure(tool, home, WORKLOADS[title], given.runs) for tool in given.only)
-        print(f"| {title} | {' | '.join(cells)} |", flush=True)
+    names = (f"{tool} {PEERS.get(tool, '')}".strip() for tool in given.only)
+    print(f"| Workload | {' | '.join(names)} |\n|---|{'---|' * len(given.only)}")
+    for workload in (WORKLOADS[name] for name in given.workloads):
+        cells = (measure(tool, home, workload, given.runs) for tool in given.only)
+        print(f"| {workload.title} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

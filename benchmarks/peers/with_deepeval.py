@@ -8,7 +8,7 @@ from deepeval.evaluate import AsyncConfig, CacheConfig, DisplayConfig
 from deepeval.metrics import ExactMatchMetric, GEval
 from deepeval.models import DeepEvalBaseLLM
 from deepeval.test_case import LLMTestCase, SingleTurnParams
-from workload import AT_ONCE, CRITERIA, MODEL, answer, read_cases, slow_answer
+from workload import AT_ONCE, CRITERION, MODEL, answer, read_cases, slow_answer
 
 
 class Judge(DeepEvalBaseLLM):
@@ -39,7 +39,7 @@ metrics = [ExactMatchMetric()]
 if judged:
     judge, seen = Judge(), [SingleTurnParams.INPUT, SingleTurnParams.ACTUAL_OUTPUT]
     # With the steps given, GEval spends no request on writing them.
-    metrics = [GEval(text, seen, evaluation_steps=[text], model=judge) for text in CRITERIA]
+    metrics = [GEval("judge", seen, evaluation_steps=[CRITERION], model=judge)]
 result = evaluate(
     cases,
     metrics,

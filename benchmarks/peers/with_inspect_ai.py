@@ -8,7 +8,7 @@ from inspect_ai.dataset import Sample
 from inspect_ai.model import ModelOutput
 from inspect_ai.scorer import match, model_graded_qa
 from inspect_ai.solver import solver
-from workload import AT_ONCE, CRITERIA, MODEL, answer, read_cases, slow_answer
+from workload import AT_ONCE, CRITERION, MODEL, answer, read_cases, slow_answer
 
 rows, judged = read_cases()
 
@@ -24,16 +24,16 @@ def agent() -> Any:
 
 
 samples = [Sample(row["input"], target=row["expect"].get("equals", ""), id=row["id"]) for row in rows]
-templates = [f"{{question}}\n{{answer}}\n{text}\n{{instructions}}" for text in CRITERIA]
-scorers = [model_graded_qa(text, model=f"anthropic/{MODEL}") for text in templates] if judged else match("exact")
+template = f"{{question}}\n{{answer}}\n{CRITERION}\n{{instructions}}"
+scorer = model_graded_qa(template, model=f"anthropic/{MODEL}") if judged else match("exact")
 (log,) = eval(
-    Task(samples, solver=solver(agent)(), scorer=scorers),
+    Task(samples, solver=solver(agent)(), scorer=scorer),
     model=None,
     display="none",
     log_format="json",
     log_realtime=False,
     log_buffer=len(rows),
     max_samples=AT_ONCE,
-    max_connections=AT_ONCE * len(CRITERIA),
+    max_connections=AT_ONCE,
 )
 print(sum(bool(each.scores) and all(score.value == "C" for score in each.scores.values()) for each in log.samples))

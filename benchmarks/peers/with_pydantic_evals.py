@@ -7,7 +7,7 @@ import anyio.to_thread
 from pydantic_evals import Case, Dataset
 from pydantic_evals.evaluators import EqualsExpected, LLMJudge
 from pydantic_evals.reporting import EvaluationReportAdapter
-from workload import AT_ONCE, CRITERIA, MODEL, answer, read_cases, slow_answer
+from workload import AT_ONCE, CRITERION, MODEL, answer, read_cases, slow_answer
 
 
 async def quick_answer(question: str) -> str:
@@ -23,7 +23,7 @@ async def main() -> None:
         from pydantic_ai.models import infer_model
 
         model = infer_model(f"anthropic:{MODEL}")
-        evaluators = [LLMJudge(rubric=text, model=model, include_input=True) for text in CRITERIA]
+        evaluators = [LLMJudge(rubric=CRITERION, model=model, include_input=True)]
     anyio.to_thread.current_default_thread_limiter().total_tokens = AT_ONCE
     dataset = Dataset(name="bench", cases=cases, evaluators=evaluators)
     report = await dataset.evaluate(slow_answer if judged else quick_answer, max_concurrency=AT_ONCE, progress=False)

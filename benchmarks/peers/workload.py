@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 MODEL = "claude-haiku-5-5"
-CRITERIA = ["Is polite.", "Answers the question.", "Makes no promise."]
+CRITERION = "Answers the question."
+"""Only one, so that every tool sends the judge one request for each case."""
 AT_ONCE = 64
+"""The limit on agent calls, and on requests to the judge."""
 
 
 def answer(question: str) -> str:
