@@ -39,10 +39,7 @@ class Checkout(Record, frozen=True):
         """Equal for the same tracked files: the commit if none is edited, else a hash of the edits too."""
         if not self.edited:
             return self.commit
-        files = [(name, self.top / name) for name in self.edited]
-        return digest(
-            [self.commit, ascii([(name, file.is_file() and zlib.crc32(file.read_bytes())) for name, file in files])]
-        )
+        return digest([self.commit, ascii([(name, _content_hash(self.top / name)) for name in self.edited])])
 
 
 def read_checkout(folder: Path) -> Checkout:
@@ -65,6 +62,13 @@ def read_checkout(folder: Path) -> Checkout:
 def tracked(folder: Path, patterns: Sequence[str]) -> list[str]:
     """The tracked files under `folder` that match patterns written as in `.gitignore`."""
     return _entries(folder, "ls-files", "--cached", "--ignored", *(f"--exclude={pattern}" for pattern in patterns))
+
+
+def _content_hash(path: Path) -> int | str | None:
+    """Of a file or a submodule. False for one that is deleted."""
+    if path.is_file():
+        return zlib.crc32(path.read_bytes())
+    return read_checkout(path).code_hash() if not path.is_symlink() and (path / ".git").exists() else False
 
 
 def _top(folder: Path) -> Path | None:
