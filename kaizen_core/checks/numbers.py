@@ -11,7 +11,7 @@ from .text import normal
 
 _PLAIN = re.compile(r"-?(0|[1-9]\d{0,400})(\.\d+)?")
 # A hyphen is a minus sign only at the start of a word: 3-7 and ORD-7 hold no negative number.
-_RUN = re.compile(
+_NUMERAL = re.compile(
     r"(?P<minus>(?<![A-Za-z\d)\]%-])[-\u2013](?:\\?[$€£¥₹])?)?"
     r"(?P<digits>\d{1,3}(?: \d{3})+(?!\d|,\d{3})(?:[.,]\d+)?|\d+(?:[.,'_\u2019]\d+)*|(?<![\w.)])\.\d+)"
     r"(?P<exponent>[eE][+-]?\d{1,3}(?!\w))?"
@@ -72,7 +72,7 @@ def _fractions_as_decimals(text: str) -> str:
 
 
 def _find_numbers(text: str, *, every_reading: bool = False) -> Iterator[_Number]:
-    for run in _RUN.finditer(text):
+    for run in _NUMERAL.finditer(text):
         digits, start = run["digits"], run.start("digits")
         sign = "-" if run["minus"] else ""
         form = next(filter(None, (form.fullmatch(digits) for form in (*_FORMS, _DECIMAL_COMMA))), None)
@@ -107,12 +107,12 @@ def occurs_whole(phrase: str, text: str) -> bool:
     last = [n for n in own if n.end == len(phrase) and not re.match("[A-Za-z]", phrase[n.start - 1 : n.start])]
     at_edges = [number for number in own if number.start == 0] + last
     return any(
-        not any(_cuts(number, match.start(), text) for number in at_edges)
+        not any(_is_inside_another(number, match.start(), text) for number in at_edges)
         for match in re.finditer(f"(?={re.escape(phrase)})", text)
     )
 
 
-def _cuts(own: _Number, offset: int, text: str) -> bool:
+def _is_inside_another(own: _Number, offset: int, text: str) -> bool:
     """Whether the phrase's number, placed at `offset`, is only a part of another number in the text."""
     skipped = max(own.start + offset - _LONGEST_NUMBER, 0)
     start, end = own.start + offset - skipped, own.end + offset - skipped

@@ -17,8 +17,8 @@ from .values import CheckError, show
 
 Assertion = dict[str, Any]
 _GRADES = tuple(map(str, range(1, 11)))
-_SIMILARITY = 0.75
-_EDITS = 5
+_DEFAULT_SIMILARITY = 0.75
+_DEFAULT_EDITS = 5
 _FACTUAL = "It does not disagree on any fact with this answer, of which it may say more or less: "
 
 
@@ -34,7 +34,7 @@ class _Result(NamedTuple):
     reason: str = ""
 
 
-class _Threw(Exception):
+class _ScriptError(Exception):
     """The config's own code raised."""
 
 
@@ -48,19 +48,17 @@ class TestGrader:
 
     def score(self, test: dict[str, Any]) -> Score:
         try:
-            result = self._all(test, self._transformed(test, self._trace.output), needs_scores=False)
+            result = self._grade_group(test, self._transformed(test, self._trace.output), needs_scores=False)
         except CheckError as problem:
             return Score("assert", "error", str(problem))
-        except _Threw as problem:
+        except _ScriptError as problem:
             return Score("assert", "fail", f"The transform failed: {problem}")
         value = min(max(result.score, 0), 1)
-        return (
-            Score("assert", "pass", value=value)
-            if result.passed
-            else Score("assert", "fail", result.reason, value=value)
-        )
+        if result.passed:
+            return Score("assert", "pass", value=value)
+        return Score("assert", "fail", result.reason, value=value)
 
-    def _all(self, group: dict[str, Any], output: Any, *, needs_scores: bool) -> _Result:
+    def _grade_group(self, group: dict[str, Any], output: Any, *, needs_scores: bool) -> _Result:
         """All must pass or, with a threshold, their weighted mean score must reach it."""
         if not group["assert"]:
             return _Result(True, 1)
@@ -68,7 +66,8 @@ class TestGrader:
         needs_scores |= threshold is not None
         earned, total, failures = 0.0, 0.0, []
         for each in group["assert"]:
-            result = (self._all if "assert" in each else self._one)(each, output, needs_scores=needs_scores)
+            grade = self._grade_group if "assert" in each else self._grade_assertion
+            result = grade(each, output, needs_scores=needs_scores)
             weight = each.get("weight", 1)
             earned, total = earned + weight * result.score, total + weight
             if not result.passed and (weight or "assert" in each):
@@ -79,7 +78,7 @@ class TestGrader:
             return _Result(not failures, score, reason)
         return _Result(score >= threshold, score, f"The score {score:.3g} is under {threshold:g}. {reason}".strip())
 
-    def _one(self, assertion: Assertion, output: Any, *, needs_scores: bool) -> _Result:
+    def _grade_assertion(self, assertion: Assertion, output: Any, *, needs_scores: bool) -> _Result:
         kind, negated, value = assertion["type"], assertion["not"], assertion["value"]
         output = self._transformed(assertion, output)
         if kind in ("javascript", "python"):
@@ -103,14 +102,13 @@ class TestGrader:
         kind, value, text = assertion["type"], assertion["value"], output_text(output)
         match kind:
             case "regex":  # Python's patterns differ from JavaScript's in `$`, `\b`, `\d`, `\w` and more.
+                request = scripts.javascript("return RegExp(pattern).test(text)", pattern=value, text=text)
                 try:
-                    return bool(
-                        self._run(scripts.javascript("return RegExp(pattern).test(text)", pattern=value, text=text))
-                    )
-                except _Threw as problem:
+                    return bool(self._run(request))
+                except _ScriptError as problem:
                     raise CheckError(str(problem)) from None
             case "levenshtein":
-                return is_within_edits(text, value, assertion.get("threshold", _EDITS))
+                return is_within_edits(text, value, assertion.get("threshold", _DEFAULT_EDITS))
             case "latency":
                 return bool(self._trace.seconds * 1000 <= assertion["threshold"])
             case "cost":
@@ -135,14 +133,14 @@ class TestGrader:
             request = scripts.javascript(code.rstrip(), output=output, context=context)
             request["line"] = "\n" not in code.rstrip()
         try:
-            return _verdict(self._run(request), assertion, is_python=is_python)
-        except _Threw as problem:
+            return _script_result(self._run(request), assertion, is_python=is_python)
+        except _ScriptError as problem:
             return _Result(False, 0, str(problem))
 
     def _similar(self, assertion: Assertion, output: Any) -> _Result:
         cosines, usage = self._services.similarities(output_text(output), assertion["value"], assertion["model"])
         self.usage.append(usage)
-        threshold, negated = assertion.get("threshold", _SIMILARITY), assertion["not"]
+        threshold, negated = assertion.get("threshold", _DEFAULT_SIMILARITY), assertion["not"]
         decisive = (each for each in cosines if (each > threshold if negated else each >= threshold))
         cosine = next(decisive, max(cosines))
         passed = cosine <= threshold if negated else cosine >= threshold
@@ -174,7 +172,7 @@ class TestGrader:
             scripts.transform_call(holder["transform"], output, context | {"prompt": {"label": context["prompt"]}})
         )
         if output is None:
-            raise _Threw("it returned nothing.")
+            raise _ScriptError("it returned nothing.")
         return output
 
     def _context(self) -> dict[str, Any]:
@@ -197,11 +195,11 @@ class TestGrader:
         if "error" in reply:
             raise CheckError(reply["error"])
         if "threw" in reply:
-            raise _Threw(reply["threw"])
+            raise _ScriptError(reply["threw"])
         return reply["value"]
 
 
-def _verdict(returned: Any, assertion: Assertion, *, is_python: bool) -> _Result:
+def _script_result(returned: Any, assertion: Assertion, *, is_python: bool) -> _Result:
     """What an assertion's code returned: true or false, a score, or an object with `pass`, `score` and `reason`."""
     threshold, negated = assertion.get("threshold"), assertion["not"]
     if is_python and isinstance(returned, str):

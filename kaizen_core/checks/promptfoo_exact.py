@@ -7,11 +7,14 @@ from typing import Any
 from ..promptfoo.schemas import DRAFT
 from ..promptfoo.values import SPACES, parse_json, parse_yaml, stringify
 from ..records.base import as_list
-from .exact import schema_violation
+from .schema import schema_violation
 from .values import CheckError
 
 _NOT_JSON = object()
 _MAX_SCANNED = 20_000_000
+_YAML_COST = 100
+"""A character counts as this many when it is parsed as YAML, which is slow."""
+_NO_ARGUMENTS = {"type": "object", "additionalProperties": False}
 _WORD = re.compile(f"[^{SPACES}]+")
 _COMMENT = re.compile(r"""("(?:[^"\\]|\\.)*"|\S*://\S*)|//""")
 
@@ -38,7 +41,7 @@ def _objects_in(text: str) -> Iterator[Any]:
     while (start := text.find("{", end)) >= 0:
         end = start + 1
         for part, parse in ((_braced(text, start, strings=True), parse_json), (_braced(text, start), _parse_loosely)):
-            if (scanned := scanned + len(part) * (1 if parse is parse_json else 100)) > _MAX_SCANNED:
+            if (scanned := scanned + len(part) * (1 if parse is parse_json else _YAML_COST)) > _MAX_SCANNED:
                 raise CheckError("The output has too many braces to search it for JSON.")
             try:
                 found = parse(part)
@@ -105,20 +108,13 @@ def is_valid_call(output: Any, declared: dict[str, Any], *, as_tools: bool) -> b
     key, field = ("tools", "tool_calls") if as_tools else ("functions", "function_call")
     calls = output.get(field, output) if isinstance(output, dict) else output
     if as_tools:
-        calls = (
-            [call.get("function") if isinstance(call, dict) else None for call in calls]
-            if isinstance(calls, list)
-            else []
-        )
-    if not calls or not all(
-        isinstance(call, dict) and isinstance(call.get("arguments"), str) for call in as_list(calls)
-    ):
+        wrapped = calls if isinstance(calls, list) else []
+        calls = [call.get("function") if isinstance(call, dict) else None for call in wrapped]
+    calls = as_list(calls)
+    if not calls or not all(isinstance(call, dict) and isinstance(call.get("arguments"), str) for call in calls):
         return False
     if not declared.get(key):
         raise CheckError(f"The provider declares no `{key}` to check the call against.")
-    schemas = {each.get("name"): each.get("parameters") for each in (d.get("function", d) for d in declared[key])}
-    none = {"type": "object", "additionalProperties": False}
-    return all(
-        call.get("name") in schemas and _is_json(call["arguments"], schemas[call["name"]] or none)
-        for call in as_list(calls)
-    )
+    functions = (each.get("function", each) for each in declared[key])
+    schemas = {function.get("name"): function.get("parameters") or _NO_ARGUMENTS for function in functions}
+    return all(call.get("name") in schemas and _is_json(call["arguments"], schemas[call["name"]]) for call in calls)

@@ -84,7 +84,9 @@ def _filled_variable(value: Any, known: Mapping[str, Any]) -> Any:
 def check_template(template: str) -> None:
     """Raise ValueError if no test could render it."""
     data = parse_json(template, None)
-    for text in _texts(data) if data is not None else [] if is_literal(template) else [template]:
+    if data is None and is_literal(template):
+        return
+    for text in _texts(template if data is None else data):
         if "_conversation" in names_in(text):
             raise ValueError("`_conversation` is not supported. Write the exchange as a Kaizen case with `turns`")
 

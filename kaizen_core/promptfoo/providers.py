@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from ..records.errors import suggest
 from .values import split_function
 
+# The settings that go into a request as they are, for each API.
 CHAT_KEYS = (
     *("seed", "top_p", "presence_penalty", "frequency_penalty", "functions", "function_call", "tools", "tool_choice"),
     *("response_format", "stop", "user", "metadata", "store", "service_tier", "prompt_cache_key"),
@@ -21,7 +22,6 @@ OLLAMA_KEYS = {
     "ollama:chat": ("think", "keep_alive", "format", "truncate", "tools"),
     "ollama:completion": ("think", "keep_alive", "format", "truncate", "suffix", "system", "template", "raw"),
 }
-"""The tuples above hold the settings that go into a request as they are."""
 
 _HOSTED = ("apiKey", "apiKeyEnvar", "apiBaseUrl", "headers", "maxRetries", "temperature", "max_tokens", "showThinking")
 _OPENAI = (*_HOSTED, "apiHost", "passthrough", "omitDefaults", "reasoning_effort", "verbosity", "max_completion_tokens")

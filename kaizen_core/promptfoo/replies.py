@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from .values import parse_json, stringify
+from .values import Body, parse_json, stringify
 
-Body = dict[str, Any]
 _FINISH_REASONS = {
     "end_turn": "stop",
     "stop_sequence": "stop",

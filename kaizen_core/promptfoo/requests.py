@@ -6,16 +6,15 @@ from typing import Any
 
 from .prompts import as_messages
 from .providers import ANTHROPIC_KEYS, CHAT_KEYS, OLLAMA_KEYS, OLLAMA_OPTIONS, RESPONSES_KEYS, gpt_version
-from .values import parse_json
+from .values import Body, parse_json
 
-Body = dict[str, Any]
 _MAX_TOKENS = 1024
 _CLAUDE_WITHOUT_SAMPLING = re.compile(r"claude-([a-z]+-([5-9]|4-[78])\b|mythos)")
 
 
 def chat_body(model: str, prompt: str, config: Body) -> Body:
     body = {"model": model, "messages": as_messages(prompt), **_picked(config, CHAT_KEYS)}
-    if _reasons(model):
+    if _is_reasoning_model(model):
         body |= _picked(config, ("max_completion_tokens", "reasoning_effort", "verbosity"))
     else:
         body |= _defaults(config, "max_tokens") | _picked(config, ("max_tokens", "temperature"))
@@ -29,7 +28,7 @@ def responses_body(model: str, prompt: str, config: Body) -> Body:
     reasoning = config.get("reasoning") or {}
     if effort := reasoning.get("effort") or config.get("reasoning_effort"):
         reasoning = reasoning | {"effort": effort}
-    if not _reasons(model):
+    if not _is_reasoning_model(model):
         body |= _defaults(config, "max_output_tokens") | _picked(config, ("temperature", "top_p"))
     elif reasoning:
         body["reasoning"] = reasoning
@@ -48,17 +47,17 @@ def anthropic_body(model: str, prompt: str, config: Body) -> Body:
     system = [block for message in chat if message["role"] in ("system", "developer") for block in _blocks(message)]
     messages = [{"role": m["role"], "content": _blocks(m)} for m in chat if m["role"] not in ("system", "developer")]
     thinking = (config.get("thinking") or {}).get("type") in ("enabled", "adaptive")
-    is_new = bool(_CLAUDE_WITHOUT_SAMPLING.search(model))
-    thinks_by_default = is_new and "-4-" not in model and "thinking" not in config
+    takes_no_sampling = bool(_CLAUDE_WITHOUT_SAMPLING.search(model))
+    thinks_by_default = takes_no_sampling and "-4-" not in model and "thinking" not in config
     body = {"model": model, "messages": messages, **_picked(config, ANTHROPIC_KEYS)}
     body["max_tokens"] = config.get("max_tokens", _MAX_TOKENS * (2 if thinking or thinks_by_default else 1))
-    if not (thinking or is_new):
+    if not (thinking or takes_no_sampling):
         body |= _picked(config, ("top_p", "top_k"))
         body |= {} if "top_p" in body else {"temperature": config.get("temperature", 0)}
-    output = {"format": config.get("output_format"), "effort": config.get("effort")}
-    body |= _picked(
-        {"system": system or None, "output_config": _picked(output, output) or None}, ("system", "output_config")
-    )
+    if system:
+        body["system"] = system
+    if output := _picked(config | {"format": config.get("output_format")}, ("format", "effort")):
+        body["output_config"] = output
     return body | dict(config.get("extra_body") or {})
 
 
@@ -77,7 +76,7 @@ def _defaults(config: Body, limit: str) -> Body:
     return {} if config.get("omitDefaults") else {limit: _MAX_TOKENS, "temperature": 0}
 
 
-def _reasons(model: str) -> bool:
+def _is_reasoning_model(model: str) -> bool:
     name = model.rpartition("/")[2].removeprefix("ft:")
     return name.startswith(("o1", "o3", "o4")) or gpt_version(name) >= (5, 0)
 

@@ -7,6 +7,9 @@ from typing import Any
 
 import yaml
 
+Body = dict[str, Any]
+"""A JSON object: a request, a reply or a provider's settings."""
+
 SCRIPT_SUFFIXES = (".js", ".cjs", ".mjs", ".ts", ".cts", ".mts")
 SPACES = "\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(map(chr, range(0x2000, 0x200B)))
 

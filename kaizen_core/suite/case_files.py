@@ -18,47 +18,40 @@ from .yamlfile import read_yaml
 
 Entries = Iterator[tuple[Any, Source]]
 
+_CSV, _EXCEL = (".csv", ".tsv"), (".xlsx", ".xlsm")
+_JSONL, _YAML = (".jsonl", ".ndjson"), (".yaml", ".yml", ".json")
+SUFFIXES = (*_CSV, *_EXCEL, *_JSONL, *_YAML, ".parquet")
+_FORMATS = ".yaml, .jsonl, .csv, .xlsx or .parquet"
+
 
 def read_cases(path: Path, entry: CaseFile) -> Entries:
     suffix, columns = path.suffix.lower(), entry.columns or {}
-    score = partial(header_score, columns=columns)
-    if entry.sheet is not None and suffix not in (".xlsx", ".xlsm"):
+    if entry.sheet is not None and suffix not in _EXCEL:
         raise KaizenError(f"{path} is not a workbook, so it has no sheets. Leave out `sheet`.")
-    match suffix:
-        case ".csv" | ".tsv":
-            return table_cases(csv_rows(path, score), columns, is_sheet=True)
-        case ".xlsx" | ".xlsm":
-            return table_cases(excel_rows(path, entry.sheet, score), columns, is_sheet=True)
-        case ".parquet":
-            return table_cases(parquet_rows(path), columns, is_sheet=False)
-        case ".jsonl" | ".ndjson":
-            records = read_jsonl(path)
-            if entry.columns is None:
-                return ((without_nulls(raw) if isinstance(raw, dict) else raw, source) for raw, source in records)
-        case ".yaml" | ".yml" | ".json":
-            records = _read_document(path, is_table=entry.columns is not None)
-            if entry.columns is None:
-                return records
-        case _:
-            formats = ".yaml, .jsonl, .csv, .xlsx or .parquet"
-            raise KaizenError(f"{path} is not a {formats} file. To read a folder, write FOLDER/*.yaml.")
-    return table_cases(as_rows(records), columns, is_sheet=False)
+    if suffix not in SUFFIXES:
+        raise KaizenError(f"{path} is not a {_FORMATS} file. To read a folder, write FOLDER/*.yaml.")
+    if entry.columns is None and suffix in _JSONL:
+        return ((without_nulls(raw) if isinstance(raw, dict) else raw, source) for raw, source in read_jsonl(path))
+    if entry.columns is None and suffix in _YAML:
+        return _read_document(path, is_table=False)
+    rows = read_table(path, partial(header_score, columns=columns), entry.sheet)
+    return table_cases(rows, columns, is_sheet=suffix in (*_CSV, *_EXCEL))
 
 
-def read_table(path: Path, score: HeaderScore) -> Iterator[Row]:
-    """The header and the rows of a file in any of these formats, for a table of something other than cases."""
-    match path.suffix.lower():
-        case ".csv" | ".tsv":
-            return csv_rows(path, score)
-        case ".xlsx" | ".xlsm":
-            return excel_rows(path, None, score)
-        case ".parquet":
-            return parquet_rows(path)
-        case ".jsonl" | ".ndjson":
-            return as_rows(read_jsonl(path))
-        case ".yaml" | ".yml" | ".json":
-            return as_rows(_read_document(path, is_table=True))
-    raise KaizenError(f"{path} is not a .yaml, .jsonl, .csv, .xlsx or .parquet file.")
+def read_table(path: Path, score: HeaderScore, sheet: str | None = None) -> Iterator[Row]:
+    """The header and the rows of a file in any of the formats."""
+    suffix = path.suffix.lower()
+    if suffix in _CSV:
+        return csv_rows(path, score)
+    if suffix in _EXCEL:
+        return excel_rows(path, sheet, score)
+    if suffix == ".parquet":
+        return parquet_rows(path)
+    if suffix in _JSONL:
+        return as_rows(read_jsonl(path))
+    if suffix in _YAML:
+        return as_rows(_read_document(path, is_table=True))
+    raise KaizenError(f"{path} is not a {_FORMATS} file.")
 
 
 def _read_document(path: Path, *, is_table: bool) -> Entries:

@@ -17,17 +17,17 @@ from .shared_checks import with_shared_rules
 from .source import Source
 
 MAX_CASES = 1_000_000
-_ASKED = ("input", "args", "messages", "turns", "user", "command", "task_prompt", "mcp_tool_call")
+_INPUT_KEYS = ("input", "args", "messages", "turns", "user", "command", "task_prompt", "mcp_tool_call")
 
 
 def build(entries: Iterable[tuple[Any, Source]], file: SuiteFile, shared: Expect) -> list[Case]:
     """`shared` is the file's `expect`, as a record."""
     cases: list[Case] = []
     sources: dict[str, Source] = {}
-    made_up: Counter[str] = Counter()
+    generated: Counter[str] = Counter()
     for raw, source in entries:
         if isinstance(raw, dict) and "id" not in raw:
-            raw = raw | {"id": _stable_id(raw, made_up)}
+            raw = raw | {"id": _stable_id(raw, generated)}
         case = _build_case(raw, source, file, shared)
         if case.id in sources:
             raise source.at("id").error(
@@ -43,11 +43,11 @@ def build(entries: Iterable[tuple[Any, Source]], file: SuiteFile, shared: Expect
     return cases
 
 
-def _stable_id(raw: dict[str, Any], made_up: Counter[str]) -> str:
+def _stable_id(raw: dict[str, Any], generated: Counter[str]) -> str:
     """An id from what the case asks, so that it outlasts sorting and edits to checks. It quotes nothing of the case."""
-    name = f"case-{digest({key: raw[key] for key in _ASKED if raw.get(key) is not None})[:10]}"
-    made_up[name] += 1
-    return name if made_up[name] == 1 else f"{name}-{made_up[name]}"
+    name = f"case-{digest({key: raw[key] for key in _INPUT_KEYS if raw.get(key) is not None})[:10]}"
+    generated[name] += 1
+    return name if generated[name] == 1 else f"{name}-{generated[name]}"
 
 
 def _build_case(raw: Any, source: Source, file: SuiteFile, shared: Expect) -> Case:

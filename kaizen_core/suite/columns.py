@@ -26,19 +26,19 @@ _READS_AN_ANSWER = {*CHECKS, "expect", "expected_output"} - {"not_contains", "ma
 
 
 def header_score(cells: list[str], columns: Mapping[str, str]) -> int:
-    mapped = {_plain(heading) for heading in columns.values()}
-    return len({name for name in map(_plain, cells) if name in mapped or _is_key(name)})
+    mapped = {_normalised(heading) for heading in columns.values()}
+    return len({name for name in map(_normalised, cells) if name in mapped or _is_key(name)})
 
 
 def column_keys(header: list[str], columns: Mapping[str, str], source: Source) -> list[list[str]]:
     """For each column, the keys of a case that it fills. `columns` maps a key to the table's heading for it."""
-    names = [_plain(heading) for heading in header]
-    mapped = {_plain(key): _plain(heading) for key, heading in columns.items()}
+    names = [_normalised(heading) for heading in header]
+    mapped = {_normalised(key): _normalised(heading) for key, heading in columns.items()}
     for key, heading in columns.items():
-        if not _is_key(_plain(key)):
-            hint = "Write each as KEY: HEADING." if _is_key(_plain(heading)) else suggest(key, _KEYS)
+        if not _is_key(_normalised(key)):
+            hint = "Write each as KEY: HEADING." if _is_key(_normalised(heading)) else suggest(key, _KEYS)
             raise source.error(f"`columns` names {key!r}, which is no key of a case. {hint}")
-        if _plain(heading) not in names:
+        if _normalised(heading) not in names:
             raise source.error(f"there is no column {heading!r}. {suggest(heading, filter(None, header))}")
     keys, unused = [], []
     for heading, name in zip(header, names, strict=True):
@@ -60,7 +60,7 @@ def column_keys(header: list[str], columns: Mapping[str, str], source: Source) -
         if not any(is_input(key) for own in keys for key in own):
             example = f"{{file: {source.path.name}, columns: {{input: {unused[0]}}}}}"
             raise source.error(f"no column is the input. Head one `input`, or name it in the suite, as in {example}.")
-        answers = [heading for heading in unused if _ANSWER_WORDS.search(_plain(heading))]
+        answers = [heading for heading in unused if _ANSWER_WORDS.search(_normalised(heading))]
         if answers and _READS_AN_ANSWER.isdisjoint(key for own in keys for key in own):
             raise source.error(
                 f"the column {answers[0]!r} seems to hold the answers, and nothing would check them. Under `columns`, "
@@ -78,7 +78,7 @@ def _is_key(name: str) -> bool:
     return name in _KEYS or name.startswith(_PREFIXES)
 
 
-def _plain(heading: str) -> str:
+def _normalised(heading: str) -> str:
     name = re.sub(r"[\s-]+", "_", heading.strip())
     if name.lower().startswith(_PREFIXES):
         prefix, _, key = name.partition(".")
@@ -92,10 +92,10 @@ def _reject_if_meant_as_key(heading: str, name: str, source: Source) -> None:
     is_like_a_check = (
         heading.lower().startswith("expect")
         or _CHECK_WORDS.search(name)
-        or any(_is_slip(word, key) for word in words for key in CHECKS)
-        or any(_is_slip(name, key) for key in _CHECK_KEYS)
+        or any(_resembles(word, key) for word in words for key in CHECKS)
+        or any(_resembles(name, key) for key in _CHECK_KEYS)
     )
-    is_like_another_key = name.startswith("arg.") or any(_is_slip(name, key) for key in ("split", "timeout", *FLAGS))
+    is_like_another_key = name.startswith("arg.") or any(_resembles(name, key) for key in ("split", "timeout", *FLAGS))
     if is_like_a_check or is_like_another_key:
         raise source.error(
             f"unknown column {name!r}. {suggest(name, _KEYS)} Rename it, or say what it is under `columns`. "
@@ -103,7 +103,7 @@ def _reject_if_meant_as_key(heading: str, name: str, source: Source) -> None:
         )
 
 
-def _is_slip(word: str, key: str) -> bool:
+def _resembles(word: str, key: str) -> bool:
     import difflib
 
     return difflib.SequenceMatcher(None, word, key).ratio() >= 0.75

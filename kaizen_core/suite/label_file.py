@@ -36,7 +36,7 @@ def read_labels(path: Path, suite: Suite, columns: Mapping[str, str], criterion:
             unlabelled += 1
             continue
         if case := _suite_case(cells, cases, source):
-            case = _without_labels(case, headings, _plain(columns.get("label", "label")))
+            case = _without_labels(case, headings, _normalised(columns.get("label", "label")))
         name = _criterion(as_text(cells.get("criterion", criterion or "")).strip(), case, source)
         case = case or Case(str(source), input=cells["input"], expected_output=cells.get("expected_output"))
         labels.append(LabelledAnswer(case, _trace(cells, source), name, _passed(cells["label"], source), str(source)))
@@ -48,22 +48,22 @@ def read_labels(path: Path, suite: Suite, columns: Mapping[str, str], criterion:
 
 
 def _table(path: Path, columns: Mapping[str, str]) -> tuple[list[str], list[tuple[Cells, Source]]]:
-    """The headings, as `_plain` gives them, and the rows."""
+    """The headings, as `_normalised` gives them, and the rows."""
     if unknown := [key for key in columns if key not in COLUMNS]:
         raise KaizenError(
             f"{unknown[0]!r} is not a column of labels. Write KEY=HEADING, with one of: {', '.join(COLUMNS)}."
         )
-    wanted = {key: _plain(columns.get(key, key)) for key in COLUMNS}
-    rows = read_table(path, lambda cells: len(set(map(_plain, cells)) & set(wanted.values())))
+    wanted = {key: _normalised(columns.get(key, key)) for key in COLUMNS}
+    rows = read_table(path, lambda cells: len(set(map(_normalised, cells)) & set(wanted.values())))
     header, source = next(rows, ([], Source(path, line=1)))
-    names = list(map(_plain, header))
+    names = list(map(_normalised, header))
     for key in dict.fromkeys(["output", "label", *columns, *([] if wanted["id"] in names else ["input"])]):
         if wanted[key] not in names:
             raise source.error(f"there is no column {columns.get(key, key)!r}. Add it, or use --column {key}=HEADING.")
     if twice := [name for name in wanted.values() if names.count(name) > 1]:
         raise source.error(f"the column {twice[0]!r} is there twice. Keep one. Give each person's label its own row.")
     # Unlike those of a table of cases, they do not become metadata: a note beside a label would give it away.
-    if unused := [heading for heading in header if heading and _plain(heading) not in wanted.values()]:
+    if unused := [heading for heading in header if heading and _normalised(heading) not in wanted.values()]:
         logging.getLogger("kaizen").warning("%s: not shown to the judge: %s.", source, ", ".join(unused))
     found = []
     for row, source in rows:
@@ -76,12 +76,14 @@ def _table(path: Path, columns: Mapping[str, str]) -> tuple[list[str], list[tupl
 
 def _without_labels(case: Case, headings: list[str], label: str) -> Case:
     """A table that holds both the cases and their labels has left the label, and any note on it, in the metadata."""
-    if label not in map(_plain, case.metadata):
+    if label not in map(_normalised, case.metadata):
         return case
-    return replace(case, metadata={key: value for key, value in case.metadata.items() if _plain(key) not in headings})
+    return replace(
+        case, metadata={key: value for key, value in case.metadata.items() if _normalised(key) not in headings}
+    )
 
 
-def _plain(heading: str) -> str:
+def _normalised(heading: str) -> str:
     return re.sub(r"[\s-]+", "_", heading.strip().lower())
 
 

@@ -1,7 +1,7 @@
 """Loads a suite file, and the files of cases that it names."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,33 +12,23 @@ from ..records.suite import Case, CaseFile, Models, Suite, SuiteFile
 from . import cases
 from .case_files import read_cases
 from .convert import convert
-from .dialects import kaizen_agent, kaizen_ai
-from .source import Source, matching_paths
+from .dialects.detect import read_suite_file
+from .source import Relocate, Source, matching_paths
 from .variants import check_variants, convert_variants
-from .yamlfile import read_yaml
-
-Relocate = Callable[[Path], Path]
 
 
 def load(path: Path, relocate: Relocate = Path) -> Suite:
     """Load and validate a suite, without importing or running any of the project's code.
 
-    `relocate` maps a path in the checkout to where it should be read, such as an export of another commit. A file that
-    is missing there is read from the checkout. The paths in the returned suite are always the checkout's.
+    A file that is missing where `relocate` points is read from the checkout. The paths in the returned suite are
+    always the checkout's.
     """
     path = path.parent.resolve() / path.name
     source = Source(relocate(path) if relocate(path).exists() else path)
     if not source.path.is_file():
         raise missing_suite_error(path)
-    raw, root, key = _translate(_read_suite(source), source, path)
-    files = [path]
-    translated: list[tuple[Any, Source]] = []
-    if key == "tests":
-        from .dialects import promptfoo, promptfoo_files  # Here, since only its configs need a template engine.
-
-        referred = promptfoo_files.Files(root, relocate)
-        raw, translated = promptfoo.translate(source, referred)
-        files += referred.of_tests
+    raw, root, cases_key, translated, case_files = read_suite_file(source, path, relocate)
+    files = [path, *case_files]
     if "variants" in raw:
         raw["variants"] = convert_variants(raw["variants"], source.at("variants"))
     file = convert(raw, SuiteFile, source)
@@ -48,7 +38,7 @@ def load(path: Path, relocate: Relocate = Path) -> Suite:
         yield from translated
         seen: set[tuple[Path, str | None]] = {(path, None)}
         for index, entry in enumerate(as_list(file.cases)):
-            at = source.at(key, index)
+            at = source.at(cases_key, index)
             if not (isinstance(entry, str) or (isinstance(entry, dict) and "file" in entry)):
                 yield entry, at
                 continue
@@ -63,7 +53,7 @@ def load(path: Path, relocate: Relocate = Path) -> Suite:
 
     built = cases.build(entries(), file, shared_checks)
     if not built:
-        raise source.at(key).error("the suite has no cases. Add one, such as {id: tests, command: [pytest, -q]}.")
+        raise source.at(cases_key).error("the suite has no cases. Add one, such as {id: tests, command: [pytest, -q]}.")
     shared = {name: getattr(file, name) for name in ("prompts", "env_files", "hooks", "settings", "gate", "fixer")}
     shared |= {"store": file.store, "is_named": bool(file.name)}
     shared["model"] = _with_agent_models(file, built)
@@ -110,40 +100,6 @@ def _with_agent_models(file: SuiteFile, built: list[Case]) -> Models:
     agents = [file.agent, *(case.agent for case in built), *(variant.agent for variant in file.variants.values())]
     names = dict.fromkeys(agent.model for agent in agents if agent and agent.model)
     return replace(file.model, agent_models=list(names))
-
-
-def _is_promptfoo(raw: Any) -> bool:
-    return isinstance(raw, dict) and "cases" not in raw and bool(raw.keys() & {"providers", "targets"})
-
-
-def _read_suite(source: Source) -> Any:
-    try:
-        return read_yaml(source.path)
-    except KaizenError:
-        # Kaizen's own files may not hold `value #comment`, but promptfoo's may.
-        if _is_promptfoo(raw := read_yaml(source.path, as_data=True)):
-            return raw
-        raise
-
-
-def _translate(raw: Any, source: Source, path: Path) -> tuple[dict[str, Any], Path, str]:
-    """Return the file in Kaizen's dialect, the folder that it runs in, and the key that holds its cases."""
-    if not isinstance(raw, dict):
-        raise source.error("a suite is a map with `agent` and `cases`. `kaizen init` writes one to start from.")
-    if _is_promptfoo(raw):
-        return raw, path.parent, "tests"
-    if "cases" not in raw and raw.keys() & {"file_path", "steps", "assertions", "test_cases", "test_suites"}:
-        return *kaizen_agent.translate(raw, source, path), "steps"
-    if raw.keys() & {"project_name", "repo_path"}:
-        return *kaizen_ai.translate(raw, source, path), "eval_suite_path"
-    if "approval_percentage" in raw:
-        raise source.error(
-            "this is a Drupal test export, which needs its site. docs/migrating.md shows how to port it."
-        )
-    if "id" in raw:
-        raise source.error("this is one case, not a suite. Name the kaizen.yaml that lists it.")
-    # Keys that start with `x-` hold anchors.
-    return {key: value for key, value in raw.items() if not key.startswith("x-")}, path.parent, "cases"
 
 
 def _find_case_files(pattern: str, root: Path, relocate: Relocate, source: Source) -> dict[Path, Path]:

@@ -9,7 +9,7 @@ from ..records.expect import ANY_TOOL, Expect, ToolRule
 def with_shared_rules(own: Expect, shared: Expect) -> Expect:
     """Add the suite's tool rules and forbidden texts, which hold beside the case's own unless the case overrules them.
 
-    Of any other check that both have, the case's is the only one. That is settled as the case is read.
+    For any other check, the case's value replaces the suite's. `cases.py` does that, on the raw keys.
     """
     tools = [rule for rule in shared.tools if not any(_overrules(mine, rule) for mine in own.tools)]
     mentioned: list[Any] = [*as_list(own.not_contains), *as_list(own.contains), *as_list(own.icontains)]

@@ -3,6 +3,7 @@
 import contextlib
 import glob
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,9 @@ from ..records.errors import KaizenError
 MAX_BYTES = 256 * 1024 * 1024
 MAX_DEPTH = 100
 TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep. Flatten it."
+
+Relocate = Callable[[Path], Path]
+"""Maps a path in the checkout to where it is read, such as an export of another commit."""
 
 
 class Source(NamedTuple):

@@ -77,7 +77,7 @@ def _is_note(keys: list[list[str]], cells: list[str]) -> bool:
 
 
 def _row_to_case(keys: list[list[str]], cells: list[Any], source: Source) -> dict[str, Any]:
-    # In a table that has ids, an empty one is a mistake, and is not made up for.
+    # In a table that has ids, an empty one is a mistake, so none is generated for it.
     case: dict[str, Any] = {key: "" for own in keys for key in own if key in ("id", "input")}
     for index, cell in enumerate(cells):
         own = keys[index] if index < len(keys) else []

@@ -19,15 +19,8 @@ _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+([eE][-+]?[0-9]{1,2})?)?")
 _DATA_KEYS = {"args", "arguments", "attributes", "input", "metadata", "options", "schema"}
 # Inside these keys values are prose, in which `#7` is far more likely meant than a comment is.
 _PROSE_KEYS = {
-    "input",
-    "args",
-    "arguments",
-    "content",
-    "task_prompt",
-    "expected_output",
-    "metadata",
-    "expect",
-    "system",
+    *("input", "args", "arguments", "content", "task_prompt", "system"),
+    *("expected_output", "metadata", "expect"),
 }
 _CUT_SHORT = re.compile(r" #[^\s#].*|,0\d\d\b")
 _LINE_BREAK = re.compile(r"[\n\x85\u2028\u2029]")

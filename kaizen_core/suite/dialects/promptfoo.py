@@ -10,17 +10,18 @@ from ..source import Source
 from ..yamlfile import read_yaml
 from .promptfoo_agents import pairs_of
 from .promptfoo_assertions import Assertions
-from .promptfoo_files import Files, only
+from .promptfoo_files import Files, supported_keys
 from .promptfoo_tests import cases_of
 
 _KEYS = ("description", "prompts", "providers", "targets", "tests", "defaultTest", "scenarios", "env")
 _OPTION_KEYS = ("evaluateOptions", "commandLineOptions")
+_OPTIONS = ("maxConcurrency", "repeat", "timeoutMs")
 # These change no test's result.
-_IDLE_KEYS = (
+_IGNORED_KEYS = (
     *("$schema", "outputPath", "sharing", "tags", "metadata", "writeLatestResults", "derivedMetrics"),
     *("assertionTemplates", "definitions"),
 )
-_IDLE_OPTIONS = ("cache", "showProgressBar", "progressBar", "table", "share", "write", "verbose")
+_IGNORED_OPTIONS = ("cache", "showProgressBar", "progressBar", "table", "share", "write", "verbose")
 _KAIZEN_KEYS = ("name", "store", "gate", "fixer", "hooks", "env_files", "model")
 _TIMEOUT_SECONDS = 300
 _CONCURRENCY = 4
@@ -31,17 +32,17 @@ def translate(source: Source, files: Files) -> tuple[dict[str, Any], list[tuple[
     document = read_yaml(source.path, as_data=True)
     raw = {key: value for key, value in document.items() if not key.startswith("x-") and key != "$schema"}
     raw = files.without_refs(raw, document, source)
-    raw = only(raw, (*_KEYS, *_OPTION_KEYS, *_IDLE_KEYS, *_KAIZEN_KEYS), "a promptfoo config", source)
+    raw = supported_keys(raw, (*_KEYS, *_OPTION_KEYS, *_IGNORED_KEYS, *_KAIZEN_KEYS), "a promptfoo config", source)
     default, *others = pairs = pairs_of(raw, files, source)
     assertions = Assertions(files)
     cases = cases_of(raw, files, assertions, source)
     for pair in pairs:
         if provider_of(pair.agent["options"]["provider"]["id"]).kind == "http":
             pair.agent["options"][CLIENT_FILES] = sorted({source.path.name, *files.named})
-    if assertions.asks_a_model and (
-        name := next((n for n in raw.get("env", {}) if "_API_" in n or "_BASE_" in n), None)
-    ):
-        raise source.at("env").error(f"`{name}` here would not reach the model that grades. Move it to .env.")
+    if assertions.asks_a_model:
+        for name in raw.get("env", {}):
+            if "_API_" in name or "_BASE_" in name:
+                raise source.at("env").error(f"`{name}` here would not reach the model that grades. Move it to .env.")
 
     note = logging.getLogger("kaizen").warning
     if others:
@@ -63,16 +64,14 @@ def translate(source: Source, files: Files) -> tuple[dict[str, Any], list[tuple[
         **{key: raw[key] for key in _KAIZEN_KEYS if key in raw},
     }
     if isinstance(model := raw.get("model", {}), dict):
-        suite["model"] = assertions.judge | model
+        suite["model"] = (assertions.judge or {}) | model
     return suite, cases
 
 
 def _settings(raw: dict[str, Any], source: Source) -> dict[str, Any]:
     options: dict[str, Any] = {}
     for key in _OPTION_KEYS:
-        options |= only(
-            raw.get(key, {}), ("maxConcurrency", "repeat", "timeoutMs", *_IDLE_OPTIONS), f"`{key}`", source.at(key)
-        )
+        options |= supported_keys(raw.get(key, {}), (*_OPTIONS, *_IGNORED_OPTIONS), f"`{key}`", source.at(key))
     milliseconds = options.get("timeoutMs") or _TIMEOUT_SECONDS * 1000
     return {
         "max_workers": options.get("maxConcurrency", _CONCURRENCY),

@@ -10,10 +10,12 @@ from ...promptfoo.prompts import FILE_SUFFIXES, check_template, read_prompts
 from ...promptfoo.providers import check_settings, provider_of
 from ...promptfoo.values import is_script, split_function, string
 from ...records.base import as_list
+from ...records.trial import DEFAULT_VARIANT
+from ...records.variant import PATCH_VARIANT
 from ...redact import learn
 from ..source import Source
 from .common import section
-from .promptfoo_files import DATA_SUFFIXES, Files, is_reference, located, only
+from .promptfoo_files import DATA_SUFFIXES, Files, errors_at, is_reference, supported_keys
 
 MAX_PAIRS = 1000
 _PROVIDER_KEYS = ("id", "label", "config", "prompts", "transform", "env")
@@ -44,12 +46,12 @@ def pairs_of(raw: dict[str, Any], files: Files, source: Source) -> list[Pair]:
         raise source.at(key).error(
             f"a config needs a provider, and at most {MAX_PAIRS:,} pairs of provider and prompt."
         )
-    pairs, used = [], Counter(["default", "patch"])
+    pairs, used = [], Counter([DEFAULT_VARIANT, PATCH_VARIANT])
     for given, at in providers:
         provider = _provider(given, section(raw, "env", source), files, at)
         label = string(given.get("label") or _short_name(given["id"]))
         for prompt in _allowed(prompts, given.get("prompts"), at):
-            with located(at.at("config")):
+            with errors_at(at.at("config")):
                 check_settings(provider_of(provider["id"]), provider["config"] | prompt.options["config"])
             parts = [part for part, among in ((label, providers), (prompt.name, prompts)) if len(among) > 1]
             name = "/".join(re.sub(r"[^\w.:]+", "-", part).strip("-") for part in parts)
@@ -94,14 +96,14 @@ def _prompts(raw: Any, files: Files, source: Source) -> list[_Prompt]:
     prompts: list[_Prompt] = []
     for index, entry in enumerate(entries):
         at = source.at(index)
-        entry = only(
+        entry = supported_keys(
             {"raw": entry} if isinstance(entry, str) else entry, ("id", "raw", "label", "config"), "a prompt", at
         )
         text, label = entry.get("raw") or entry.get("id"), string(entry.get("label", ""))
         if not isinstance(text, str) or re.match(r"exec:|(langfuse|portkey|helicone)://", text):
             raise at.error(f"the prompt {text!r} is not supported. Give its text, or a file.")
         config = _with_files(section(entry, "config", at), files, at)
-        with located(at):
+        with errors_at(at):
             for name, own_label, options in list(_templates(text, files, at)):
                 name = own_label or label or name or f"prompt-{len(prompts) + 1}"
                 labels = [name, label, text, string(entry.get("id", "")), options.get("file", "")]
@@ -143,14 +145,14 @@ def _providers(
             continue
         if isinstance(entry, dict) and len(entry) == 1 and isinstance(body := next(iter(entry.values())), dict):
             entry = {"label": body.get("id")} | body | {"id": next(iter(entry))}
-        entry = only({"id": entry} if isinstance(entry, str) else entry, _PROVIDER_KEYS, "a provider", at)
+        entry = supported_keys({"id": entry} if isinstance(entry, str) else entry, _PROVIDER_KEYS, "a provider", at)
         if not isinstance(entry.get("id"), str):
             raise at.error("this provider has no `id`. Add one, such as openai:gpt-4.1.")
         yield entry, at
 
 
 def _provider(given: dict[str, Any], shared_env: dict[str, Any], files: Files, source: Source) -> dict[str, Any]:
-    with located(source):
+    with errors_at(source):
         kind, name = provider_of(given["id"])
     config = _with_files(section(given, "config", source), files, source, has_scripts=kind == "python")
     if kind == "http" and not (config.get("url") or "://" in name):

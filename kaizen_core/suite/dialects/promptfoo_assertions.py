@@ -1,6 +1,7 @@
 """Validates promptfoo's assertions, and fills in their values. `checks/promptfoo.py` applies them."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from ...promptfoo.providers import provider_of
@@ -12,7 +13,7 @@ from ...records.errors import suggest
 from ..convert import convert
 from ..source import Source
 from .common import section
-from .promptfoo_files import Files, is_reference, located, only
+from .promptfoo_files import Files, errors_at, is_reference, supported_keys
 
 _LISTS = ("contains-any", "contains-all", "icontains-any", "icontains-all")
 _JUDGED = ("llm-rubric", "model-graded-closedqa", "factuality", "model-graded-factuality")
@@ -22,17 +23,8 @@ _LIMITS = ("cost", "latency")
 _CALLS = ("is-valid-openai-function-call", "is-valid-function-call", "is-valid-openai-tools-call")
 _TEXTS = ("regex", "starts-with", "levenshtein", "finish-reason", *_CODE)
 _TYPES = (
-    "equals",
-    "contains",
-    "icontains",
-    *_LISTS,
-    *_TEXTS,
-    *_SCHEMAS,
-    *_JUDGED,
-    *_LIMITS,
-    *_CALLS,
-    "similar",
-    "word-count",
+    *("equals", "contains", "icontains", "similar", "word-count"),
+    *(*_LISTS, *_TEXTS, *_SCHEMAS, *_JUDGED, *_LIMITS, *_CALLS),
 )
 _KEYS = ("type", "value", "threshold", "weight", "metric", "transform", "config", "provider", "description")
 _SET_KEYS = ("type", "assert", "threshold", "weight", "metric")
@@ -42,14 +34,10 @@ _ITEM = re.compile(r'\s*(?:"((?:[^"\\]|\\.|"")*)"\s*|([^",\s][^,]*)?)(?:,|\Z)', 
 class Assertions:
     def __init__(self, files: Files) -> None:
         self._files = files
-        self._judges: list[dict[str, str]] = []
+        self.judge: dict[str, str] | None = None
+        """The suite's `model` settings for the grader that the config names. None until an assertion needs one."""
         self._valid_schemas: set[str] = set()
         self.asks_a_model = False
-
-    @property
-    def judge(self) -> dict[str, str]:
-        """The suite's `model` settings for the grader that the config names."""
-        return self._judges[0] if self._judges else {}
 
     def of(self, test: dict[str, Any], variables: dict[str, Any], source: Source) -> dict[str, Any]:
         """The argument of a case's check."""
@@ -59,9 +47,8 @@ class Assertions:
         if transform := options.get("transform") or options.get("postprocess"):
             check["transform"] = self._code(transform, source)
         leaves = [leaf for each in listed for leaf in each.get("assert", [each])]
-        code = [part.get("transform", "") for part in (check, *leaves)] + [
-            a["value"] for a in leaves if a["type"] in _CODE
-        ]
+        code = [part.get("transform", "") for part in (check, *leaves)]
+        code += [leaf["value"] for leaf in leaves if leaf["type"] in _CODE]
         if scripts := sorted({split_function(each)[0] for each in code if is_reference(each)}):
             check["scripts"] = scripts
         if any(leaf["type"] in _JUDGED for leaf in leaves):
@@ -72,7 +59,7 @@ class Assertions:
         self, raw: Any, variables: dict[str, Any], options: dict[str, Any], source: Source
     ) -> dict[str, Any]:
         if isinstance(raw, dict) and raw.get("type") == "assert-set":
-            given = only(raw, _SET_KEYS, "an assert-set", source)
+            given = supported_keys(raw, _SET_KEYS, "an assert-set", source)
             inner = [self._assertion(each, variables, options, source) for each in as_list(given.get("assert"))]
             if not inner or any("assert" in each for each in inner):
                 raise source.error("an assert-set needs assertions, and cannot hold another set.")
@@ -81,12 +68,12 @@ class Assertions:
         kind = written.removeprefix("not-")
         if kind not in _TYPES:
             raise source.error(f"the assertion `{written}` is not supported. {suggest(kind, _TYPES)}")
-        given = only(raw, _KEYS, "an assertion", source)
+        given = supported_keys(raw, _KEYS, "an assertion", source)
         assertion = {"type": kind, "not": kind != written, **_numbers(given, ("threshold", "weight"), source)}
-        with located(source):
+        with errors_at(source):
             assertion["value"] = self._value(kind, self._filled(kind, given.get("value"), variables, source))
             if kind in _JUDGED:
-                self._note_judge(given.get("provider") or options.get("provider"), source)
+                self._record_judge(given.get("provider") or options.get("provider"), source)
             elif kind == "similar":
                 assertion["model"] = _embedding_model(given.get("provider") or options.get("provider"))
         if kind in _LIMITS and "threshold" not in assertion:
@@ -107,7 +94,7 @@ class Assertions:
         if is_reference(value) and kind in _CODE and is_script(value):
             return self._code(value, source)
         if is_reference(value):
-            content = self._files.content(value, source, of_tests=True)
+            content = self._files.content(value, source, for_cases=True)
             return content.strip(SPACES) if isinstance(content, str) else content
         if value.startswith("package:") or ("env" in value and "env" in names_in(value) - variables.keys()):
             raise ValueError("`package:` and `env` are not supported in an assertion's value")
@@ -148,27 +135,25 @@ class Assertions:
             self._valid_schemas.add(text)
         return schema | {"$schema": DRAFT}
 
-    def _note_judge(self, provider: Any, source: Source) -> None:
+    def _record_judge(self, provider: Any, source: Source) -> None:
         judge = {}
         if provider is not None:
-            given = only(
-                {"id": provider} if isinstance(provider, str) else provider,
-                ("id", "label", "config"),
-                "a grader",
-                source,
+            provider = {"id": provider} if isinstance(provider, str) else provider
+            given = supported_keys(provider, ("id", "label", "config"), "a grader", source)
+            config = supported_keys(
+                section(given, "config", source), ("apiBaseUrl", "temperature"), "a grader's config", source
             )
-            config = only(section(given, "config", source), ("apiBaseUrl", "temperature"), "a grader's config", source)
             kind, model = provider_of(string(given.get("id")))
             if not kind.startswith(("openai", "anthropic", "ollama")) or "{{" in stringify(given):
                 raise ValueError(f"the grader {given['id']!r} is not supported. Name a model, with no template")
             judge = {"judge_model": f"{kind.partition(':')[0]}:{model}"}
             judge |= {"base_url": config["apiBaseUrl"]} if "apiBaseUrl" in config else {}
-        if self._judges and judge != self._judges[0]:
+        if self.judge not in (None, judge):
             raise ValueError("a second grader is not supported. Name one for all, in `defaultTest.options.provider`")
-        self._judges = [judge]
+        self.judge = judge
 
 
-def _numbers(given: dict[str, Any], keys: Any, source: Source) -> dict[str, float]:
+def _numbers(given: dict[str, Any], keys: Iterable[str], source: Source) -> dict[str, float]:
     return {key: convert(given[key], float, source.at(key)) for key in keys if key in given}
 
 

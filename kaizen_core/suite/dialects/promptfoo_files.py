@@ -6,13 +6,13 @@ import functools
 import mimetypes
 import operator
 import os
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
 from ...promptfoo.values import SPACES, is_script, split_function, stringify
 from ...records.errors import suggest
-from ..source import MAX_DEPTH, Source, matching_paths, read_text
+from ..source import MAX_DEPTH, Relocate, Source, matching_paths, read_text
 from ..yamlfile import read_yaml
 
 DATA_SUFFIXES = (".yaml", ".yml", ".json")
@@ -20,8 +20,8 @@ _MAX_REFERENCES = 1_000_000
 
 
 @contextlib.contextmanager
-def located(source: Source) -> Iterator[None]:
-    """Give a line to what the shared promptfoo code raises."""
+def errors_at(source: Source) -> Iterator[None]:
+    """Turn a ValueError or an OSError into an error that names the config's file and line."""
     try:
         yield
     except (ValueError, OSError) as problem:
@@ -29,7 +29,7 @@ def located(source: Source) -> Iterator[None]:
         raise source.error(text if text.endswith((".", "?")) else f"{text}.") from None
 
 
-def only(raw: Any, keys: Collection[str], what: str, source: Source) -> dict[str, Any]:
+def supported_keys(raw: Any, keys: Collection[str], what: str, source: Source) -> dict[str, Any]:
     """The map without its nulls. Any other key is an error, since leaving it out could change a result."""
     if not isinstance(raw, dict):
         raise source.error(f"{what} must be a map of keys and values.")
@@ -48,10 +48,10 @@ def _matching_files(pattern: str, folder: Path) -> list[str]:
 
 
 class Files:
-    def __init__(self, root: Path, relocate: Callable[[Path], Path]) -> None:
+    def __init__(self, root: Path, relocate: Relocate) -> None:
         self.root, self._relocate = root, relocate
-        self.of_tests: list[Path] = []
-        """Those that cases were made from."""
+        self.case_files: list[Path] = []
+        """The files that were read `for_cases`."""
         self.named: set[str] = set()
         """All that the config refers to, as paths from its folder."""
         self._references = 0
@@ -71,11 +71,11 @@ class Files:
         self.named.update(names)
         return names
 
-    def path(self, name: str, *, of_tests: bool = False) -> Path:
+    def path(self, name: str, *, for_cases: bool = False) -> Path:
         """Where to read a file."""
         path = Path(os.path.normpath(self.root / name))
-        if of_tests:
-            self.of_tests.append(path)
+        if for_cases:
+            self.case_files.append(path)
         return moved if (moved := self._relocate(path)).exists() else path
 
     def script(self, reference: str, source: Source) -> str:
@@ -83,53 +83,53 @@ class Files:
         file, function = split_function(reference)
         return f"file://{self.find(file, source)[0]}" + (f":{function}" if function else "")
 
-    def data(self, name: str, *, of_tests: bool = False) -> Any:
-        path = self.path(name, of_tests=of_tests)
+    def data(self, name: str, *, for_cases: bool = False) -> Any:
+        path = self.path(name, for_cases=for_cases)
         document = read_yaml(path, as_data=True)
-        return self.without_refs(document, document, Source(path), of_tests=of_tests)
+        return self.without_refs(document, document, Source(path), for_cases=for_cases)
 
-    def content(self, reference: str, source: Source, *, of_tests: bool = False) -> Any:
+    def content(self, reference: str, source: Source, *, for_cases: bool = False) -> Any:
         """The data of a YAML or JSON file, or the text of another."""
         name, *others = self.find(reference, source)
         if others or is_script(name):
             raise source.error(f"{reference!r} is not supported here. Name one file of text, YAML or JSON.")
         is_data = name.endswith(DATA_SUFFIXES)
-        return self.data(name, of_tests=of_tests) if is_data else read_text(self.path(name, of_tests=of_tests))
+        return self.data(name, for_cases=for_cases) if is_data else read_text(self.path(name, for_cases=for_cases))
 
     def variable(self, name: str, source: Source) -> str:
         """The text that a file gives to a test's variable."""
         kind = mimetypes.guess_type(name)[0] or ""
         if is_script(name) or kind.startswith(("audio/", "video/", "application/pdf")):
             raise source.error(f"a variable from {name} is not supported. Use a file of text, YAML or an image.")
-        path = self.path(name, of_tests=True)
+        path = self.path(name, for_cases=True)
         if kind.startswith("image/"):
             return f"data:{kind};base64,{base64.b64encode(path.read_bytes()).decode()}"
         is_yaml = name.endswith((".yaml", ".yml"))
         return stringify(read_yaml(path, as_data=True)) if is_yaml else read_text(path).strip(SPACES)
 
-    def without_refs(self, value: Any, document: Any, source: Source, depth: int = 0, *, of_tests: bool = True) -> Any:
+    def without_refs(self, value: Any, document: Any, source: Source, depth: int = 0, *, for_cases: bool = True) -> Any:
         """Replace each `$ref` with what it points at. Those inside a JSON Schema are the schema's own."""
         if depth > MAX_DEPTH or self._references > _MAX_REFERENCES:
             raise source.error("a `$ref` leads back to itself, or expands too far.")
-        again = functools.partial(self.without_refs, source=source, depth=depth + 1, of_tests=of_tests)
+        resolve = functools.partial(self.without_refs, source=source, depth=depth + 1, for_cases=for_cases)
         if isinstance(value, list):
-            return [again(item, document) for item in value]
+            return [resolve(item, document) for item in value]
         if (
             not isinstance(value, dict)
             or value.keys() & {"$defs", "$schema"}
             or value.get("type") in ("object", "array")
         ):
             return value
-        rest = {key: again(item, document) for key, item in value.items() if key != "$ref"}
+        rest = {key: resolve(item, document) for key, item in value.items() if key != "$ref"}
         if not isinstance(reference := value.get("$ref"), str):
             return rest
         self._references += 1
         file, _, pointer = reference.partition("#")
         if file:
-            document = read_yaml(self.path(self.find(file, source)[0], of_tests=of_tests), as_data=True)
+            document = read_yaml(self.path(self.find(file, source)[0], for_cases=for_cases), as_data=True)
         keys = [int(key) if key.isdigit() else key for key in pointer.split("/") if key]
         try:
-            found = again(functools.reduce(operator.getitem, keys, document), document)
+            found = resolve(functools.reduce(operator.getitem, keys, document), document)
         except (LookupError, TypeError):
             raise source.error(f"the `$ref` {reference!r} points at nothing.") from None
         return found | rest if isinstance(found, dict) else found

@@ -16,7 +16,7 @@ from ..source import Source
 from .common import section
 from .promptfoo_assertions import Assertions
 from .promptfoo_csv import read_csv_tests
-from .promptfoo_files import DATA_SUFFIXES, Files, is_reference, only
+from .promptfoo_files import DATA_SUFFIXES, Files, is_reference, supported_keys
 
 Tests = Iterator[tuple[dict[str, Any], Source]]
 _TEST_KEYS = ("description", "vars", "assert", "threshold", "options", "metadata", "id")
@@ -29,7 +29,7 @@ _SUBSTITUTIONS = 5
 def cases_of(raw: dict[str, Any], files: Files, assertions: Assertions, source: Source) -> list[tuple[Any, Source]]:
     at = source.at("defaultTest")
     default = raw.get("defaultTest", {})
-    default = _test(files.content(default, at, of_tests=True) if is_reference(default) else default, files, at)
+    default = _test(files.content(default, at, for_cases=True) if is_reference(default) else default, files, at)
     tests = [*_tests(raw.get("tests"), files, source.at("tests")), *_scenarios(raw.get("scenarios"), files, source)]
     if not tests and raw.get("tests"):
         raise source.at("tests").error("these files hold no tests.")
@@ -63,9 +63,9 @@ def _tests(raw: Any, files: Files, source: Source, *, is_nested: bool = False) -
         if not entry.endswith((*DATA_SUFFIXES, ".jsonl", ".csv", "*")) or re.match(r"(?!file)\w+://", entry):
             raise at.error(f"tests from {entry!r} are not supported. Save them as YAML, JSON, JSONL or CSV.")
         for name in files.find(entry, at):
-            path = files.path(name, of_tests=True)
+            path = files.path(name, for_cases=True)
             if name.endswith(DATA_SUFFIXES):
-                yield from _tests(files.data(name, of_tests=True), files, Source(path), is_nested=True)
+                yield from _tests(files.data(name, for_cases=True), files, Source(path), is_nested=True)
             else:
                 rows = read_csv_tests(path) if name.endswith(".csv") else read_jsonl(path)
                 yield from ((_test(row, files, line), line) for row, line in rows)
@@ -74,8 +74,8 @@ def _tests(raw: Any, files: Files, source: Source, *, is_nested: bool = False) -
 def _scenarios(raw: Any, files: Files, source: Source) -> Tests:
     for index, entry in enumerate(as_list(raw)):
         at = source.at("scenarios", index)
-        for each in as_list(files.content(entry, at, of_tests=True) if is_reference(entry) else entry):
-            scenario = only(each, ("description", "config", "tests"), "a scenario", at)
+        for each in as_list(files.content(entry, at, for_cases=True) if is_reference(entry) else entry):
+            scenario = supported_keys(each, ("description", "config", "tests"), "a scenario", at)
             tests = list(_tests(scenario.get("tests") or [{}], files, at.at("tests")))
             for shared, _ in _tests(scenario.get("config"), files, at.at("config")):
                 yield from ((_merged(shared, test), place) for test, place in tests)
@@ -83,16 +83,16 @@ def _scenarios(raw: Any, files: Files, source: Source) -> Tests:
 
 def _test(raw: Any, files: Files, source: Source) -> dict[str, Any]:
     """A test with all of its keys. Each assertion comes with the place where it was written."""
-    test = only(raw, _TEST_KEYS, "a test", source)
+    test = supported_keys(raw, _TEST_KEYS, "a test", source)
     if isinstance(test.get("vars"), str):
-        test["vars"] = files.content(test["vars"], source, of_tests=True)
+        test["vars"] = files.content(test["vars"], source, for_cases=True)
     listed = []
     for index, entry in enumerate(as_list(test.get("assert"))):
         at = source.at("assert", index)
         listed += [
-            (each, at) for each in as_list(files.content(entry, at, of_tests=True) if is_reference(entry) else entry)
+            (each, at) for each in as_list(files.content(entry, at, for_cases=True) if is_reference(entry) else entry)
         ]
-    options = only(test.get("options", {}), _OPTIONS, "a test's `options`", source.at("options"))
+    options = supported_keys(test.get("options", {}), _OPTIONS, "a test's `options`", source.at("options"))
     return (
         test
         | {key: section(test, key, source) for key in ("vars", "metadata")}
