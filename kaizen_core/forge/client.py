@@ -67,26 +67,22 @@ class Client:
         return own + self._pulls(100, state="closed", sort="updated", direction="desc")
 
     def create(self, branch: str, base: str, title: str, body: str, draft: bool) -> PullRequest:
-        """Open a pull request. A failed request may still have opened it, so each retry looks for it first."""
-        is_retry = False
-
         def existing() -> PullRequest | None:
             return next((pull for pull in self.open_pulls() if pull.head.ref == branch), None)
 
         def send(title: str, draft: bool) -> PullRequest:
-            nonlocal is_retry
-            if is_retry and (found := existing()):
-                return found
-            is_retry = True
-            return self.repo.create_pull(base, self.site.head(branch), title=title, body=body, draft=draft)
+            head = self.site.head(branch)
+            return self._create_once(
+                lambda: self.repo.create_pull(base, head, title=title, body=body, draft=draft), existing
+            )
 
         try:
-            return self._with_retries(lambda: send(_as_draft(title) if draft and self.site.is_gitea else title, draft))
-        except (Refused, Busy) as problem:
+            return send(_as_draft(title) if draft and self.site.is_gitea else title, draft)
+        except Refused as problem:
             if found := existing():
                 return found
             if draft and "draft" in str(problem).lower():  # Private repositories on free plans have no drafts.
-                return self._with_retries(lambda: send(_as_draft(title), draft=False))
+                return send(_as_draft(title), draft=False)
             raise
 
     def update(self, pull: PullRequest, base: str, title: str, body: str, draft: bool) -> None:
@@ -135,25 +131,14 @@ class Client:
         return self._with_retries(lambda: [_as_comment(each) for each in pages()])
 
     def add_comment(self, number: int, body: str, existing: Callable[[], Comment | None]) -> Comment:
-        """A failed request may still have added it, so each retry first asks `existing`."""
+        """`existing` finds the comment, if a request that seemed to fail has added it."""
         requester, path = self._github.requester, f"{self._path}/issues/{number}/comments"
-        is_retry = False
 
         def send() -> Comment:
-            nonlocal is_retry
-            if is_retry and (found := existing()):
-                return found
-            is_retry = True
-            return _as_comment(
-                IssueComment(requester, *requester.requestJsonAndCheck("POST", path, input={"body": body}))
-            )
+            headers, data = requester.requestJsonAndCheck("POST", path, input={"body": body})
+            return _as_comment(IssueComment(requester, headers, data))
 
-        try:
-            return self._with_retries(send)
-        except Busy:
-            if found := existing():
-                return found
-            raise
+        return self._create_once(send, existing)
 
     def edit_comment(self, comment: Comment, body: str) -> None:
         self._send("PATCH", f"issues/comments/{comment.id}", {"body": body})
@@ -161,6 +146,24 @@ class Client:
     def delete_comment(self, comment: Comment) -> None:
         with contextlib.suppress(NotFound):
             self._send("DELETE", f"issues/comments/{comment.id}")
+
+    def _create_once(self, create: Callable[[], T], existing: Callable[[], T | None]) -> T:
+        """A request that failed may still have been carried out, so its result is looked for after each failure."""
+        is_retry = False
+
+        def attempt() -> T:
+            nonlocal is_retry
+            if is_retry and (found := existing()):
+                return found
+            is_retry = True
+            return create()
+
+        try:
+            return self._with_retries(attempt)
+        except Busy:
+            if found := existing():
+                return found
+            raise
 
     def _with_retries(self, request: Callable[[], T]) -> T:
         for delay, rate_limit_delay in zip(RETRY_DELAYS, RATE_LIMIT_DELAYS, strict=True):

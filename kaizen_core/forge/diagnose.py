@@ -1,12 +1,10 @@
 """Checks, without writing anything, each thing that publishing needs."""
 
-import contextlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from ..records.errors import KaizenError
-from .publish import connect
 from .remote import Remote
 
 _CHECKS = ("repository", "token", "API", "write access", "pull requests", "git remote")
@@ -36,7 +34,7 @@ def _run_checks(top: Path, env: Mapping[str, str], repo: str | None, base_branch
     yield f"{site.repo} on {site.web}"
     if site.token:
         yield f"from {site.variable}"
-    with contextlib.closing(connect(remote)) as client:
+    with remote.connect() as client:
         yield f"{site.api} accepts the token"
         info = client.repo.raw_data
         # For an app's token, such as that of Actions, the API reports no permissions at all, not even to read.

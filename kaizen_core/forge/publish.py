@@ -1,6 +1,5 @@
 """Publishes one pull request for each cause, and never overrides what a person has done with it."""
 
-import contextlib
 import re
 import shlex
 from collections.abc import Mapping, Sequence
@@ -70,7 +69,7 @@ def publish(
     body = redact(body)[: MAX_BODY - len(marker)] + marker
     request = _Request(branch, base_branch, redact(title)[:240], body, draft, labels, fingerprint, patch_id, max_open)
     try:
-        with contextlib.closing(connect(remote)) as client:
+        with remote.connect() as client:
             return _publish(request, remote, client)
     except KaizenError as problem:
         site = remote.site
@@ -82,18 +81,10 @@ def publish(
 def is_private(top: Path, env: Mapping[str, str], repo: str | None) -> bool:
     """Whether the forge says that the repository is private. False if it cannot be asked."""
     try:
-        with contextlib.closing(connect(Remote(top, env, repo))) as client:
+        with Remote(top, env, repo).connect() as client:
             return client.repo.private is True
     except KaizenError:
         return False
-
-
-def connect(remote: Remote) -> "Client":
-    if not remote.site.token:
-        raise KaizenError(f"There is no token for {remote.site.web}. Set {remote.site.variable}.")
-    from .client import Client
-
-    return Client(remote.site)
 
 
 def _publish(request: _Request, remote: Remote, client: "Client") -> Published:

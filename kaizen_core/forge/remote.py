@@ -1,16 +1,21 @@
-"""The git side of publishing."""
+"""The repository on the forge: its branches, through git, and a client for its API."""
 
 import base64
+import contextlib
 import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..records.errors import KaizenError
 from ..records.patch import CAUSE_TRAILER, TREE_TRAILER
 from ..redact import FORGE_TOKENS, learn
 from ..repo.git import GitError, run_git
 from .site import locate
+
+if TYPE_CHECKING:
+    from .client import Client
 
 TIMEOUT = 120
 MIN_GIT = (2, 31)
@@ -34,6 +39,13 @@ class Remote:
         if self.site.token:
             self._authorise()
 
+    def connect(self) -> "contextlib.closing[Client]":
+        if not self.site.token:
+            raise KaizenError(f"There is no token for {self.site.web}. Set {self.site.variable}.")
+        from .client import Client
+
+        return contextlib.closing(Client(self.site))
+
     def tip(self, branch: str, where: str | None = None) -> str | None:
         """The branch's commit there, which is fetched without moving any ref here."""
         self._require_recent_git()
@@ -41,8 +53,8 @@ class Remote:
         listed = [line.split("\t") for line in self._git("ls-remote", where, ref).splitlines()]
         commit = next((commit for commit, name in listed if name == ref), None)
         if commit and not self._succeeds("cat-file", "-e", commit):
-            quietly = "--no-tags --no-write-fetch-head --no-auto-maintenance --no-recurse-submodules --refmap="
-            self._git("fetch", *quietly.split(), where, ref)
+            options = "--no-tags --no-write-fetch-head --no-auto-maintenance --no-recurse-submodules --refmap="
+            self._git("fetch", *options.split(), where, ref)
         return commit
 
     def local(self, branch: str) -> str:

@@ -10,7 +10,6 @@ import msgspec
 from ..records.base import Record
 from ..records.errors import KaizenError
 from ..repo.checkout import Checkout
-from .publish import connect
 from .remote import Remote
 
 if TYPE_CHECKING:
@@ -88,7 +87,7 @@ def commenting(remote: Remote, env: Mapping[str, str], *, from_fork: bool) -> It
     from .errors import Forbidden
 
     try:
-        with contextlib.closing(connect(remote)) as client:
+        with remote.connect() as client:
             yield client
     except Forbidden as problem:
         variable = remote.site.variable
