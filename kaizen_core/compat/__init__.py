@@ -1,7 +1,7 @@
 """The commands, logs and importers of Kaizen Agent and KaizenAI. docs/migrating.md says what differs."""
 
 from .access import access_report
-from .analyze_logs import analysis as analyze_logs_report
+from .analyze_logs import analyze_logs_report
 from .augment import augment_report
 from .import_traces import import_report
 from .run_and_fix import AutoFixOptions, auto_fix_report

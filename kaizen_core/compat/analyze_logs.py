@@ -13,7 +13,7 @@ from ..records.report import Block, Grid, Heading, Report, Text
 from ..records.text import count
 from ..redact import shorten
 
-_IN_FULL = 50
+_MAX_EXPLAINED = 50
 
 
 class _Case(msgspec.Struct):
@@ -49,7 +49,7 @@ class _DetailedLog(msgspec.Struct):
     error: Any = None
 
 
-def analysis(path: Path) -> Report:
+def analyze_logs_report(path: Path) -> Report:
     log = _read(path)
     if log.detailed_logs_file:  # A summary, which lies beside its log.
         log = _read(path.with_name(Path(log.detailed_logs_file).name))
@@ -59,8 +59,9 @@ def analysis(path: Path) -> Report:
     counts = Counter(case.status for case in cases)
     bad = [case for case in cases if case.status not in ("passed", "skipped")]
     blocks: list[Block] = [Text(f"The run stopped: {as_text(log.error)}")] if log.error else []
-    blocks += [block for case in bad[:_IN_FULL] for block in _explained(case)]
-    blocks += [Text(f"{len(bad) - _IN_FULL:,} more are not shown: --json has all.", True)] if bad[_IN_FULL:] else []
+    blocks += [block for case in bad[:_MAX_EXPLAINED] for block in _explained(case)]
+    if hidden := bad[_MAX_EXPLAINED:]:
+        blocks.append(Text(f"{len(hidden):,} more are not shown: --json has all.", quiet=True))
     attempts = log.auto_fix_attempts or []
     if rows := [_attempt(number, attempt) for number, attempt in enumerate(attempts, 1)]:
         blocks += [Heading("Attempts at a fix"), Grid(["attempt", "outcome", "result"], rows)]

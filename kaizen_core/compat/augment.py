@@ -25,7 +25,7 @@ from ..report.run import usage_table
 from ..suite import load
 from ..suite.yamlfile import read_yaml
 from ..suite.yamlwriter import write_yaml
-from .setup import with_stronger_model
+from .better_ai import with_stronger_model
 
 MAX_NEW = 500
 BATCH = 20
@@ -102,7 +102,7 @@ def augment(session: Session, total: int) -> Augmented:
         raise KaizenError(f"At most {MAX_NEW} cases are written at a time. Lower --total to {len(cases) + MAX_NEW}.")
     if target.exists():
         raise KaizenError(f"{target} is already there, and is never overwritten. Move it away to start again.")
-    draft = _cut(suite)
+    draft = _split_after_cases(suite)
     with contextlib.closing(connect("fixer", suite.model, session.env, suite.root)) as model:
         writer = _CaseWriter(model, suite)
         while len(cases) < total:
@@ -114,7 +114,7 @@ def augment(session: Session, total: int) -> Augmented:
     return Augmented(target, [case.id for case in cases if case.id not in old], draft.added, writer.usage)
 
 
-def _cut(suite: Suite) -> _Draft:
+def _split_after_cases(suite: Suite) -> _Draft:
     try:
         text = suite.path.read_bytes().decode()
     except UnicodeDecodeError:
@@ -160,7 +160,7 @@ class _CaseWriter:
                 try:
                     if reply.stop != "end":
                         raise KaizenError("The reply was cut off or refused. Write fewer or shorter cases.")
-                    longer = draft.extended(_listed(reply.message.text, Path(folder))[:number])
+                    longer = draft.extended(_parse_cases(reply.message.text, Path(folder))[:number])
                     return longer, self._validated(longer, cases, Path(folder))
                 except KaizenError as fault:
                     problem = str(fault).replace(f"{folder}/", "")
@@ -182,7 +182,7 @@ class _CaseWriter:
         return cases
 
 
-def _listed(reply: str, folder: Path) -> list[dict[str, Any]]:
+def _parse_cases(reply: str, folder: Path) -> list[dict[str, Any]]:
     fenced = re.search(r"^```\w*\n(.*)^```", reply, re.DOTALL | re.MULTILINE)
     (file := folder / "reply").write_text(fenced[1] if fenced else reply, encoding="utf-8", errors="replace")
     cases = read_yaml(file)

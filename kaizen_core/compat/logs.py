@@ -23,7 +23,7 @@ _ATTEMPT_FIELDS = ("attempt", "verdict", "cases", "reason", "summary", "files", 
 
 
 def save(folder: Path, suite: Suite, ran: RunResult, trials: Iterable[Trial], fixed: FixResult | None) -> Path:
-    """Write the detailed log, its copy `LATEST`, the summary and the report. Gives the first."""
+    """Write the detailed log, its copy `LATEST`, the summary and the report. Returns the detailed log's path."""
     if not folder.exists():
         folder.mkdir()
         # Or the logs would count as uncommitted edits in every later run.
@@ -69,7 +69,7 @@ def _detailed(
         "unified_test_results": {"test_summary": counts, "test_cases_detailed": cases},
     }
     if fixed and fixed.attempts:
-        # Only the best attempt at a cause is told its branch.
+        # Only the best attempt at a cause has its branch recorded.
         best = {(fix.fingerprint, fix.attempt): fix for fix in fixed.fixes}
         attempts = [best.get((fix.fingerprint, fix.attempt), fix) for fix in fixed.attempts]
         log["auto_fix_attempts"] = [{name: getattr(fix, name) for name in _ATTEMPT_FIELDS} for fix in attempts]

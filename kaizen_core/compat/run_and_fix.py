@@ -11,8 +11,8 @@ from ..records.results import FixResult, RunResult
 from ..records.text import listed
 from ..steps.run import RunOptions, run
 from . import logs
+from .better_ai import with_stronger_model
 from .run_and_fix_report import run_and_fix_report
-from .setup import with_stronger_model
 
 
 class AutoFixOptions(Record, frozen=True):

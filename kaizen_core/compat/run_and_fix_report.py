@@ -11,14 +11,14 @@ from ..report.trial import trial_report
 
 
 def run_and_fix_report(
-    ran: RunResult, fixed: FixResult | None, in_full: Iterable[Trial] | None, log: Path | None
+    ran: RunResult, fixed: FixResult | None, detailed: Iterable[Trial] | None, log: Path | None
 ) -> Report:
-    """Of the trials `in_full`, those that did not pass are shown."""
-    report = run_report(ran, every_case=in_full is not None)
+    """Each of the `detailed` trials that failed or was an error is shown in full."""
+    report = run_report(ran, every_case=detailed is not None)
     summary, blocks, data, code = report.summary, list(report.blocks), dict(report.data), report.exit_code
     if fixed:  # The run's report ends by suggesting `kaizen fix`.
         blocks[-1] = Text(f"Stored as {ran.run.run_id}.", quiet=True)
-    for trial in in_full or ():
+    for trial in detailed or ():
         if trial.status in ("fail", "error"):
             detail = trial_report(ran.run.run_id, trial)
             blocks += [Heading(detail.summary), *detail.blocks]
@@ -28,7 +28,7 @@ def run_and_fix_report(
         report = fix_report(fixed)
         summary, blocks = f"{summary} {report.summary}", blocks + report.blocks
         data |= {"fixes": report.data["fixes"], "fix": {k: v for k, v in report.data.items() if k != "fixes"}}
-        # `fix` is content when its base has nothing to fix, but a case did fail here.
+        # `fix` exits 0 when its base has nothing to fix, but a case did fail here.
         code = report.exit_code if any(fix.branch for fix in fixed.fixes) else report.exit_code or code
     if log:
         blocks.append(Text(f"Saved {log}. `kaizen analyze-logs` explains it.", quiet=True))

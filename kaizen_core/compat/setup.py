@@ -1,19 +1,17 @@
-"""Kaizen Agent's `setup` commands and `--better-ai`: the keys and models that an environment provides."""
+"""Kaizen Agent's `setup` commands: the keys that an environment provides."""
 
-import dataclasses
+import contextlib
 from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from ..experiment.session import Session
-from ..models.providers import PROVIDERS, Role, choose
+from ..models.providers import PROVIDERS
 from ..records.report import Grid, Report, Text
 from ..records.suite import Suite
 from ..redact import FORGE_TOKENS
 from ..repo.checkout import read_checkout
 from ..runner.workspace import load_env
 
-_STRONGER = {"anthropic": "claude-opus-5-6", "openai": "gpt-6.3-astra", "google": "gemini-3.1-pro-preview"}
 _EXAMPLE = """\
 # Copy this file to .env, and keep that out of git. The real environment wins over it.
 
@@ -54,7 +52,10 @@ def environment_report(folder: Path, features: Collection[str], exit_code: int) 
 def example_report(folder: Path) -> Report:
     """Write `.env.example`, unless there is one."""
     path = folder / ".env.example"
-    written = _write_example(path)
+    written = False
+    with contextlib.suppress(FileExistsError), path.open("x", encoding="utf-8") as file:
+        file.write(_EXAMPLE)
+        written = True
     summary = f"Wrote {path}." if written else f"{path} is already there, and was left as it is."
     step = Text("Copy it to .env, fill that in, and keep it out of git.")
     return Report(summary, [step], {"path": str(path), "written": written})
@@ -80,24 +81,3 @@ def _needs(folder: Path, features: Collection[str]) -> list[Need]:
         for feature, purpose, names in wanted
         if feature in features
     ]
-
-
-def _write_example(path: Path) -> bool:
-    """False if the file was there already."""
-    try:
-        with path.open("x", encoding="utf-8") as file:
-            file.write(_EXAMPLE)
-    except FileExistsError:
-        return False
-    return True
-
-
-def with_stronger_model(session: Session, role: Role) -> Session:
-    """Through the environment, since `fix` reads the suite afresh from its base. A model that the suite names stays."""
-    settings = session.suite.model
-    provider, model = choose(role, settings, session.env)
-    if getattr(settings, f"{role}_model") or settings.base_url or settings.azure or provider not in _STRONGER:
-        session.watcher.note(f"--better-ai leaves the {role} as it was chosen: {provider}:{model}.")
-        return session
-    chosen = {f"KAIZEN_{role.upper()}_MODEL": f"{provider}:{_STRONGER[provider]}"}
-    return dataclasses.replace(session, env=session.env | chosen)

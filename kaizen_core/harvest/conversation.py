@@ -12,7 +12,7 @@ from ..targets.capture.transcripts import ParsedCall, ParsedMessage, read_messag
 MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
 """What reading a value of the wrong shape raises."""
 BAD_ENDINGS = frozenset(("length", "max_tokens", "max_output_tokens", "content_filter", "refusal", "error"))
-"""Finish reasons."""
+"""The finish reasons of a reply that did not end normally."""
 _MEDIA = ("image", "audio", "video", "file", "document", "blob", "uri", "binary")
 
 
@@ -41,7 +41,7 @@ class Conversation(msgspec.Struct):
     """The user's last message, if it got no reply. It may say that the answer was wrong."""
 
 
-def asked(messages: list[ParsedMessage], source: str) -> Conversation | None:
+def last_request(messages: list[ParsedMessage], source: str) -> Conversation | None:
     """The turn that the user's last message opens, with all before it as history. None if the user said nothing."""
     start = next((at for at in reversed(range(len(messages))) if messages[at].role == "user"), None)
     if start is None or not messages[start].content.strip():

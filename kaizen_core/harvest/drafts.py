@@ -1,4 +1,4 @@
-"""Writes a question as a draft case. What a failed conversation did is only ever a comment."""
+"""Writes a question as a draft case. A failed conversation's answer and calls become comments, never checks."""
 
 import re
 from typing import Any, NamedTuple

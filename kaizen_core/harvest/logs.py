@@ -6,7 +6,7 @@ from ..records.base import as_list, as_text, decoded
 from ..targets.capture.other_apis import chat_history
 from ..targets.capture.streams import whole_reply
 from ..targets.capture.transcripts import ParsedMessage
-from .conversation import BAD_ENDINGS, Conversation, Turn, asked, has_media, parse_messages
+from .conversation import BAD_ENDINGS, Conversation, Turn, has_media, last_request, parse_messages
 from .marks import Marks
 
 _FLAGS = ("success", "ok", "passed", "correct", "resolved", "thumbs_up")
@@ -28,7 +28,7 @@ def read_log(record: Any, source: str, failed: Marks) -> Conversation | None:
     messages = parse_messages(given)
     failure = failed.failure(record) or _failure(record) or _failure(response) or _message_failure(given)
     if "request" in record or response is not None:
-        found = asked(messages, source)
+        found = last_request(messages, source)
         if found:
             start = max(at for at, message in enumerate(messages) if message.role == "user")
             found.turns[0].add([*messages[start:], *_reply(response, has_failed=bool(failure))])

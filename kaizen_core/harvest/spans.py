@@ -21,7 +21,7 @@ _KINDS: dict[str, Kind] = {
 _QUESTION_KEYS = ("input", "question", "query", "message", "prompt", "user_input", "text")
 _ANSWER_KEYS = ("structured_response", *ANSWER_KEYS, "generation", "final_answer")
 _ERROR = (2, "2", "STATUS_CODE_ERROR")
-_SPOKEN = {"gen_ai.user.message": "user", "gen_ai.assistant.message": "assistant"}
+_ROLE_OF_EVENT = {"gen_ai.user.message": "user", "gen_ai.assistant.message": "assistant"}
 
 
 class Span(msgspec.Struct, array_like=True):
@@ -69,22 +69,22 @@ def read_span(record: dict[str, Any], failed: Marks) -> Span:
 
     given, replies = _messages(span.kind, attributes)
     event_name = field("eventName") or attributes.get("event.name")
-    if event_name in _SPOKEN:
+    if event_name in _ROLE_OF_EVENT:
         message = _value(field("body") or {}, {})
-        span.kind, given = "model", [{"content": None} | message | {"role": _SPOKEN[event_name]}]
+        span.kind, given = "model", [{"content": None} | message | {"role": _ROLE_OF_EVENT[event_name]}]
     elif event_name == "gen_ai.choice":
         choice = _value(field("body") or {}, {})
         ending = {"role": "assistant", "finish_reason": choice.get("finish_reason")}
         span.kind, replies = "model", [{"content": None} | choice.get("message", {}) | ending]
     span.failure = failed.failure(attributes) or _failure(record, attributes, replies)
     span.has_media = has_media(given)
-    span.given, span.replies = _said(given), _readable(replies)
+    span.given, span.replies = _dialogue(given), _parse_or_empty(replies)
     if span.failure:
-        span.transcript = _said(decoded(attributes.get("pydantic_ai.all_messages"), []))
+        span.transcript = _dialogue(decoded(attributes.get("pydantic_ai.all_messages"), []))
     return span
 
 
-def _readable(messages: Any) -> list[ParsedMessage]:
+def _parse_or_empty(messages: Any) -> list[ParsedMessage]:
     """An exporter may cut a long value short. The span still tells of its place in the trace, and of any failure."""
     try:
         return parse_messages(messages) if messages else []
@@ -92,8 +92,12 @@ def _readable(messages: Any) -> list[ParsedMessage]:
         return []
 
 
-def _said(messages: Any) -> list[ParsedMessage]:
-    return [ParsedMessage(each.role, each.content) for each in _readable(messages) if each.role in _SPOKEN.values()]
+def _dialogue(messages: Any) -> list[ParsedMessage]:
+    return [
+        ParsedMessage(each.role, each.content)
+        for each in _parse_or_empty(messages)
+        if each.role in _ROLE_OF_EVENT.values()
+    ]
 
 
 def _messages(kind: Kind, attributes: dict[str, Any]) -> tuple[Any, Any]:
@@ -131,7 +135,7 @@ def _answer(value: Any) -> str | None:
         case dict(fields) if key := next((key for key in _ANSWER_KEYS if fields.get(key)), None):
             return _answer(fields[key])
         case {"messages": messages} | ([{"role": _} | {"type": _}, *_] as messages):
-            return next((each.content for each in _readable(messages)[-1:] if each.role == "assistant"), None)
+            return next((each.content for each in _parse_or_empty(messages)[-1:] if each.role == "assistant"), None)
         case ({"role": _} | {"type": _, "data": _}) as message:
             return _answer([message])
         case str(text):

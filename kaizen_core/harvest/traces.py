@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from .conversation import Conversation, asked
+from .conversation import Conversation, last_request
 from .spans import Span
 
 
-class _Place(NamedTuple):
+class _Ancestors(NamedTuple):
     agent: str | None = None
     """The id of the outermost agent span around a span."""
     is_in_tool: bool = False
@@ -19,16 +19,16 @@ def conversations_in(parts: Iterable[Span]) -> list[Conversation]:
     `parts` are in the order of their times.
     """
     spans = _joined(parts)
-    places = _places(spans)
+    ancestors = _ancestors(spans)
     groups: dict[str | None, list[Span]] = {}
     for span in spans.values():
-        groups.setdefault(places[span.id].agent, []).append(span)
+        groups.setdefault(ancestors[span.id].agent, []).append(span)
     # A failure outside any agent span may be of any request in the trace.
     shared_failure = _failure(groups.get(None, []))
     found = []
     for agent, members in groups.items():
-        calls = [span for span in members if span.kind == "model" and not places[span.id].is_in_tool]
-        for conversation in _of_agent(spans[agent], calls) if agent else _of_calls(calls):
+        calls = [span for span in members if span.kind == "model" and not ancestors[span.id].is_in_tool]
+        for conversation in _from_agent_span(spans[agent], calls) if agent else _from_model_calls(calls):
             conversation.failure = _failure(members) or shared_failure
             found.append(conversation)
     return found
@@ -49,29 +49,29 @@ def _joined(parts: Iterable[Span]) -> dict[str, Span]:
     return spans
 
 
-def _places(spans: dict[str, Span]) -> dict[str, _Place]:
-    places: dict[str, _Place] = {}
+def _ancestors(spans: dict[str, Span]) -> dict[str, _Ancestors]:
+    ancestors: dict[str, _Ancestors] = {}
     for start in spans:
         path, at = [], start
-        while at in spans and at not in places:
-            places[at] = _Place()  # So that parents which form a cycle end the walk.
+        while at in spans and at not in ancestors:
+            ancestors[at] = _Ancestors()  # So that parents which form a cycle end the walk.
             path.append(spans[at])
             at = spans[at].parent
-        place = places.get(at, _Place())
+        above = ancestors.get(at, _Ancestors())
         for span in reversed(path):
-            is_outermost = span.kind == "agent" and not place.agent and not place.is_in_tool
-            place = _Place(span.id if is_outermost else place.agent, place.is_in_tool or span.kind == "tool")
-            places[span.id] = place
-    return places
+            is_outermost = span.kind == "agent" and not above.agent and not above.is_in_tool
+            above = _Ancestors(span.id if is_outermost else above.agent, above.is_in_tool or span.kind == "tool")
+            ancestors[span.id] = above
+    return ancestors
 
 
-def _of_agent(agent: Span, calls: list[Span]) -> list[Conversation]:
+def _from_agent_span(agent: Span, calls: list[Span]) -> list[Conversation]:
     """The agent span's own input is the question, since what a model is sent may be a template around it."""
-    own = _asked(agent)
-    sent = (each for each in map(_asked, calls) if each)
+    own = _request_in(agent)
+    sent = (each for each in map(_request_in, calls) if each)
     # The model may have been sent a history that the agent keeps for itself.
     found = next((each for each in sent if not own or each.turns[0].question == own.turns[0].question), own)
-    found = found or asked(agent.transcript, f"trace {agent.trace}")
+    found = found or last_request(agent.transcript, f"trace {agent.trace}")
     if not found:
         return []
     [turn] = found.turns
@@ -84,20 +84,20 @@ def _of_agent(agent: Span, calls: list[Span]) -> list[Conversation]:
     return [found]
 
 
-def _of_calls(calls: list[Span]) -> list[Conversation]:
+def _from_model_calls(calls: list[Span]) -> list[Conversation]:
     """Each call of a tool loop repeats the question, or has only the tools' results."""
     found: dict[tuple[str, int], Conversation] = {}
     current = None
     for call in calls:
-        if new := _asked(call):
+        if new := _request_in(call):
             current = found.setdefault((new.turns[0].question, len(new.history)), new)
         if current:
             current.turns[0].add(call.replies)
     return list(found.values())
 
 
-def _asked(span: Span) -> Conversation | None:
-    if found := asked(span.given, f"trace {span.trace}"):
+def _request_in(span: Span) -> Conversation | None:
+    if found := last_request(span.given, f"trace {span.trace}"):
         found.has_media = span.has_media
     return found
 

@@ -1,21 +1,29 @@
 """Finds a suite's grading files and agent files, without running any of them."""
 
-import ast
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from ..promptfoo.values import split_function
 from ..records.agent import Agent, system_files
 from ..records.base import as_list
 from ..records.expect import PROMPTFOO
 from ..records.suite import Case, Suite
+from .modules import module_files, normpath, transitive_imports
 
 _INTERPRETER = re.compile(r"python[\d.]*|node|tsx|ts-node|deno|bun|(ba|z|da)?sh|ruby|perl|php|pwsh|uv")
 _APP = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_]\w*")  # As in `uvicorn app:api`.
 _TASK_FILES = {"make": ("Makefile", "GNUmakefile"), "just": ("justfile",), "rake": ("Rakefile",)}
 _TEST_LIKE_NAME = re.compile(r"(^|[\W_])(tests?|checks?|verify|evals?|grade|smoke)([\W_]|$)", re.IGNORECASE)
+
+
+class GraderFiles(NamedTuple):
+    certain: set[Path]
+    """The suite's files, its evaluators, hooks and test scripts."""
+    likely: set[Path]
+    """The helpers that only evaluators import, and other scripts whose exit code is a case's result."""
 
 
 def agent_files(suite: Suite) -> set[Path]:
@@ -26,13 +34,13 @@ def agent_files(suite: Suite) -> set[Path]:
             found.update(_promptfoo_files(agent, suite.root))
     for agent in _agents(suite):
         if agent.module:
-            found.update([suite.root / agent.module, *_module_files(agent.module, _import_roots(suite))])
+            found.update([suite.root / agent.module, *module_files(agent.module, _import_roots(suite))])
         server = agent.mcp.argv if agent.mcp else []
         for command in (agent.command, agent.start, server):
             found.update(scripts(command or [], suite.root))
             for app in filter(_APP.fullmatch, command or []):
-                found.update(_module_files(_module_name(app), _import_roots(suite)))
-    return {_normpath(path) for path in found if os.path.isfile(path)}  # noqa: PTH113 - Path raises for a long name
+                found.update(module_files(_module_name(app), _import_roots(suite)))
+    return {normpath(path) for path in found if os.path.isfile(path)}  # noqa: PTH113 - Path raises for a long name
 
 
 def _promptfoo_files(agent: Agent, root: Path) -> Iterator[Path]:
@@ -49,41 +57,36 @@ def _promptfoo_files(agent: Agent, root: Path) -> Iterator[Path]:
         yield from scripts([provider["id"].removeprefix("exec:")], root)
 
 
-def grader_files(suite: Suite) -> tuple[set[Path], set[Path]]:
-    """The files that surely grade, and those that seem to.
-
-    The first are the suite's files, its evaluators, hooks and test scripts. The second are the helpers that only
-    evaluators import, and other scripts whose exit code is a case's result.
-    """
+def grader_files(suite: Suite) -> GraderFiles:
     roots, agents = _import_roots(suite), agent_files(suite)
     modules = {_module_name(name) for case in suite.cases for name in _plugin_names(case)}
-    evaluators = {path for module in modules for path in _module_files(module, roots)}
+    evaluators = {path for module in modules for path in module_files(module, roots)}
     evaluators |= {suite.root / name for case in suite.cases for name in case.expect.scripts}
-    found, seeming = {suite.path, *suite.files, *evaluators}, set()
+    found, likely = {suite.path, *suite.files, *evaluators}, set()
     if evaluators:
         # What a custom target imports is the agent.
         names = {_module_name(agent.target) for agent in _agents(suite) if agent.target}
-        targets = {path for name in names for path in _module_files(name, roots)}
-        seeming |= _transitive_imports(evaluators, roots) - _transitive_imports(agents | targets, roots)
+        targets = {path for name in names for path in module_files(name, roots)}
+        likely |= transitive_imports(evaluators, roots) - transitive_imports(agents | targets, roots)
     for hooks in filter(None, [suite.hooks, *(case.hooks for case in suite.cases)]):
         for command in filter(None, (hooks.setup, hooks.reset, hooks.teardown)):
             found |= set(scripts(as_list(command), suite.root)) - agents
-    under_test = agents | {_normpath(suite.root / name) for name in suite.fixer.files_to_fix}
+    under_test = agents | {normpath(suite.root / name) for name in suite.fixer.files_to_fix}
     for case in suite.cases:
         for script in scripts(case.command or [], suite.root):
             # Where the case checks what the script prints, the script is the program under test and not the test.
             if _TEST_LIKE_NAME.search(script.stem):
                 found.add(script)
             elif case.expect.empty and script not in under_test:
-                seeming.add(script)
-    return set(map(_normpath, found)), set(map(_normpath, seeming))
+                likely.add(script)
+    return GraderFiles(set(map(normpath, found)), set(map(normpath, likely)))
 
 
 def function_files(suite: Suite) -> set[Path]:
     """The modules that hold the suite's check functions."""
     roots = _import_roots(suite)
     modules = {_module_name(name) for case in suite.cases for expect in case.expects for name in expect.functions}
-    return {path for module in modules for path in _module_files(module, roots)}
+    return {path for module in modules for path in module_files(module, roots)}
 
 
 def scripts(command: Sequence[str], root: Path) -> Iterator[Path]:
@@ -92,7 +95,7 @@ def scripts(command: Sequence[str], root: Path) -> Iterator[Path]:
     for part in re.split(r"&&|[;|\n]", line) if command else []:
         # An argument may be one path with spaces, or a whole line for a shell.
         words = list(command) if part == line and _has_path_with_spaces(command, root) else part.split()
-        yield from map(_normpath, _files_run_by([word.strip("'\"") for word in words], root))
+        yield from map(normpath, _files_run_by([word.strip("'\"") for word in words], root))
 
 
 def _has_path_with_spaces(words: Sequence[str], root: Path) -> bool:
@@ -109,7 +112,7 @@ def _files_run_by(words: list[str], root: Path) -> Iterator[Path]:
         if program in _TASK_FILES and index == 0:
             yield from (root / name for name in _TASK_FILES[program])
         elif word == "-m" and rest and rest[0] != "pytest":
-            yield from _module_files(rest[0], [root]) + _module_files(f"{rest[0]}.__main__", [root])
+            yield from module_files(rest[0], [root]) + module_files(f"{rest[0]}.__main__", [root])
             return
         elif _INTERPRETER.fullmatch(program):
             continue
@@ -145,36 +148,3 @@ def _agents(suite: Suite) -> Iterable[Agent]:
 def _import_roots(suite: Suite) -> list[Path]:
     folders = {"", "src", *(folder for agent in _agents(suite) for folder in agent.path)}
     return [suite.root / folder for folder in sorted(folders)]
-
-
-def _module_files(name: str, roots: Iterable[Path]) -> list[Path]:
-    """Every file that an import name could resolve to, so that a new one cannot shadow the real one."""
-    stem = name.removesuffix(".py") if "/" in name or name.endswith(".py") else name.replace(".", "/")
-    return [_normpath(root / f"{stem}{end}") for root in roots for end in (".py", "/__init__.py")]
-
-
-def _transitive_imports(start: set[Path], roots: list[Path]) -> set[Path]:
-    """The project's Python files that these import, directly or not."""
-    seen: set[Path] = set()
-    pending = list(start)
-    while pending:
-        path = pending.pop()
-        if path in seen or path.suffix != ".py" or not path.is_file():
-            continue
-        seen.add(path)
-        pending.append(path.with_name("__init__.py"))
-        try:
-            nodes = ast.walk(ast.parse(path.read_bytes()))
-        except (SyntaxError, ValueError):
-            continue
-        for node in nodes:
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                module, level = getattr(node, "module", None) or "", getattr(node, "level", 0)
-                folders = list(path.parents[level - 1 : level]) if level else [path.parent, *roots]
-                for name in filter(None, [module, *(f"{module}.{alias.name}".lstrip(".") for alias in node.names)]):
-                    pending += _module_files(name, folders)
-    return seen
-
-
-def _normpath(path: Path) -> Path:
-    return Path(os.path.normpath(path))

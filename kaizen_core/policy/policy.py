@@ -28,8 +28,8 @@ class Policy:
         """The suite's folder: `.` at the top."""
         self.agent_files = sorted(map(self.from_top, agent_files(suite)))
         self._agents = set(map(_canonical, self.agent_files))
-        sure, seeming = ({_canonical(self.from_top(path)) for path in paths} for paths in grader_files(suite))
-        self._sure_graders, self._graders = sure, sure | seeming
+        certain, likely = ({_canonical(self.from_top(path)) for path in paths} for paths in grader_files(suite))
+        self._certain_graders, self._graders = certain, certain | likely
         self._runner_modules = {*patterns.RUNNER_MODULES, *(path.stem for path in CHILD_DIR.glob("*.py"))}
         self._secrets = GitIgnoreSpec.from_lines(patterns.SECRETS)
         self._ci = GitIgnoreSpec.from_lines(patterns.CI)
@@ -78,7 +78,7 @@ class Policy:
         # Django, for one, keeps an app's own data in `fixtures/`.
         elsewhere = "/".join(part for part in self._from_project(name).split("/") if part != "fixtures")
         return not (
-            name in self._sure_graders or self._runners.match_file(elsewhere) or self._tests.match_file(elsewhere)
+            name in self._certain_graders or self._runners.match_file(elsewhere) or self._tests.match_file(elsewhere)
         )
 
     def is_named_to_fix(self, path: str) -> bool:
@@ -87,9 +87,8 @@ class Policy:
     def is_secret(self, path: str) -> bool:
         """Whether a fixer may not even read the file."""
         name = _canonical(path)
-        return self._secrets.match_file(self._from_project(name)) or any(
-            p in patterns.INTERNALS for p in name.split("/")
-        )
+        is_internal = any(part in patterns.INTERNALS for part in name.split("/"))
+        return is_internal or self._secrets.match_file(self._from_project(name))
 
     def _lock_reason(self, path: str) -> str | None:
         name = _canonical(path)

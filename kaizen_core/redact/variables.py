@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from .shapes import find_secrets
 from .words import is_hexadecimal, is_placeholder, is_plain, is_random, split_words
 
+FORGE_TOKENS = ("GITHUB_TOKEN", "GH_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "GH_ENTERPRISE_TOKEN", "GITEA_TOKEN")
+
 _SHORTEST = 6  # Shorter values, such as `true` or `1`, would blank ordinary text.
 _PASSPHRASE_WORDS = 4
 

@@ -32,7 +32,7 @@ class Repository:
     def __init__(self, top: Path) -> None:
         self.top = top
         self.git_dir, self.common_dir = find_git_dirs(top)
-        self._env = _places(top, self.git_dir)
+        self._env = _location_variables(top, self.git_dir)
 
     def git(self, *words: str, stdin: bytes | None = None, **env: str) -> str:
         return os.fsdecode(self.git_bytes(*words, stdin=stdin, **env)).removesuffix("\n")
@@ -90,7 +90,7 @@ class Repository:
 
     def snapshot(self, add_untracked_except: Sequence[str] | None = None) -> str:
         """The tree of the tracked and staged files as they are now, edits inside submodules included."""
-        with self._spare_index() as index:
+        with self._temporary_index() as index:
             with contextlib.suppress(FileNotFoundError):
                 shutil.copy2(self.git_dir / "index", index)  # With its time, by which git spots edits made just after.
             self.git("add", "--update", GIT_INDEX_FILE=index)
@@ -108,7 +108,7 @@ class Repository:
     def files(self, tree: str, patterns: Sequence[str] = ("*",), under: Path = Path()) -> list[str]:
         """The tree's files that match patterns written as in `.gitignore`, by their paths from the folder `under`."""
         prefix = "" if under == Path() else f"{under}/"
-        with self._spare_index() as index:
+        with self._temporary_index() as index:
             self.git("read-tree", tree, GIT_INDEX_FILE=index)
             words = ("ls-files", "-z", "--cached", "--ignored", *(f"--exclude={pattern}" for pattern in patterns))
             names = self.git(*words, GIT_INDEX_FILE=index).split("\0")[:-1]
@@ -127,9 +127,8 @@ class Repository:
 
     def name_before_rename(self, commit: str, path: str) -> str | None:
         """What a file of the working directory was called in `commit`, if git can tell that it was renamed."""
-        words = self.git("diff-index", "-z", "--name-status", "--find-renames=30%", "--diff-filter=R", commit).split(
-            "\0"
-        )
+        listed = self.git("diff-index", "-z", "--name-status", "--find-renames=30%", "--diff-filter=R", commit)
+        words = listed.split("\0")  # For each file: its status, its old name and its new name.
         return dict(zip(words[2::3], words[1::3], strict=False)).get(path)
 
     def diff(self, old: str, new: str, leave_out: Iterable[str] = ()) -> str:
@@ -167,14 +166,14 @@ class Repository:
         """`base` with these files put in, or taken out."""
         gone = Blob("0", "0" * len(base))
         lines = "".join(f"{' '.join(entry or gone)}\t{path}\0" for path, entry in files.items())
-        with self._spare_index() as index:
+        with self._temporary_index() as index:
             self.git("read-tree", base, GIT_INDEX_FILE=index)
             self.git("update-index", "-z", "--index-info", stdin=os.fsencode(lines), GIT_INDEX_FILE=index)
             return self.git("write-tree", GIT_INDEX_FILE=index)
 
     def export(self, commit: str, folder: Path, wanted: Callable[[str], bool], *, links: bool = False) -> None:
         """Write the files whose paths are `wanted` to `folder`, and with `links` every symlink."""
-        with self._spare_index() as index:
+        with self._temporary_index() as index:
             self.git("read-tree", commit, GIT_INDEX_FILE=index)
             paths = ""
             for entry in self.git("ls-files", "-z", "--stage", GIT_INDEX_FILE=index).split("\0")[:-1]:
@@ -212,11 +211,9 @@ class Repository:
         )
 
     def identity(self) -> dict[str, str]:
-        """The user's, where git has one, since some forges refuse others."""
-        name, email = (
-            self.try_git("config", "user.name") or "Kaizen",
-            self.try_git("config", "user.email") or "kaizen@localhost",
-        )
+        """Git's variables for the author and committer: the user, if git knows one, as some forges refuse others."""
+        name = self.try_git("config", "user.name") or "Kaizen"
+        email = self.try_git("config", "user.email") or "kaizen@localhost"
         parts = {
             f"GIT_{role}_{key}": value
             for role in ("AUTHOR", "COMMITTER")
@@ -239,17 +236,17 @@ class Repository:
         return edited
 
     @contextlib.contextmanager
-    def _spare_index(self) -> Iterator[str]:
+    def _temporary_index(self) -> Iterator[str]:
         with tempfile.TemporaryDirectory(prefix="kaizen-index-") as folder:
             yield f"{folder}/index"
 
 
 def create_repository(folder: Path, hashes: str = "sha1") -> Repository:
     words = ("init", "--quiet", "--template=", "--initial-branch=main", f"--object-format={hashes}")
-    run_git(folder, words, env=_places(folder, folder / ".git"))
+    run_git(folder, words, env=_location_variables(folder, folder / ".git"))
     return Repository(folder)
 
 
-def _places(top: Path, git_dir: Path) -> dict[str, str]:
-    """Named outright, so that neither a git hook's variables nor a changed `.git` can lead us elsewhere."""
+def _location_variables(top: Path, git_dir: Path) -> dict[str, str]:
+    """Always set, so that neither a git hook's variables nor a changed `.git` can point git at another repository."""
     return {"GIT_DIR": str(git_dir), "GIT_WORK_TREE": str(top), "GIT_INDEX_FILE": str(git_dir / "index")}

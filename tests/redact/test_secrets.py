@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.project import Project
 
-from kaizen_core import redact as module
 from kaizen_core.records.trial import Trial
 from kaizen_core.redact import MARK, is_secret, learn, redact, redacted
+from kaizen_core.redact import secrets as module
 
 RANDOM = "q7Lw2Zr9" + "Tb4Xn8Vc" + "1Hs6Kd3M" + "f5Gy0PjA"
 HEX = "0123456789abcdef" * 2
