@@ -27,6 +27,8 @@ def connect(**settings: str | int | bool) -> Iterator[Connection]:
     }
     try:
         with duckdb.connect(config={**config, **settings}) as con:
+            # Under `python -c` or in a notebook, a query that takes two seconds would draw one on standard output.
+            con.execute("SET enable_progress_bar = false")
             yield con
     except RuntimeError as problem:
         if str(problem) == "Query interrupted":  # How DuckDB reports Ctrl-C.

@@ -76,5 +76,5 @@ def open_reader(
         if cases and any(format1.came_from_format1(journal) for each in catalog.current for journal in each.journals):
             records = format1.with_current_hashes(records, cases)
         con = stack.enter_context(connect(**settings or {}))
-        con.execute("SET TimeZone = 'UTC'; SET parquet_metadata_cache = true; SET enable_progress_bar = false")
+        con.execute("SET TimeZone = 'UTC'; SET parquet_metadata_cache = true")
         yield Reader(con, catalog, records)

@@ -127,6 +127,7 @@ def test_a_file_in_the_stores_place_is_named(store):
             use()
 
 
+@pytest.mark.slow
 def test_large_outputs_do_not_pile_up_in_memory(store):
     code = """
         import psutil, threading, time
@@ -147,6 +148,15 @@ def test_large_outputs_do_not_pile_up_in_memory(store):
     total, peak = map(int, finish(start(store, code)).split())
     assert total == 400 * 10**6
     assert peak < 400 * 10**6
+
+
+def test_no_connection_draws_a_progress_bar_on_standard_output(store):
+    code = """
+        from kaizen_core.store.engine import connect
+        with connect() as con:
+            print(con.execute("SELECT current_setting('enable_progress_bar')").fetchall())
+    """
+    assert finish(start(store, code)) == "[(False,)]\n"
 
 
 def test_one_output_may_be_larger_than_duckdbs_usual_line(store):
