@@ -1,6 +1,7 @@
 """A real S3 server on 127.0.0.1: SeaweedFS, whose `weed` program KAIZEN_TEST_SEAWEEDFS names."""
 
 import contextlib
+import http.client
 import itertools
 import json
 import os
@@ -72,14 +73,24 @@ class S3Server:
         while True:
             try:
                 self.files.create_dir("team")
-                with self.files.open_output_stream("team/ready") as stream:
-                    stream.write(b"ready" * 1000)
+                self._keep_empty_folders()
+                # Its first write makes a volume. It then holds up all others until it is 15 seconds old.
+                for _ in range(2):
+                    with self.files.open_output_stream("team/ready") as stream:
+                        stream.write(b"ready" * 1000)
                 return self
             except OSError:
                 if time.monotonic() > deadline or self.process.poll() is not None:
                     self.__exit__()
                     raise
                 time.sleep(0.2)
+
+    def _keep_empty_folders(self):
+        """SeaweedFS deletes them in the background, and with them any upload that begins at that moment."""
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self._ports["filer.port"], 60)) as filer:
+            filer.request("PUT", "/buckets/team?tagging", headers={"Seaweed-X-Amz-Allow-Empty-Folders": "true"})
+            if (status := filer.getresponse().status) >= 300:
+                raise OSError(f"The filer answered {status}.")
 
     def __exit__(self, *_):
         self.process.kill()
