@@ -57,6 +57,6 @@ def write(folder: Path, files: Mapping[str, Any]) -> Path:
 
 def commit(folder: Path) -> Path:
     who = ["-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.com", "-c", "gc.auto=0"]
-    for words in (["init", "-q", "-b", "main"], ["add", "-A"], [*who, "commit", "-qm", "Benchmark"]):
+    for words in (["-c", "init.defaultBranch=main", "init", "-q"], ["add", "-A"], [*who, "commit", "-qm", "Benchmark"]):
         subprocess.run(["git", *words], cwd=folder, check=True)
     return folder

@@ -185,7 +185,8 @@ def evidence_blocks(name: str, test: Evidence, result: Verdict) -> list[Block]:
     figures = f"Sequential McNemar {threshold} Classic exact McNemar p = {p_value(test.classic_p)}, for reference only."
     if test.deterministic:
         figures = "One pair decides for a case marked `deterministic`."
-    heading = Heading(f"{name}: {'proven' if test.proven else 'not proven'} in {count(len(test.pairs), 'fresh pair')}")
+    finding = "proven in" if test.proven else "not proven for single cases, in"  # The overall test may still prove it.
+    heading = Heading(f"{name}: {finding} {count(len(test.pairs), 'fresh pair')}")
     if result.metric == "score":
         counts = f"The candidate scored higher in {test.table.candidate_only}, and lower in {test.table.base_only}."
         return [heading, Text(f"{counts} {figures if test.deterministic else f'Sequential {threshold}'}")]
