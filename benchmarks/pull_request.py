@@ -16,7 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from gate import tau_bench
-from side_by_side import HERE, QUIET, ModelServer, Say, install
+from side_by_side import HERE, QUIET, install
+from support.model_server import ModelServer, Say
 from timing import KAIZEN, commit, timed, write
 
 TOOLS = ("kaizen", "pydantic-evals", "promptfoo")
@@ -26,8 +27,10 @@ AGENT = """import json, os, pathlib, urllib.request
 
 def reply(question):
     messages = [{"role": "user", "content": question}]
-    body = {"model": "scripted", "max_tokens": 9, "system": pathlib.Path("prompt.txt").read_text(), "messages": messages}
+    system = pathlib.Path("prompt.txt").read_text()
+    body = {"model": "scripted", "max_tokens": 9, "system": system, "messages": messages}
     headers = {"x-api-key": os.environ["ANTHROPIC_API_KEY"], "content-type": "application/json"}
+    headers["anthropic-version"] = "2023-06-01"
     url = os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages"
     with urllib.request.urlopen(urllib.request.Request(url, json.dumps(body).encode(), headers)) as response:
         return json.load(response)["content"][0]["text"]

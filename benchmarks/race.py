@@ -11,7 +11,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from kaizen_core.gate.race import Result, Rules, race
+from kaizen_core.gate.race import Rules, race
+from kaizen_core.gate.race_tallies import Result
 from kaizen_core.records.suite import Gate
 
 GATE = Gate()

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Mapping
 
 from ..models.providers import ModelName, Role, choose
-from ..records.base import as_text, digest, replace
+from ..records.base import as_text, digest
 from ..records.errors import KaizenError
 from ..records.suite import Case, Models, RunnerTest
 from ..records.variant import Variant
@@ -26,7 +26,7 @@ _MAX_READ_FILES, _MAX_READ_BYTES = 200, 1 << 20
 
 def baseline_keys(session: Session, variant: Variant) -> Callable[[Case], str | None]:
     """A function that gives each case's key. Trials with equal commit, case hash and key can stand for each other."""
-    suite, top, env = session.suite, session.checkout.top, without_forge_tokens(session.env)
+    suite, top, env = variant.settings_in(session.suite), session.checkout.top, without_forge_tokens(session.env)
     files = read_env_files(suite, top)
     names = {name for values in files.values() for name in values} | set(filter(_MODEL_VARIABLE.search, env))
     models, python = suite.model, project_python(suite, top, env)
@@ -35,18 +35,18 @@ def baseline_keys(session: Session, variant: Variant) -> Callable[[Case], str | 
         [
             suite.path.name,
             os.path.relpath(suite.root, top),
-            replace(suite.hooks, build=variant.build or suite.hooks.build),
+            suite.hooks,
             suite.settings.timeout,
             suite.settings.parallel,
         ],
-        [models.judge_model, variant.runner_model or models.runner_model, models.base_url, models.azure],
+        [models.judge_model, models.runner_model, models.base_url, models.azure],
         [variant.name, variant.files, variant.env],
         [str(python.relative_to(top) if python and python.is_relative_to(top) else python), ascii(_untracked(session))],
         ascii([sorted(without_forge_tokens(values).items()) for values in files.values()]),
         ascii(sorted((name, env[name]) for name in names if name in env)),
     ]
     by_agent: dict[int, str] = {}
-    chosen = _chosen_models(replace(models, runner_model=variant.runner_model or models.runner_model), env)
+    chosen = _chosen_models(models, env)
 
     def key(case: Case) -> str | None:
         if isinstance(case, RunnerTest):  # A few tests of a command say nothing of its others.

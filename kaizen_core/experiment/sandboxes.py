@@ -145,9 +145,7 @@ class Sandboxes:
         prompts = [*prompts, *system_files(variant.apply(case).agent for case in suite.cases)]
         # Jobs carry their own cases. The runner takes the interpreter for check functions from the first agent.
         first_agent = [variant.apply(case) for case in suite.cases if case.agent][:1]
-        models = replace(suite.model, runner_model=variant.runner_model or suite.model.runner_model)
-        hooks = replace(suite.hooks, build=variant.build or suite.hooks.build)
-        suite = replace(suite, cases=first_agent, model=models, hooks=hooks)
+        suite = replace(variant.settings_in(suite), cases=first_agent)
         python = project_python(suite, top, session.env)
         variant = replace(variant, agents={}, graded_by=None)
         # A variant may send its agent to another provider, and must not take the judge along.

@@ -56,10 +56,17 @@ def commit_variant(session: Session, commit: str, own_suite: Suite | None) -> Va
 
 def suite_differences(old_suite: Suite, suite: Suite) -> list[str]:
     """Sentences on how today's cases and hooks differ from a commit's own."""
+    old = {case.id for case in old_suite.cases if not case.skip}
+    new = [case.id for case in suite.cases if not case.skip and case.id not in old]
+    notes = [f"New since the base: {listed(new)}."] if new else []
+    return notes + unjudged_changes(old_suite, suite)
+
+
+def unjudged_changes(old_suite: Suite, suite: Suite) -> list[str]:
+    """Those of the sentences on changes that could hide harm, since both arms are given them."""
     old = {case.id: case for case in old_suite.cases if not case.skip}
     cases = [case for case in suite.cases if not case.skip]
     changes = {
-        "New since the base": [case.id for case in cases if case.id not in old],
         "Changed since the base": [case.id for case in cases if case.id in old and case.hash != old[case.id].hash],
         "Removed or skipped since the base, and not judged": sorted(old.keys() - {case.id for case in cases}),
     }

@@ -5,9 +5,7 @@ claim comes from a `MeanTest`, and so holds whichever variants are dropped and w
 """
 
 import itertools
-import math
 import random
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
@@ -15,11 +13,9 @@ from typing import NamedTuple
 from ..records.errors import OverBudget
 from ..records.race import Place, Ranking, VariantResult
 from .constants import SCORE_RESOLUTION
-from .evidence import MeanTest, lower_bound
+from .race_tallies import Lead, Result, VariantTally
 
 # These affect cost and power only. They were tuned on `benchmarks/race.py`.
-_BETS = ((0.09, 0.2), (0.16, 0.2), (0.27, 0.2), (0.5, 0.2), (0.9, 0.2))
-"""(λ, weight). Small ones suit noisy cases, and large ones steady cases."""
 _FIRST_ROUND = 100
 """Cases. Larger takes fewer rounds, and runs clear losers for longer."""
 _FIRST_ROUND_PASSES = 4
@@ -32,22 +28,6 @@ _CHEAPER = 0.95
 """A variant is cheaper if it costs less than this share, since token counts differ by chance."""
 _TRIES = 3
 _SPOT_CHECKS = 10
-_WORST_ERROR_SHARE = 0.5
-
-
-class Result(NamedTuple):
-    value: float | None
-    """From 0 to 1, or None if the trial has no result."""
-    cost: float | None = 0
-    """The agent's, in US dollars. None if a price is unknown."""
-
-    @property
-    def at_worst(self) -> float:
-        return self.value or 0
-
-    @property
-    def at_best(self) -> float:
-        return 1 if self.value is None else self.value
 
 
 RunCases = Callable[[Mapping[str, Sequence[str]]], Mapping[tuple[str, str], Result]]
@@ -80,85 +60,11 @@ def race(rules: Rules, run: RunCases, rng: random.Random) -> Ranking:
     return state.ranking(None)
 
 
-class _Lead:
-    """One variant's value less another's, wherever both ran a case."""
-
-    def __init__(self) -> None:
-        self._test = MeanTest(_BETS)
-        self._count = self._total = self._squares = 0.0
-
-    def add(self, differences: Mapping[str, float]) -> None:
-        self._test.add(differences)
-        self._count += len(differences)
-        self._total += sum(differences.values())
-        self._squares += sum(d * d for d in differences.values())
-
-    def proves_over(self, mean: float, alpha: float) -> bool:
-        return self._test.shows_over(mean, alpha)
-
-    def might_prove_over(self, mean: float, alpha: float, more: int, luck: float) -> bool:
-        """Whether `more` cases could prove it, if the truth were `luck` standard errors better than it looks."""
-        if not self._count:
-            return True
-        centre = self._total / self._count
-        variance = (1 + self._squares) / self._count - centre**2
-        gap = centre + luck * math.sqrt(variance / self._count) - mean
-        return self._test.expected_log_evidence(mean, more, gap, variance) >= -math.log(alpha)
-
-
-class _Tally:
-    """One variant's trials. An error counts as the worst result for it, in whatever is claimed."""
-
-    def __init__(self) -> None:
-        self.trials = self.errors = 0
-        self._hits, self._misses = MeanTest(_BETS), MeanTest(_BETS)
-        self.values: dict[str, list[float]] = defaultdict(list)
-        self.costs: dict[str, list[float]] = defaultdict(list)
-        self.has_unknown_price = False
-
-    def add(self, results: Mapping[str, Result]) -> None:
-        """One pass, by case. The tests take values from -1 to 1."""
-        self._hits.add({case: 2 * result.at_worst - 1 for case, result in results.items()})
-        self._misses.add({case: 1 - 2 * result.at_best for case, result in results.items()})
-        for case, result in results.items():
-            self.values[case].append(result.at_worst)
-            if result.value is not None:
-                self.costs[case].append(result.cost or 0)
-                self.has_unknown_price |= result.cost is None
-
-    def interval(self, alpha: float) -> tuple[float, float]:
-        low = lower_bound(lambda mean: self._hits.shows_over(mean, alpha / 2))
-        high = -lower_bound(lambda mean: self._misses.shows_over(mean, alpha / 2))
-        return (low + 1) / 2, (high + 1) / 2
-
-    @property
-    def rate(self) -> float:
-        """Each case counts once, however often it was drawn."""
-        return fmean(map(fmean, self.values.values())) if self.values else 0
-
-    @property
-    def cost(self) -> float | None:
-        """Of one trial. An agent that was never seen to call a model may still cost something, so that is unknown."""
-        if self.has_unknown_price or not self.costs:
-            return None
-        return fmean(map(fmean, self.costs.values())) or None
-
-    @property
-    def mostly_errors(self) -> bool:
-        return self.errors > _WORST_ERROR_SHARE * self.trials
-
-    def relative_cost(self, other: "_Tally") -> float:
-        """Its cost as a share of the other's, on the cases that both ran."""
-        cases = self.costs.keys() & other.costs.keys()
-        own, others = (sum(fmean(tally.costs[case]) for case in cases) for tally in (self, other))
-        return own / others if others else math.inf
-
-
 class _Race:
     def __init__(self, rules: Rules, run: RunCases) -> None:
         self._rules, self._run = rules, run
-        self._tallies = {name: _Tally() for name in rules.variants}
-        self._leads = {pair: _Lead() for pair in itertools.permutations(rules.variants, 2)}
+        self._tallies = {name: VariantTally() for name in rules.variants}
+        self._leads = {pair: Lead() for pair in itertools.permutations(rules.variants, 2)}
         # A false claim about the best needs one of as many wrong proofs as there are variants. One about the cheapest
         # could be about any pair.
         self._best_alpha = rules.alpha / len(rules.variants)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from .agent import Agent
 from .base import Record, replace
-from .suite import Case
+from .suite import Case, Suite
 from .trial import DEFAULT_VARIANT
 
 PATCH_VARIANT = "patch"
@@ -49,6 +49,11 @@ class Variant(Record, frozen=True):
         """The case with this variant's agent."""
         agent = self.agents.get(case.id)
         return replace(case, agent=agent) if agent else case
+
+    def settings_in(self, suite: Suite) -> Suite:
+        """The suite with this variant's build hook and runner model. Its cases are left as they are."""
+        models = replace(suite.model, runner_model=self.runner_model or suite.model.runner_model)
+        return replace(suite, model=models, hooks=replace(suite.hooks, build=self.build or suite.hooks.build))
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
         return {name: value for name, value in {**env, **self.env}.items() if value is not None}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ..experiment.graders import changed_graders, needed_in_the_arm
 from ..experiment.session import Session
 from ..experiment.variants import named_variant, working_tree_variant
-from ..experiment.versions import commit_variant, suite_at_if_valid, suite_differences
+from ..experiment.versions import commit_variant, suite_at_if_valid, suite_differences, unjudged_changes
 from ..policy.policy import Policy
 from ..records.base import replace
 from ..records.errors import KaizenError
@@ -46,7 +46,7 @@ def patch_against_base(session: Session, tip: str | None, base_ref: str | None, 
     files = repo.differences(commit, tree)
     suite_on_base = suite_at_if_valid(session, commit)
     notes = suite_differences(suite_on_base, session.suite) if suite_on_base else []
-    not_judged = " ".join(note for note in notes if not note.startswith("New ")) or None
+    not_judged = (suite_on_base and " ".join(unjudged_changes(suite_on_base, session.suite))) or None
     original = commit_variant(session, commit, suite_on_base)
     policy = Policy(session.suite, session.checkout.top)
     graders = changed_graders(policy, files)

@@ -12,7 +12,8 @@ from ..experiment.recorder import new_run, recording
 from ..experiment.session import Session
 from ..experiment.variants import check_variant, named_variant
 from ..gate import race as statistics
-from ..gate.race import Result, Rules
+from ..gate.race import Rules
+from ..gate.race_tallies import Result
 from ..records.base import replace
 from ..records.errors import KaizenError
 from ..records.race import RaceResult

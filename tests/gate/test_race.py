@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from kaizen_core.gate.race import Result, Rules, race
+from kaizen_core.gate.race import Rules, race
+from kaizen_core.gate.race_tallies import Result
 from kaizen_core.records.errors import OverBudget
 
 CASES = [str(number) for number in range(100)]
