@@ -40,7 +40,8 @@ def csv_rows(path: Path, score: HeaderScore) -> Iterator[Row]:
                     f"a quote opens here and closes on line {skipped + reader.line_num}, which makes one case of these "
                     "rows. Quote each cell that holds a quote, and double the one inside. If it is one case, use JSONL."
                 )
-            if any(cells := [cell.strip() for cell in row]):
+            cells = [cell.strip() for cell in row]
+            if any(cells) and cells != ["```"]:  # A table that was copied from a chat ends with its code fence.
                 yield cells, source
             start = reader.line_num
     except csv.Error as problem:

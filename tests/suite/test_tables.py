@@ -234,3 +234,8 @@ def test_a_workbooks_numbers_keep_their_digits(tmp_path):
     workbook(tmp_path, ["input", "equals"], [4242424242424242, 0.00001], [0.1 + 0.2, 100.0])
     cases = cases_of(tmp_path, "q.xlsx")
     assert [(case.input, case.expect.equals) for case in cases] == [("4242424242424242", "0.00001"), ("0.3", "100")]
+
+
+def test_a_code_fence_around_a_csv_is_no_case(tmp_path):
+    (tmp_path / "q.csv").write_text("```csv\ninput,equals\n2+2,4\n```\n")
+    assert [case.input for case in cases_of(tmp_path, "q.csv", "expect: {not_contains: error}")] == ["2+2"]
