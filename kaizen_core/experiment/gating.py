@@ -89,6 +89,8 @@ def run_gate(
     base_label: str,
     notes: Sequence[str] = (),
     clues: Clues = NO_CLUES,
+    *,
+    store: bool = True,
 ) -> Evaluation:
     """The evaluation's id is the experiment's if it has one, so that its earlier trials belong to it too."""
     session, base = experiment.session, arms.base.commit
@@ -131,7 +133,8 @@ def run_gate(
         _clipped(session.repo.diff(before, tree, filter(policy.is_secret, changed))),
     )
     evaluation = Evaluation(evaluation_id, run_id, datetime.now(UTC), base, base_label, tree, diff, verdict, notes)
-    experiment.recorder.add(evaluation)
+    if store:
+        experiment.recorder.add(evaluation)
     return evaluation
 
 

@@ -66,7 +66,15 @@ class Attempt:
             return replace(fix, verdict="inconclusive", reason=self._approvals.refusal), True
         if proposal.gave_up:
             return replace(fix, reason=f"The fixer gave up: {proposal.gave_up}"), True
-        patch = self._repo.patch(self._fix.base, self._copy.snapshot())
+        return self._vetted(fix, self._copy.snapshot(), decided)
+
+    def take_over(self, old: Fix) -> tuple[Fix, bool]:
+        """As `propose`, with an earlier run's patch. It is held to today's rules, and approved afresh."""
+        self._emit("start", old.fixer, "")
+        return self._vetted(replace(self._fix, summary=old.summary), str(old.tree), {})
+
+    def _vetted(self, fix: Fix, tree: str, decided: dict[str | None, Fix]) -> tuple[Fix, bool]:
+        patch = self._repo.patch(fix.base, tree)
         if not patch.changes:
             return replace(fix, reason="The fixer changed nothing."), False
         files = [change.path for change in patch.changes]

@@ -66,7 +66,7 @@ def for_names(progress: Progress) -> Round:
     if noisy and not plan.name_all and (progress.is_proven(UP) or progress.is_proven(DOWN)):
         return Round()
     skips_gains = progress.errors_hide_the_change or (noisy and plan.no_worse and not plan.name_all)
-    gain = NOTHING if skips_gains else progress.gain.wants()
+    gain = NOTHING if skips_gains or plan.gain_known else progress.gain.wants()
     return Round(gain, progress.loss.wants() if progress.control_run or progress.loss.proven else NOTHING)
 
 

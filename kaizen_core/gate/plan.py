@@ -51,6 +51,8 @@ class Plan(Record, frozen=True, kw_only=True):
     """Name every changed case, however many trials that takes."""
     no_worse: bool = False
     """Ask whether the patch does no harm, and not whether it is a fix. That needs `paired`."""
+    gain_known: bool = False
+    """Earlier evaluations have proven a gain, so only harm is looked for."""
     allow_trades: bool = False
     margin: float = 0.1
     metric: Metric = "pass"

@@ -60,6 +60,8 @@ class Progress:
 
     @property
     def has_gain(self) -> bool:
+        if self.plan.gain_known:
+            return True
         return self.gain.proven or (self.overall.shows(UP, alpha=self.plan.alpha) and self.confirms(UP))
 
     def is_proven(self, side: int) -> bool:

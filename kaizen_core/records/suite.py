@@ -231,6 +231,8 @@ class FixerSettings(Record, frozen=True):
     referenced_files: list[str] = []
     safe: list[str] = []
     locked: list[str] = []
+    sweep_each: bool = False
+    """Run every case on each patch, and not once on all of a run's patches together."""
     sandbox: bool = True
     """Whether code that a fixer wrote must run in a sandbox, or else be approved first."""
 

@@ -75,6 +75,19 @@ class PerArm(Record, frozen=True):
     candidate: float | None = None
 
 
+class Sweep(Record, frozen=True):
+    """The one run of every case that several of `fix`'s patches shared, each on top of the one before."""
+
+    patches: int
+    later: int
+    """How many of them come after this one."""
+    tree: str
+    """With all of them in."""
+    trials: int
+    others: Overall | None = None
+    """The change in the cases that none of them repairs."""
+
+
 class Verdict(Record, frozen=True):
     verdict: Decision
     alpha: float
@@ -102,10 +115,10 @@ class Verdict(Record, frozen=True):
     """Cases that errors kept from being judged."""
     control_run: bool = False
     rounds: int = 0
-    stopped_by: Literal["errors", "max_trials", "max_cost", "drift", "self_check"] | None = None
+    stopped_by: Literal["errors", "max_trials", "max_cost", "drift", "self_check", "not_swept"] | None = None
     """Why the verdict is `inconclusive`."""
     doubt: str | None = None
-    """For `self_check`: how the arms did not behave as the checkout does."""
+    """For `self_check`: how the arms did not behave as the checkout does. For `not_swept`: what is known so far."""
     base_failure: str | None = None
     """Set if the gain is that the candidate loads, and the base does not."""
     overall: Overall | None = None
@@ -122,6 +135,8 @@ class Verdict(Record, frozen=True):
     cost: PerArm = PerArm()
     """The agent's own model use, in US dollars."""
     seconds: PerArm = PerArm()
+    sweep: Sweep | None = None
+    """Set if the cases in `not_run` ran on this patch only together with others."""
 
 
 class Evaluation(Record, frozen=True):

@@ -171,6 +171,15 @@ class Repository:
             self.git("update-index", "-z", "--index-info", stdin=os.fsencode(lines), GIT_INDEX_FILE=index)
             return self.git("write-tree", GIT_INDEX_FILE=index)
 
+    def reapplied(self, base: str, tree: str, onto: str) -> str | None:
+        """The tree of `onto` with the change from `base` to `tree`. None if they conflict, or git lacks one."""
+        with contextlib.suppress(GitError), self._spare_index() as index:
+            change = self.git_bytes(*_DIFF, "--binary", "--full-index", base, tree)
+            self.git("read-tree", onto, GIT_INDEX_FILE=index)
+            self.git("apply", "--cached", "--3way", "--whitespace=nowarn", stdin=change, GIT_INDEX_FILE=index)
+            return self.git("write-tree", GIT_INDEX_FILE=index)
+        return None
+
     def export(self, commit: str, folder: Path, wanted: Callable[[str], bool], *, links: bool = False) -> None:
         """Write the files whose paths are `wanted` to `folder`, and with `links` every symlink."""
         with self._temporary_index() as index:
@@ -198,10 +207,13 @@ class Repository:
                 return branch
             if not tip or (self.tree(tip) in ours and f"branch refs/heads/{branch}" not in checked_out):
                 break
-        who = self.identity()
-        commit = self.git("commit-tree", "--no-gpg-sign", "-p", base, tree, stdin=message.encode(), **who)
-        self.git("update-ref", f"refs/heads/{branch}", commit, tip or "", stdin=None, **who)
+        commit = self.write_commit(base, tree, message)
+        self.git("update-ref", f"refs/heads/{branch}", commit, tip or "", stdin=None, **self.identity())
         return branch
+
+    def write_commit(self, base: str, tree: str, message: str) -> str:
+        """A commit that no branch points to."""
+        return self.git("commit-tree", "--no-gpg-sign", "-p", base, tree, stdin=message.encode(), **self.identity())
 
     def commit_all(self, message: str) -> None:
         """For repositories of Kaizen's own making, never the user's."""

@@ -113,6 +113,8 @@ def _ready(result: FixResult, accepted: list[Fix]) -> str:
     summary = still_failing_first(_still_failing(result), f"{subject} ready for review, {gain}.")
     if len(accepted) > 1:
         summary += f" They go in this order: {', '.join(str(fix.branch) for fix in accepted)}."
+    if any(fix.evaluation and fix.evaluation.result.sweep for fix in accepted):
+        summary += " Patches that shared a sweep were checked for harm together, so merge them together."
     if any(fix.verdict == "trade" for fix in accepted):
         summary += " One or more is a trade, which breaks other cases."
     return summary
@@ -126,6 +128,8 @@ def _summary_and_exit_code(result: FixResult) -> tuple[str, int]:
             sentences.append(f"Marked as overfitted, and kept only to be read: {listed(overfitted, 3)}.")
         if unfixed := len(result.fixes) - len(branches):
             sentences.append(f"{count(unfixed, 'other cause')} had no patch accepted.")
+        if unswept := sum(map(_is_not_swept, result.fixes)):
+            sentences.append(f"For {unswept} of those the work ended before the sweep. Run it again.")
         if unpublished := [fix for fix in branches if fix.publish_failed]:
             sentences.append(f"{count(len(unpublished), 'pull request')} could not be opened.")
         return " ".join(sentences), 3 if unpublished else 1 if overfitted else 0
@@ -138,6 +142,12 @@ def _summary_and_exit_code(result: FixResult) -> tuple[str, int]:
     if result.errors:
         return f"No case failed, but {count(len(result.errors), 'case')} ended in an error. `kaizen run` shows why.", 3
     return f"Nothing to fix: no case {'fails twice' if result.flaky else 'fails'} on {result.base[:10]}.", 0
+
+
+def _is_not_swept(fix: Fix) -> bool:
+    return (
+        fix.verdict == "inconclusive" and fix.evaluation is not None and fix.evaluation.result.stopped_by == "not_swept"
+    )
 
 
 def _fix_blocks(fix: Fix) -> list[Block]:

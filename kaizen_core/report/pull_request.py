@@ -75,6 +75,9 @@ def commit_message(fix: Fix, *, publish_cases: bool = False) -> str:
         if result.regressed:
             verdict += f" Breaks {listed(result.regressed)}."
         verdict += f" The gate's verdict is {result.verdict}, after {count(result.trials, 'trial')}."
+        if sweep := result.sweep:
+            place = f"{sweep.patches - sweep.later} of {sweep.patches}"
+            verdict += f" It is patch {place}, which were checked for harm together."
     texts = [fix.summary, verdict] if publish_cases else [verdict]
     paragraphs = [textwrap.fill(_disable_triggers(shorten(text, 1500)), 72) for text in texts if text.strip()]
     tree = f"{TREE_TRAILER}: {fix.tree}\n" if fix.tree else ""

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from msgspec.structs import asdict
 
+from ..records.base import replace
 from ..records.report import Block, Grid, Heading, Report, Text
 from ..records.text import count, listed, p_value
 from ..records.verdict import Evaluation, Evidence, Pair, Table, Verdict
@@ -66,6 +67,9 @@ def _findings(result: Verdict) -> str:
             return f"this patch {harm}."
         case "trade":
             return f"this patch {repairs} but {harm}."
+        case "fix" if result.sweep:
+            patches = result.sweep.patches
+            return f"this patch {repairs}, and no harm was proven when every case ran on {patches} patches together."
         case "fix" if not_run:
             return f"this patch {repairs}{not_run}. No harm was proven in the others."
         case "fix":
@@ -79,6 +83,11 @@ def _advice(result: Verdict) -> str:
         return "Merge it only if that is worth it."
     if result.verdict == "rejected":
         return "Do not merge it as a fix."
+    if result.sweep and result.sweep.later:
+        later = "patch" if result.sweep.later == 1 else f"{result.sweep.later} patches"
+        return f"Merge it with the {later} on top of it, which could hide harm that it does, or evaluate it by itself."
+    if result.sweep:
+        return "" if result.untested else "Review and merge them."
     is_plain_fix = result.verdict == "fix" and not (result.not_run or result.untested or result.base_failure)
     if not is_plain_fix:
         return ""
@@ -146,7 +155,16 @@ def case_blocks(result: Verdict) -> list[Block]:
 def limits(evaluation: Evaluation) -> list[Block]:
     """What the verdict does not cover."""
     result = evaluation.result
-    if result.not_run:
+    if sweep := result.sweep:
+        lines = [
+            f"The claim is about the suite's cases only. {count(result.not_run, 'case')} ran only in one sweep of "
+            f"{sweep.patches} patches together, which took {count(sweep.trials, 'trial')}. This is patch "
+            f"{sweep.patches - sweep.later} of them."
+        ]
+        if sweep.others and sweep.others.against:
+            change = overall_change(replace(result, overall=sweep.others))
+            lines.append(f"In that sweep, the cases that no patch repairs changed by {change}.")
+    elif result.not_run:
         ran = [count(len(result.treatment), "related case")] if not result.no_worse else []
         ran += [f"a control of {len(result.control):,}"] if result.control_run else []
         lines = [
