@@ -33,7 +33,7 @@ for name in plans[min(number, len(plans)) - 1]:
     if name == "hang":
         time.sleep(600)
     name, _, text = name.partition("=")
-    pathlib.Path(f"prompts/{name}.md").write_text(text or f"Rule {name}, take {number}.")
+    pathlib.Path(f"prompts/{name}.md").write_text(text or f"Take {number}.")
 """
 
 
