@@ -9,6 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from dask_scale import prompt_project
 from kaizen_flows.schedules import NO_TELEMETRY
 from timing import commit, write
 from wide import REPAIRED, suite
@@ -20,10 +21,11 @@ def main(folder: Path) -> None:
     fixer = {"command": [sys.executable, "-c", f"open('bot.py', 'w').write({REPAIRED!r})"]}
     print("| Flow | 200 cases | 10,000 cases |\n|---|---|---|")
     flows.run(str(suite(folder / "warm", 1) / "kaizen.yaml"))
-    for name in ("baseline", "run", "evaluate", "fix", "cycle"):
+    for name in ("baseline", "run", "evaluate", "fix", "cycle", "optimize"):
         cells = []
         for size in (200, 10_000):
-            project = suite(folder / f"{name}-{size}", size, fixer=fixer)
+            place = folder / f"{name}-{size}"
+            project = prompt_project(place, size, 0) if name == "optimize" else suite(place, size, fixer=fixer)
             options = {}
             if name == "evaluate":
                 commit(write(project, {"bot.py": REPAIRED}))

@@ -36,7 +36,7 @@ class FlowOptions(NamedTuple):
     task_timeouts: Mapping[Any, float] | None
     retry_delays: Sequence[float]
     secrets: Mapping[str, str] | None
-    dask: str | None = None
+    dask: str | None
 
 
 class _TaskTimedOut(Exception):

@@ -142,10 +142,11 @@ def fix(
     retry_delays: RetryDelays = RETRY_DELAYS,
     secrets: Secrets = None,
     task_timeouts: TaskTimeouts = None,
+    dask: Dask = None,
 ) -> State[Any]:
     """Propose and prove a patch for each cause of failure on the branch's newest commit."""
 
-    flow_run = FlowRun("fix", FlowOptions(config, max_cost, timeout, task_timeouts, retry_delays, secrets))
+    flow_run = FlowRun("fix", FlowOptions(config, max_cost, timeout, task_timeouts, retry_delays, secrets, dask))
 
     def body(context: Context) -> None:
         tip = flow_run.task(tasks.fetch)(context, branch)
@@ -167,10 +168,11 @@ def optimize(
     retry_delays: RetryDelays = RETRY_DELAYS,
     secrets: Secrets = None,
     task_timeouts: TaskTimeouts = None,
+    dask: Dask = None,
 ) -> State[Any]:
     """Search for a better prompt on the branch's newest commit, and test it on held-out cases."""
 
-    flow_run = FlowRun("optimize", FlowOptions(config, max_cost, timeout, task_timeouts, retry_delays, secrets))
+    flow_run = FlowRun("optimize", FlowOptions(config, max_cost, timeout, task_timeouts, retry_delays, secrets, dask))
 
     def body(context: Context) -> None:
         tip = flow_run.task(tasks.fetch)(context, branch)

@@ -7,17 +7,24 @@ from ..records.trial import Trial
 from ..records.variant import Variant
 from ..runner import Job
 
+Work = tuple[Variant, Sequence[Job]]
+
 
 class Executor(Protocol):
     """Runs jobs on any version of the agent. Where and how the version's files are laid out is its own business."""
 
-    def run(self, variant: Variant, jobs: Sequence[Job], workers: int | None = None) -> Iterator[Trial]:
+    def run(self, variant: Variant, jobs: Sequence[Job]) -> Iterator[Trial]:
         """Run the jobs in a clean copy of the variant, and yield each trial as it finishes.
 
         Either all the jobs have an arm or none has. At the spending cap, trials are cut short or left out, and the
-        session's budget is `interrupted`. Runs of variants with different names may be read at once, from different
-        threads, each with its share of `workers`.
+        session's budget is `interrupted`.
         """
+
+    def run_together(self, work: Sequence[Work]) -> Iterator[Trial]:
+        """As `run`, for variants with different names whose trials may run at the same time."""
+
+    def trials_at_once(self) -> int:
+        """The most trials that it runs at a time."""
 
     def left_files(self, variant: Variant) -> bool:
         """Whether the variant's last trials left files behind, through which they could have shared an answer."""

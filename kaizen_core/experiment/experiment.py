@@ -11,7 +11,6 @@ from ..records.trial import DEFAULT_VARIANT, Outcome, Purpose, Trial
 from ..records.variant import Variant
 from ..runner import Job
 from ..runner.jobs import schedule
-from ..runner.threads import interleave
 from ..suite.select import with_dependencies
 from .executor import Executor
 from .recorder import Recorder
@@ -48,12 +47,8 @@ class Experiment:
             (same[0].variant, [job for request in same for job in self._jobs(request, purpose)])
             for same in (list(group) for _, group in itertools.groupby(requests, lambda request: request.variant.name))
         ]
-        spare = self.session.suite.settings.max_workers - len(work)
-        if len(work) > 1 and spare >= 0 and not any(itertools.starmap(self._needs_the_machine, work)):
-            # Workers are shared in proportion to the jobs, so that the variants end together.
-            shares = _shares(spare, [len(jobs) for _, jobs in work])
-            runs = [self.executor.run(*each, 1 + share) for each, share in zip(work, shares, strict=True)]
-            trials: Iterator[Trial] = interleave(runs)
+        if len(work) > 1 and not any(itertools.starmap(self._needs_the_machine, work)):
+            trials = self.executor.run_together(work)
         else:
             trials = (trial for variant, jobs in work for trial in self.executor.run(variant, jobs))
         for trial in trials:
@@ -105,12 +100,6 @@ class Experiment:
             )
             for case in with_dependencies(ordered, chosen)
         ]
-
-
-def _shares(total: int, sizes: list[int]) -> list[int]:
-    """Whole numbers that sum to `total`, in proportion to the sizes."""
-    ends = [round(total * end / (sum(sizes) or 1)) for end in itertools.accumulate(sizes, initial=0)]
-    return [end - start for start, end in itertools.pairwise(ends)]
 
 
 def arm_of(variant: Variant) -> Arm:

@@ -1,5 +1,6 @@
 """The executor that runs trials on this machine."""
 
+import itertools
 import threading
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -11,7 +12,9 @@ from ..records.variant import Variant
 from ..repo.checkout import tracked
 from ..runner import Job, Provenance, TrialRunner
 from ..runner.hooks import run_build
+from ..runner.threads import interleave
 from ..runner.workspace import in_checkout
+from .executor import Work
 from .prompts import prompt_hash
 from .session import Session
 
@@ -40,6 +43,16 @@ class LocalExecutor:
             return self._run_in_place(variant, jobs, workers)
         self._sandbox(variant)  # Now, so that variants that are read at once are all set up before any trial starts.
         return self._run_in_sandbox(variant, jobs, workers)
+
+    def run_together(self, work: Sequence[Work]) -> Iterator[Trial]:
+        if (spare := self._session.suite.settings.max_workers - len(work)) < 0:
+            return (trial for variant, jobs in work for trial in self.run(variant, jobs))
+        # Workers are shared in proportion to the jobs, so that the variants end together.
+        shares = _shares(spare, [len(jobs) for _, jobs in work])
+        return interleave([self.run(*each, 1 + share) for each, share in zip(work, shares, strict=True)])
+
+    def trials_at_once(self) -> int:
+        return self._session.suite.settings.max_workers
 
     def left_files(self, variant: Variant) -> bool:
         return variant.name in self._open and self._open[variant.name].left_files
@@ -150,3 +163,9 @@ class LocalExecutor:
             if self._closed:
                 raise Outage("The run was stopped.")
         return sandbox
+
+
+def _shares(total: int, sizes: list[int]) -> list[int]:
+    """Whole numbers that sum to `total`, in proportion to the sizes."""
+    ends = [round(total * end / (sum(sizes) or 1)) for end in itertools.accumulate(sizes, initial=0)]
+    return [end - start for start, end in itertools.pairwise(ends)]

@@ -4,8 +4,11 @@ A worker shares neither disk nor git with the sender. It gets trees as git packs
 """
 
 import functools
+import itertools
 import math
+import os
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -19,6 +22,7 @@ from ..runner.jobs import is_chain, schedule
 from ..runner.threads import stream
 from ..targets.capture.meter import AT_THE_CAP
 from .allowances import Allowances
+from .executor import Work
 from .session import Session
 
 MAX_PACK = 500 * 1024 * 1024
@@ -28,35 +32,39 @@ _SHARDS_PER_SLOT = 4
 
 
 class Shard(Record, frozen=True):
+    sender: str
+    """Names the executor, for whose next shards a worker keeps its arms open."""
     suite: Suite
     """Without most of its cases."""
     top: Path
     """The top of the sender's checkout, which the suite's paths are under."""
-    variant: Variant
-    """Its `files` are already in its tree, and its `agents` in the jobs."""
-    jobs: list[Job]
+    work: list[Work]
+    """Each variant's `files` are already in its tree, and its `agents` in the jobs. No jobs asks about the sandbox."""
     max_cost: float | None = None
     packs: dict[str, bytes] = {}  # noqa: RUF012 - msgspec copies it.
     """By tree: the commit's whole content first, then only what each patch adds."""
 
     @property
     def trees(self) -> set[str]:
-        return {each.tree for each in (self.variant, self.variant.graded_by) if each and each.tree}
+        return {each.tree for variant, _ in self.work for each in (variant, variant.graded_by) if each and each.tree}
 
 
 class ShardResult(Record, frozen=True):
     trials: list[Trial]
     problem: KaizenError | None = None
     """What stopped the shard after those trials."""
-    left_files: bool = False
+    left_files: Sequence[str] = ()
+    """The names of the variants whose trials did."""
     interrupted: bool = False
     """It spent its `max_cost` before all its jobs were done."""
+    no_sandbox: str | None = None
+    """Why the worker has none."""
 
 
 class _Unfinished(NamedTuple):
     """What is left of a shard that used up its share of the budget."""
 
-    jobs: list[Job]
+    work: list[Work]
     cut_short: list[Trial]
 
 
@@ -78,51 +86,62 @@ class RemoteExecutor:
         self._delivered = delivered
         self._left_files: set[str] = set()
         self._allowances = Allowances(session.budget)
+        # The runner takes the interpreter for check functions from the first agent.
+        suite = replace(session.suite, cases=[case for case in session.suite.cases if case.agent][:1], files=[])
+        self._blank = Shard(os.urandom(8).hex(), suite, session.checkout.top, [])
+        self._about_sandbox: ShardResult | None = None
 
-    def run(self, variant: Variant, jobs: Sequence[Job], workers: int | None = None) -> Iterator[Trial]:
-        """Each worker has a machine's `max_workers` to itself, so `workers` plays no part."""
-        if not jobs:
+    def run(self, variant: Variant, jobs: Sequence[Job]) -> Iterator[Trial]:
+        return self.run_together([(variant, jobs)])
+
+    def run_together(self, work: Sequence[Work]) -> Iterator[Trial]:
+        work = [
+            (self._resolved(variant), [job._replace(case=variant.apply(job.case)) for job in jobs])
+            for variant, jobs in work
+            if jobs
+        ]
+        if not work:
             return
         session, slots = self._session, self._cluster.slots()
-        jobs = [job._replace(case=variant.apply(job.case)) for job in jobs]
-        self._left_files.discard(variant.name)
-        template = self._describe(variant)
+        self._left_files -= {variant.name for variant, _ in work}
         problems: list[KaizenError] = []
         unfinished: list[_Unfinished] = []
 
-        def send(its_jobs: list[Job], max_cost: float | None) -> ShardResult:
-            result = self._deliver(replace(template, jobs=its_jobs, max_cost=max_cost))
+        def send(its_work: list[Work], max_cost: float | None) -> ShardResult:
+            result = self._deliver(replace(self._blank, work=its_work, max_cost=max_cost))
             for usage in (usage for trial in result.trials for usage in trial.usage):
                 session.budget.charge(usage)
             if result.problem:  # Raised once the shards under way, which are paid for, have been yielded.
                 problems.append(result.problem)
-            if result.left_files:
-                self._left_files.add(variant.name)
+            self._left_files.update(result.left_files)
             return result
 
-        def run_beside_others(its_jobs: list[Job]) -> Iterator[list[Trial]]:
+        def run_beside_others(its_work: list[Work]) -> Iterator[list[Trial]]:
             with self._allowances.share(slots) as max_cost:
                 if problems or session.budget.refusal():
                     return
-                result = send(its_jobs, max_cost)
+                result = send(its_work, max_cost)
             if result.interrupted:
-                unfinished.append(_unfinished(its_jobs, result.trials))
+                unfinished.append(_unfinished(its_work, result.trials))
             yield [trial for trial in result.trials if not (result.interrupted and _is_cut_short(trial))]
 
-        def run_alone(work: _Unfinished) -> Iterator[list[Trial]]:
+        def run_alone(rest: _Unfinished) -> Iterator[list[Trial]]:
             trials: list[Trial] = []
             with self._allowances.whole() as max_cost:
-                if work.jobs and not problems and not session.budget.refusal():
-                    result = send(work.jobs, max_cost)
+                if rest.work and not problems and not session.budget.refusal():
+                    result = send(rest.work, max_cost)
                     session.budget.interrupted |= result.interrupted
                     trials = result.trials
-            yield _after(work.cut_short, trials)
+            yield _after(rest.cut_short, trials)
 
-        parallel, serial = split_into_shards(jobs, session.suite, slots)
+        parallel, serial = split_into_shards(work, session.suite, slots)
         yield from stream(parallel, run_beside_others, slots)
-        yield from stream([*unfinished, _Unfinished(serial, [])], run_alone, 1)
+        yield from stream([*unfinished, *(_Unfinished([each], []) for each in serial)], run_alone, 1)
         if problems:
             raise problems[0]
+
+    def trials_at_once(self) -> int:
+        return self._cluster.slots() * self._session.suite.settings.max_workers
 
     def left_files(self, variant: Variant) -> bool:
         return variant.name in self._left_files
@@ -131,27 +150,27 @@ class RemoteExecutor:
         return False
 
     def why_no_sandbox(self, variant: Variant) -> str | None:
-        return "a fixer's code is not sent to workers"
+        """One worker answers for all. Any other that has no sandbox refuses a confined variant."""
+        if not self._about_sandbox:
+            self._cluster.slots()  # Waits for a worker.
+            result = self._deliver(replace(self._blank, work=[(self._resolved(variant), [])]))
+            if result.problem:
+                raise result.problem
+            self._about_sandbox = result
+        return self._about_sandbox.no_sandbox and f"on a worker, {self._about_sandbox.no_sandbox}"
 
     def close(self) -> None:
         """The cluster outlives the executor, and cancels its shards when it is closed."""
 
-    def _describe(self, variant: Variant) -> Shard:
-        session, repo = self._session, self._session.repo
-
-        def resolved(each: Variant) -> Variant:
-            graded_by = resolved(each.graded_by) if each.graded_by else None
-            return replace(each, tree=repo.tree_of(each), files={}, agents={}, graded_by=graded_by)
-
-        # The runner takes the interpreter for check functions from the first agent.
-        suite = replace(session.suite, cases=[case for case in session.suite.cases if case.agent][:1], files=[])
-        return Shard(suite, session.checkout.top, resolved(variant), [])
+    def _resolved(self, variant: Variant) -> Variant:
+        graded_by = self._resolved(variant.graded_by) if variant.graded_by else None
+        return replace(variant, tree=self._session.repo.tree_of(variant), files={}, agents={}, graded_by=graded_by)
 
     def _deliver(self, shard: Shard) -> ShardResult:
         """Workers keep what they are sent, so content travels only when it is new or a worker asks for it."""
         result = self._cluster.send(shard) if self._delivered >= shard.trees else None
         if not result:
-            base = self._session.repo.tree(shard.variant.commit or "HEAD")
+            base = self._session.repo.tree(shard.work[0][0].commit or "HEAD")
             packs = {tree: self._pack(tree, base) for tree in (base, *shard.trees)}
             result = self._cluster.send(replace(shard, packs=packs))
             self._delivered.update(packs)
@@ -172,26 +191,51 @@ def _is_cut_short(trial: Trial) -> bool:
     return trial.status == "error" and AT_THE_CAP in trial.reason
 
 
-def _unfinished(jobs: list[Job], trials: list[Trial]) -> _Unfinished:
-    done = {(trial.case_id, trial.repeat) for trial in trials if not _is_cut_short(trial)}
-    return _Unfinished([job for job in jobs if (job.case.id, job.repeat) not in done], [*filter(_is_cut_short, trials)])
+def _slot(trial: Trial) -> tuple[str, str, int]:
+    return trial.variant, trial.case_id, trial.repeat
+
+
+def _unfinished(work: list[Work], trials: list[Trial]) -> _Unfinished:
+    done = {_slot(trial) for trial in trials if not _is_cut_short(trial)}
+    left: list[Work] = [
+        (variant, [job for job in jobs if (variant.name, job.case.id, job.repeat) not in done])
+        for variant, jobs in work
+    ]
+    return _Unfinished([(variant, jobs) for variant, jobs in left if jobs], [*filter(_is_cut_short, trials)])
 
 
 def _after(cut_short: list[Trial], trials: list[Trial]) -> list[Trial]:
     """A trial takes the place of its earlier attempt, and bears its cost."""
-    earlier = {(trial.case_id, trial.repeat): trial for trial in cut_short}
+    earlier = {_slot(trial): trial for trial in cut_short}
     merged = []
     for trial in trials:
-        attempt = earlier.pop((trial.case_id, trial.repeat), None)
+        attempt = earlier.pop(_slot(trial), None)
         merged.append(replace(trial, usage=attempt.usage + trial.usage) if attempt else trial)
     return [*merged, *earlier.values()]
 
 
-def split_into_shards(jobs: Sequence[Job], suite: Suite, slots: int) -> tuple[list[list[Job]], list[Job]]:
-    """The shards that may run at once, and the one that must follow them, alone and in order."""
-    if is_chain(jobs) or suite.hooks.manage_state:
-        return [], list(jobs)
-    parallel, serial = schedule(jobs, suite)
-    workers = suite.settings.max_workers
-    size = workers * max(1, min(_MAX_WAVES, math.ceil(len(parallel) / (workers * slots * _SHARDS_PER_SLOT))))
-    return [parallel[start : start + size] for start in range(0, len(parallel), size)], serial
+def split_into_shards(work: Sequence[Work], suite: Suite, slots: int) -> tuple[list[list[Work]], list[Work]]:
+    """The shards that may run at once, and those that must follow them, each alone and in order.
+
+    A variant fills whole shards where it can, since each one's arm has to be opened. What is left over shares them.
+    """
+    parts = [
+        ([], list(jobs)) if is_chain(jobs) or suite.hooks.manage_state else schedule(jobs, suite) for _, jobs in work
+    ]
+    workers, total = suite.settings.max_workers, sum(len(free) for free, _ in parts)
+    size = workers * max(1, min(_MAX_WAVES, math.ceil(total / (workers * slots * _SHARDS_PER_SLOT))))
+    whole: list[tuple[float, list[Work]]] = []
+    left_over: list[tuple[Variant, Job]] = []
+    serial: list[Work] = []
+    for (variant, _), (free, in_order) in zip(work, parts, strict=True):
+        end = len(free) - len(free) % size
+        whole += [(start / end, [(variant, free[start : start + size])]) for start in range(0, end, size)]
+        left_over += [(variant, job) for job in free[end:]]
+        if in_order:
+            serial.append((variant, in_order))
+    # The variants take turns, so that a drift falls on all of them alike.
+    shards = [shard for _, shard in sorted(whole, key=itemgetter(0))]
+    for start in range(0, len(left_over), size):
+        by_variant = itertools.groupby(left_over[start : start + size], itemgetter(0))
+        shards.append([(variant, [job for _, job in own]) for variant, own in by_variant])
+    return shards, serial

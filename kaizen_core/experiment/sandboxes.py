@@ -179,7 +179,8 @@ class Sandboxes:
             # An agent may read such a file itself, and let it override the environment.
             if overrides := {name: value for name, value in variant.env.items() if name in held and value is not None}:
                 replaced[file] = with_variables(replaced[file] or file.read_bytes(), overrides)
-        if (config := self._repo.common_dir / "config").is_file():
+        # On a worker, the trees' repository is not the checkout's.
+        for config in filter(Path.is_file, {self._repo.common_dir / "config", top / ".git" / "config"}):
             replaced[config] = git_config_without_credentials(config)
         hidden: dict[Path, bytes | None] = {}
         for file, content in replaced.items():

@@ -45,14 +45,14 @@ class Optimizing:
         self._experiment, self._session, self._watcher = experiment, session, session.watcher
         self._files, self._split, self._proposals, self._checkpoint = files, split, proposals, checkpoint
         self._record = self._earlier = record
-        self._workers = session.suite.settings.max_workers
+        self._workers = record.at_once
         self._trials = PromptTrials(experiment, Variant(commit=record.base, tree=record.base), files)
         self._trials.count = record.trials
         deterministic = all(case.deterministic for case in cases.values())
         sizes = list(map(self._trials.needed_for, split.held_out))
         self._allowance = Allowance(record.budget, session.budget, sizes, deterministic=deterministic)
         read = proposals.proposer.read if isinstance(proposals.proposer, ModelProposer) else None
-        self._causes = Causes({name: cases[name] for name in split.search}, read, self._workers)
+        self._causes = Causes({name: cases[name] for name in split.search}, read, session.suite.settings.max_workers)
         known = Cases(split.search, deterministic=deterministic)
         seed = zlib.crc32(record.run_id.encode())
         self._search = Search(files.original, known, self._run, self._propose, self._workers, seed)

@@ -22,7 +22,7 @@ class Proof:
     def __init__(self, session: Session, record: Optimization, families: Sequence[Family], repeats: int) -> None:
         """A proof that was cut short keeps its results. Its errors, which may be why it stopped, are run again."""
         self._record, self._families, self._repeats = record, families, repeats
-        self._at_once = _CASES_PER_WORKER * session.suite.settings.max_workers
+        self._at_once = _CASES_PER_WORKER * record.at_once
         self._trials: dict[tuple[Arm | None, str], list[Trial | None]] = defaultdict(list)
         for trial in session.store.trials(record.run_id):
             if trial.purpose == "proof" and trial.status != "error":

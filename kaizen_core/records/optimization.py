@@ -57,6 +57,8 @@ class Optimization(Record, frozen=True):
     verdict: Literal["better", "not-proven"] | None = None
     """None until the run has finished."""
     trials: int = 0
+    at_once: int = 1
+    """How many trials could run at a time when it began. That sizes its rounds, also once it is resumed."""
     listing_trials: int = 0
     """The part of `trials` that found out which tests a test runner has."""
     proof_trials: int = 0

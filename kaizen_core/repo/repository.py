@@ -173,7 +173,7 @@ class Repository:
 
     def reapplied(self, base: str, tree: str, onto: str) -> str | None:
         """The tree of `onto` with the change from `base` to `tree`. None if they conflict, or git lacks one."""
-        with contextlib.suppress(GitError), self._spare_index() as index:
+        with contextlib.suppress(GitError), self._temporary_index() as index:
             change = self.git_bytes(*_DIFF, "--binary", "--full-index", base, tree)
             self.git("read-tree", onto, GIT_INDEX_FILE=index)
             self.git("apply", "--cached", "--3way", "--whitespace=nowarn", stdin=change, GIT_INDEX_FILE=index)

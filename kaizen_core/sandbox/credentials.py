@@ -10,7 +10,7 @@ HOME_CREDENTIALS = (
     *(".config/gh", ".config/hub", ".config/glab-cli", ".config/tea", ".config/gcloud", ".config/git/credentials"),
     *(".config/github-copilot", ".copilot", ".claude", ".claude.json", ".codex", ".gemini"),
     *(".cargo/credentials.toml", ".cache/huggingface/token", ".local/share/keyrings", ".password-store"),
-    *(".bash_history", ".zsh_history"),
+    *(".bash_history", ".zsh_history", ".config/dask"),
 )
 
 # A header that CI leaves in git's configuration, and a password or token in a remote's address.

@@ -40,8 +40,8 @@ class FixOptions(Record, frozen=True):
 
 
 def fix(session: Session, options: FixOptions) -> FixResult:
-    # A fixer's trials stay on this machine, where they can be kept from the keys.
-    session = dataclasses.replace(session, make_executor=LocalExecutor)
+    if options.fixer == "mutate":  # It traces lines to a file here, and only here are the keys known that it unsets.
+        session = dataclasses.replace(session, make_executor=LocalExecutor)
     # One at a time, so that two cycles that overlap make one branch.
     with session.store.lock("fix"):
         session, tip = starting_point(session, options.base_branch, options.at)

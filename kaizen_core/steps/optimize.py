@@ -1,7 +1,6 @@
 """`optimize`: searches for a better prompt, tests it once on held-out cases, and leaves it on a branch."""
 
 import contextlib
-import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,7 +9,6 @@ from ..experiment.conditions import settings_hash
 from ..experiment.executor import Executor
 from ..experiment.experiment import Experiment
 from ..experiment.gating import cases_for_gate
-from ..experiment.local import LocalExecutor
 from ..experiment.recorder import Recorder, new_run, recording
 from ..experiment.session import Session
 from ..optimizer.held_out import Split, split
@@ -46,8 +44,6 @@ def optimize(session: Session, options: OptimizeOptions) -> Optimization:
         raise KaizenError(
             f"A budget of {options.budget} is too small for a search and a proof. Give {MIN_BUDGET} or more."
         )
-    # On Dask every round would open its arms again.
-    session = dataclasses.replace(session, make_executor=LocalExecutor)
     with session.store.lock("optimize"):
         session, tip = starting_point(session, options.base_branch, options.at)
         assert tip.commit
@@ -68,7 +64,8 @@ def optimize(session: Session, options: OptimizeOptions) -> Optimization:
                     run, record = _unfinished(session, run, earlier, options.budget)
                 else:
                     record = _new_record(session, run, tip, halves, earlier, options.budget, proposals.proposer.name)
-                    record = replace(record, trials=listing_trials, listing_trials=listing_trials)
+                    at_once = executor.trials_at_once()
+                    record = replace(record, trials=listing_trials, listing_trials=listing_trials, at_once=at_once)
                 with recording(session, run, is_new=not options.resume) as recorder:
                     recorder.add(record)
                     experiment = Experiment(session, executor, recorder, cases)
@@ -164,7 +161,7 @@ def _resume_key(session: Session, base: Variant, files: PromptFiles) -> str:
     """All that the search's steps depend on, beside the answers that it is given."""
     suite = session.suite
     cases = [(case.hash, case.agent, case.split, case.tags) for case in suite.cases]
-    return digest([base.commit, files.paths, cases, suite.settings.max_workers, suite.gate.metric])
+    return digest([base.commit, files.paths, cases, suite.gate.metric])
 
 
 def _unfinished(
