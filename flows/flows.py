@@ -150,7 +150,7 @@ def fix(
 
     def body(context: Context) -> None:
         tip = flow_run.task(tasks.fetch)(context, branch)
-        _report_fix(flow_run, context, flow_run.task(tasks.fix)(context, tip, fixer), open_pr, max_open_prs)
+        _report_fix(flow_run, context, flow_run.task(tasks.fix)(context, tip, fixer, open_pr), open_pr, max_open_prs)
 
     return flow_run.execute(body)
 
@@ -209,7 +209,9 @@ def cycle(
         result = flow_run.task(tasks.run)(context, tip, (), (), None)
         _report_run(flow_run, context, result)
         if _has_failures(result):
-            _report_fix(flow_run, context, flow_run.task(tasks.fix)(context, tip, fixer), open_pr, max_open_prs)
+            _report_fix(
+                flow_run, context, flow_run.task(tasks.fix)(context, tip, fixer, open_pr), open_pr, max_open_prs
+            )
 
     return flow_run.execute(body)
 

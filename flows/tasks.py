@@ -117,10 +117,11 @@ def evaluate(
 
 
 @task(name="fix", retries=3, timeout_seconds=TRIALS_TIMEOUT, **_POLICY)
-def fix(context: Context, tip: Tip, fixer: str | None) -> FixResult:
+def fix(context: Context, tip: Tip, fixer: str | None, open_pr: bool) -> FixResult:
     """Propose and prove patches. A retry does not go back to a cause that has its verdict."""
     with _redacting_errors():
-        result = api.fix(context.session, fixer=fixer, at=tip, settled=context.settled)
+        # Only so many pull requests are opened at a time, so each must be safe to merge without those after it.
+        result = api.fix(context.session, fixer=fixer, at=tip, settled=context.settled, sweep_each=open_pr)
     context.settled = [each for each in result.fixes if each.verdict != "inconclusive"]
     if why := _fix_errors(result):
         raise Incomplete(why, result)

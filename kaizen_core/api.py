@@ -278,13 +278,16 @@ def fix(
     watcher: Watcher | None = None,
     at: "Tip | None" = None,
     settled: "Sequence[Fix]" = (),
+    sweep_each: bool = False,
 ) -> "FixResult":
     """Propose and prove a patch for each cause of failure, and leave a branch for each that is accepted."""
     from .steps import fix as step
 
     _positive(max_retries=max_retries)
     session = _session(config, watcher, max_cost)
-    options = step.FixOptions(fixer, _names(ids), _names(tags), max_retries, base_branch, at, settled)
+    options = step.FixOptions(
+        fixer, _names(ids), _names(tags), max_retries, base_branch, at, settled, sweep_each=sweep_each
+    )
     result = step.fix(session, options)
     return publish(session, result, repo=repo) if open_pr else result
 

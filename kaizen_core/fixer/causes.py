@@ -35,7 +35,13 @@ class Causes:
     """
 
     def __init__(
-        self, experiment: Experiment, attempts: Attempts, earlier: list[Fix], message: Callable[[Fix], str]
+        self,
+        experiment: Experiment,
+        attempts: Attempts,
+        earlier: list[Fix],
+        message: Callable[[Fix], str],
+        *,
+        sweep_each: bool,
     ) -> None:
         self.fixes: list[Fix] = []
         self._experiment, self._attempts, self._earlier, self._message = experiment, attempts, earlier, message
@@ -47,7 +53,8 @@ class Causes:
         self._again: list[Turn] = []
         """Patches to be judged on a new base, before any other cause is attempted."""
         self._doubtful: list[tuple[Fix, list[Trial]]] = []
-        self._shares_sweeps = self._session.suite.gate.final_sweep and not self._session.suite.fixer.sweep_each
+        self._shares_sweeps = self._session.suite.gate.final_sweep and not sweep_each
+        self._sweep_each = sweep_each
         self._guilty = 0
         self._costliest_turn = 0.0
 
@@ -223,6 +230,8 @@ class Causes:
                 continue
             if not (first.evaluation and (sweep := first.evaluation.result.sweep)):
                 return [first]
+            if self._sweep_each:
+                continue
             together = {
                 its.later: old
                 for old in proven[::-1]

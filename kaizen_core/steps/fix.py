@@ -37,6 +37,8 @@ class FixOptions(Record, frozen=True):
     """From an earlier try of this same call, which an outage cut short. Their cases are not attempted again."""
     subject: str | None = None
     """The first line of each commit's message."""
+    sweep_each: bool = False
+    """Turns on `fixer.sweep_each`."""
 
 
 def fix(session: Session, options: FixOptions) -> FixResult:
@@ -76,7 +78,8 @@ def _fix_each_cause(
         return f"{options.subject}\n\n{text}" if options.subject else text
 
     with contextlib.closing(Attempts(experiment, base, baseline, fixer, limit, earlier)) as attempts:
-        causes = Causes(experiment, attempts, earlier, message)
+        sweep_each = options.sweep_each or session.suite.fixer.sweep_each
+        causes = Causes(experiment, attempts, earlier, message, sweep_each=sweep_each)
         causes.resume(options.settled)
         try:
             again = _confirm(experiment, base, failing)
