@@ -19,14 +19,14 @@ class Allowance:
         self._budget, self._cap = budget, cap
         self._proof_sizes, self._deterministic = proof_sizes, deterministic
         self._rounds: deque[tuple[int, float]] = deque(maxlen=_RECENT_ROUNDS)
-        self._dearest_step = 0.0
+        self._costliest_step = 0.0
 
     def note_round(self, trials: int, cost: float) -> None:
         self._rounds.append((trials, cost))
 
     def note_step(self, cost: float) -> None:
         """All that one step of the search cost, its proposals included."""
-        self._dearest_step = max(self._dearest_step, cost)
+        self._costliest_step = max(self._costliest_step, cost)
 
     def limit(self, used: int) -> float:
         """The trials that the whole run can have: its budget, or fewer if the cap would come first."""
@@ -43,4 +43,4 @@ class Allowance:
         trials, cost = (sum(each[part] for each in self._rounds) for part in (0, 1))
         if self._cap.remaining is None or not cost:
             return math.inf
-        return max(0, self._cap.remaining - self._dearest_step) / (_SAFETY * cost / trials)
+        return max(0, self._cap.remaining - self._costliest_step) / (_SAFETY * cost / trials)
