@@ -81,7 +81,7 @@ class Simulation:
     def run(self, wanted: Mapping[str, Sequence[str]]) -> dict[tuple[str, str], Result]:
         self.trials += sum(map(len, wanted.values()))
         return {
-            (name, case): Result(self.passes(name, case), self.costs[name])
+            (name, case): Result(self.passes(name, case), self.costs[name], bool(self.costs[name]))
             for name, cases in wanted.items()
             for case in cases
         }

@@ -169,7 +169,7 @@ class Pairs:
         for trial in self._experiment.trials(purpose, *requests) if requests else ():
             outcomes[trial.arm, trial.repeat].append(trial.outcome)
             self._seconds[trial.case_id, trial.arm] = trial.seconds
-            if trial.arm and any(usage.role == "agent" for usage in trial.usage):
+            if trial.arm and trial.called_a_model:
                 self.called_a_model[trial.arm].add(trial.case_id)
         results: Results = {}
         for request in requests:

@@ -11,9 +11,8 @@ from ..records.suite import Suite
 from ..records.text import listed
 from ..records.variant import Variant
 from ..suite import load
+from ..suite.case_files import SUFFIXES
 from .session import Session
-
-_SUITE_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".xlsx", ".xlsm", ".parquet")
 
 
 def checkout_variant(session: Session) -> Variant:
@@ -85,9 +84,8 @@ def suite_at(session: Session, commit: str) -> Suite:
         def relocate(file: Path) -> Path:
             return folder / file.relative_to(top) if file.is_relative_to(top) else file
 
-        repo.export(
-            commit, folder, lambda file: file.lower().endswith(_SUITE_SUFFIXES) or top / file == path, links=True
-        )
+        kinds = (*SUFFIXES, *{file.suffix.lower() or file.name.lower() for file in session.suite.files})
+        repo.export(commit, folder, lambda file: file.lower().endswith(kinds), links=True)
         if not relocate(path).exists():
             if old_name := repo.name_before_rename(commit, str(path.relative_to(top))):
                 relocate(path).parent.mkdir(parents=True, exist_ok=True)

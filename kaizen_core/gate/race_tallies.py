@@ -18,6 +18,8 @@ class Result(NamedTuple):
     """From 0 to 1, or None if the trial has no result."""
     cost: float | None = 0
     """The agent's, in US dollars. None if a price is unknown."""
+    called_a_model: bool = False
+    """Whether it was seen to, which tells a free model from one that Kaizen cannot see."""
 
     @property
     def at_worst(self) -> float:
@@ -62,7 +64,7 @@ class VariantTally:
         self._hits, self._misses = MeanTest(_BETS), MeanTest(_BETS)
         self.values: dict[str, list[float]] = defaultdict(list)
         self.costs: dict[str, list[float]] = defaultdict(list)
-        self.has_unknown_price = False
+        self.has_unknown_price = self.called_a_model = False
 
     def add(self, results: Mapping[str, Result]) -> None:
         """One pass, by case. The tests take values from -1 to 1."""
@@ -73,6 +75,7 @@ class VariantTally:
             if result.value is not None:
                 self.costs[case].append(result.cost or 0)
                 self.has_unknown_price |= result.cost is None
+                self.called_a_model |= result.called_a_model
 
     def interval(self, alpha: float) -> tuple[float, float]:
         low = lower_bound(lambda mean: self._hits.shows_over(mean, alpha / 2))
@@ -87,9 +90,9 @@ class VariantTally:
     @property
     def cost(self) -> float | None:
         """Of one trial. An agent that was never seen to call a model may still cost something, so that is unknown."""
-        if self.has_unknown_price or not self.costs:
+        if self.has_unknown_price or not self.called_a_model:
             return None
-        return fmean(map(fmean, self.costs.values())) or None
+        return fmean(map(fmean, self.costs.values()))
 
     @property
     def mostly_errors(self) -> bool:

@@ -148,6 +148,11 @@ class Trial(Record, frozen=True, omit_defaults=True):
         )
 
     @property
+    def called_a_model(self) -> bool:
+        """Whether the agent was seen to."""
+        return any(usage.role == "agent" for usage in self.usage)
+
+    @property
     def agent_cost(self) -> float | None:
         """US dollars for the agent's own model use, or None if a price is unknown."""
         costs = [usage.cost for usage in self.usage if usage.role == "agent"]

@@ -84,7 +84,7 @@ class _Rounds:
         results = {(name, case): Result(None) for name, ids in wanted.items() for case in ids}
         for trial in self._run(wanted):
             if (slot := (trial.variant, trial.case_id)) in results:
-                results[slot] = Result(trial.outcome.value(metric), trial.agent_cost)
+                results[slot] = Result(trial.outcome.value(metric), trial.agent_cost, trial.called_a_model)
                 if results[slot].value is None:
                     self.first_errors.setdefault(trial.variant, f"{trial.case_id}: {shorten(trial.reason, 300)}")
         return results

@@ -11,8 +11,11 @@ from kaizen_core.records.errors import OverBudget
 CASES = [str(number) for number in range(100)]
 
 
-def play(variants, seed=0, costs=None, **rules):
-    """Each variant is a pass rate, or a function from a case's number and a random number to a value."""
+def play(variants, seed=0, costs=(), **rules):
+    """Each variant is a pass rate, or a function from a case's number and a random number to a value.
+
+    One that is not in `costs` calls no model that can be seen.
+    """
     rng = random.Random(seed)
 
     def value(name, case):
@@ -21,7 +24,7 @@ def play(variants, seed=0, costs=None, **rules):
 
     def run(wanted):
         return {
-            (name, case): Result(value(name, case), (costs or {}).get(name, 0))
+            (name, case): Result(value(name, case), dict(costs).get(name, 0), name in costs)
             for name, cases in wanted.items()
             for case in cases
         }
@@ -57,9 +60,16 @@ def test_a_variant_that_loses_the_margin_is_seldom_called_no_worse():
     assert sum(each.cheapest_no_worse == "cheap" for each in rankings) <= 5
 
 
-@pytest.mark.parametrize("costs", [{"a": 0, "b": 0}, {"a": 1, "b": None}, {"a": None, "b": 1}, {"a": 1, "b": 0}])
+@pytest.mark.parametrize("costs", [{}, {"a": 1, "b": None}, {"a": None, "b": 1}, {"a": 1}])
 def test_no_cheapest_is_named_where_a_cost_is_unknown(costs):
     assert play({"a": 1, "b": 1}, costs=costs).cheapest_no_worse is None
+
+
+@pytest.mark.parametrize(
+    ("costs", "cheapest"), [({"a": 1, "b": 0}, "b"), ({"a": 0, "b": 1}, "a"), ({"a": 0, "b": 0}, "a")]
+)
+def test_a_free_model_costs_nothing(costs, cheapest):
+    assert play({"a": 1, "b": 1}, costs=costs).cheapest_no_worse == cheapest
 
 
 def test_a_loser_of_unknown_cost_does_not_matter():

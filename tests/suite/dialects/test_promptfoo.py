@@ -335,3 +335,12 @@ def test_a_commit_has_its_own_files_of_tests(tmp_path, tests):
     project.write({"tests/c.yaml": "- description: c"})
     session = api.open_session(config_in(project.path, tests="file://tests/*.yaml"))
     assert [case.id for case in suite_at(session, project.git("rev-parse", "HEAD")).cases] == ["a", "b"]
+
+
+def test_a_commit_has_its_own_expected_text(tmp_path):
+    config = config_in(tmp_path, **asserting({"type": "equals", "value": "file://expected.txt"}))
+    project = Project(tmp_path, {CONFIG: config.read_text(), "expected.txt": "strict"})
+    project.write({"expected.txt": "lenient"})
+    session = api.open_session(project.path / CONFIG)
+    [then], [now] = suite_at(session, project.git("rev-parse", "HEAD")).cases, session.suite.cases
+    assert then.hash != now.hash
