@@ -62,13 +62,10 @@ class ModelClient:
         self._cooldown_until = 0.0
         self._cooldown_reason = ""
 
-    def load(self) -> Api:
-        """Import the SDK and the prices, which takes seconds the first time."""
-        with self._lock:
-            if not self._api:
-                self._api = self._build()
-                usage_of(self.name, {"input_tokens": 1})
-            return self._api
+    def load(self) -> None:
+        """Import the SDK and then the prices, which takes seconds the first time. A request waits only for the SDK."""
+        self._get_api()
+        usage_of(self.name, {"input_tokens": 1})
 
     def warm(self) -> None:
         """Load on another thread."""
@@ -96,7 +93,7 @@ class ModelClient:
         """Send a request as it is, with retries. Raises `TimedOut` if its first attempt takes all of `timeout`."""
         if time.monotonic() < self._cooldown_until:
             raise Outage(self._cooldown_reason)
-        api = self.load()
+        api = self._get_api()
         deadline = time.monotonic() + timeout
         last_start = min(deadline, time.monotonic() + self._settings.max_wait)
         failures: list[RetryableError] = []
@@ -119,6 +116,11 @@ class ModelClient:
     def close(self) -> None:
         """Interrupt any request or backoff, and reject further requests."""
         self._closed.set()
+
+    def _get_api(self) -> Api:
+        with self._lock:
+            self._api = self._api or self._build()
+            return self._api
 
     def _attempt(self, api: Api, request: Request, deadline: float) -> Reply:
         if deadline < math.inf:

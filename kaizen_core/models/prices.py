@@ -3,6 +3,7 @@
 import contextlib
 import ipaddress
 import math
+import threading
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -21,6 +22,7 @@ _SELF_HOSTED_FIELDS = ("eval_count", "prompt_eval_count", "timings", "stats", "p
 _SELF_HOSTED_SERVERS = ("fp_ollama", "llama.cpp")
 # Whose lists to search for a name that does not show its provider, such as `amazon.nova-lite-v1:0` or `openai/gpt-4o`.
 _OTHER_PROVIDERS = ("aws", "openrouter", "openai")
+_loading = threading.Lock()
 
 
 def usage_of(model: str, reported: Any, prices: Prices | None = None) -> Usage:
@@ -72,8 +74,11 @@ def _is_self_hosted(reply: Mapping[str, Any], headers: Mapping[str, str]) -> boo
 
 
 def _tokens(reply: Mapping[str, Any]) -> "genai_prices.Usage":
-    import genai_prices
+    with _loading:  # Or each of the first replies would build the price list for itself.
+        import genai_prices
+        from genai_prices.data_snapshot import get_snapshot
 
+        get_snapshot()
     given = reply.get("usage")
     counts = {name: count for name, count in given.items() if count is not None} if isinstance(given, dict) else {}
     try:
