@@ -16,7 +16,8 @@ from typing import Literal, NamedTuple
 
 import duckdb
 
-from kaizen_core.gate import Plan, attempt_alpha, decide, treatment
+from kaizen_core.gate import Plan, attempt_alpha, treatment
+from kaizen_core.gate.verdict import decide
 from kaizen_core.records.base import Arm, Status, replace
 from kaizen_core.records.suite import Case, Gate
 from kaizen_core.records.trial import History

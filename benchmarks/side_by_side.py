@@ -6,6 +6,7 @@ Each peer is installed into FOLDER, in an environment of its own. promptfoo need
 """
 
 import argparse
+import compileall
 import json
 import re
 import shutil
@@ -84,10 +85,12 @@ def a_pass(request: Any) -> Any:
 
 def install(tool: str, home: Path) -> None:
     """Does little if the pinned version is there."""
-    if tool == "promptfoo":
+    if tool == "kaizen":  # As an installer would, and as the peers are.
+        compileall.compile_dir(HERE.parent / "kaizen_core", quiet=1)
+    elif tool == "promptfoo":
         folder = write(home / tool, {"package.json": {"dependencies": {tool: PEERS[tool]}}})
         subprocess.run(["npm", "install", "--silent"], cwd=folder, check=True)
-    elif tool in PEERS:
+    else:
         uv = [sys.executable, "-m", "uv", "--quiet"]
         subprocess.run([*uv, "venv", "--allow-existing", "--python", sys.executable, home / tool], check=True)
         packages = [f"{tool}=={PEERS[tool]}", *BESIDE_PYTHON_PEERS]

@@ -45,6 +45,8 @@ def _score(name: str, check: Callable[[Any, Any], str | None], rule: Any, actual
 
 def _equals(wanted: Any, output: Any) -> str | None:
     if isinstance(wanted, str) and isinstance(output, str):
+        if wanted == output:
+            return None
         # Program output and YAML blocks both end with an incidental newline.
         wanted, output = wanted.rstrip("\r\n"), output.rstrip("\r\n")
         # A CSV can only give JSON as text.

@@ -73,9 +73,11 @@ def settings_hash(session: Session) -> str:
 
 def _roles(case: Case) -> list[Role]:
     """The models, other than the agent's own, that a trial of the case asks."""
-    is_judged = any(expect.needs_judge for expect in case.expects)
+    is_judged = any(expect.needs_judge for expect in case.expects) if case.turns else case.expect.needs_judge
+    if case.skip or not (is_judged or case.task_prompt or case.user):
+        return []
     needs: dict[Role, object] = {"judge": is_judged, "runner": case.task_prompt, "user": case.user}
-    return [role for role, is_needed in needs.items() if is_needed and not case.skip]
+    return [role for role, is_needed in needs.items() if is_needed]
 
 
 def _chosen_models(models: Models, env: Mapping[str, str]) -> dict[Role, ModelName | None]:

@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from ..gate import Plan, decide, treatment
+from ..gate import Plan, treatment
+from ..gate.verdict import decide
 from ..policy.policy import Policy
 from ..records.agent import CLIENT_FILES
 from ..records.base import replace

@@ -158,23 +158,22 @@ class Expect(Record, frozen=True, omit_defaults=True):
 
     def __post_init__(self) -> None:
         for name in ("contains", "icontains", "not_contains", "matches", "judge"):
-            if "" in as_list(getattr(self, name)):
+            if (given := getattr(self, name)) is not None and "" in as_list(given):
                 raise ValueError(f"`{name}` holds empty text, which checks nothing. Fill it in, or remove it")
-        if both := [
-            part for part in as_list(self.contains) if type(part) is str and part in as_list(self.not_contains)
-        ]:
-            raise ValueError(f"{both[0]!r} is in both `contains` and `not_contains`. Remove one of them")
-        _check_patterns(self.matches)
-        _check_functions(self.function)
+        for part in as_list(self.contains) if self.not_contains else ():
+            if type(part) is str and part in as_list(self.not_contains):
+                raise ValueError(f"{part!r} is in both `contains` and `not_contains`. Remove one of them")
+        if self.matches:
+            _check_patterns(self.matches)
+        if self.function is not None:
+            _check_functions(self.function)
         if self.schema is not None:
             _check_schema(json.encode(self.schema))
-        weights = [target.weight for target in self.evaluation_targets]
-        if self.pass_threshold and weights and not any(weights) and not self.judge:
+        targets = self.evaluation_targets
+        if self.pass_threshold and targets and not any(target.weight for target in targets) and not self.judge:
             raise ValueError("`pass_threshold` needs a target whose `weight` is above zero")
-        banned = {rule.tool for rule in self.tools if rule.counts == (0, 0) and not rule.conditional}
-        for rule in self.tools:
-            if banned & {rule.tool, ANY_TOOL} and (rule.counts is None or rule.counts[0]):
-                raise ValueError(f"One rule needs a call of {rule.tool!r} and another forbids it. Remove one of them")
+        if self.tools:
+            _check_tool_rules(self.tools)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """A default is left out of a case's hash only if it is the very same object, so pickling must keep that."""
@@ -213,6 +212,13 @@ class Expect(Record, frozen=True, omit_defaults=True):
             or any(not target.function for target in self.evaluation_targets)
             or any(param.judge for rule in self.tools for param in rule.params.values())
         )
+
+
+def _check_tool_rules(rules: list[ToolRule]) -> None:
+    banned = {rule.tool for rule in rules if rule.counts == (0, 0) and not rule.conditional}
+    for rule in rules:
+        if banned & {rule.tool, ANY_TOOL} and (rule.counts is None or rule.counts[0]):
+            raise ValueError(f"One rule needs a call of {rule.tool!r} and another forbids it. Remove one of them")
 
 
 def _check_patterns(patterns: str | list[str] | None) -> None:

@@ -51,6 +51,8 @@ def without_nulls(case: dict[str, Any]) -> dict[str, Any]:
     """A table's empty cells are written as nulls. Only where nothing else is asked or expected is null itself meant."""
 
     def present(fields: dict[str, Any], nullable: str, alternatives: set[str]) -> dict[str, Any]:
+        if None not in fields.values():
+            return dict(fields)
         given = {key: value for key, value in fields.items() if value is not None}
         return (
             given | {nullable: None} if nullable in fields and not given.keys() & {nullable, *alternatives} else given

@@ -4,7 +4,6 @@ import contextlib
 import re
 from collections.abc import Sequence
 from contextvars import ContextVar
-from difflib import SequenceMatcher
 from typing import Any
 
 import msgspec
@@ -113,6 +112,8 @@ def _parse(reply: Reply) -> UserTurn | None:
 
 
 def _recites(message: str, original: str) -> bool:
+    from difflib import SequenceMatcher
+
     said, given = (re.findall(r"\w+", text.casefold()) for text in (message, original))
     copied = SequenceMatcher(None, said, given, autojunk=False).find_longest_match().size
     return copied >= max(_RECITED_WORDS, _RECITED_SHARE * len(given))

@@ -5,7 +5,8 @@ from statistics import fmean
 import pytest
 from support.simulated import BROKEN, FIXED, Agent
 
-from kaizen_core.gate import Plan, decide
+from kaizen_core.gate import Plan
+from kaizen_core.gate.verdict import decide
 from kaizen_core.records.base import replace
 from kaizen_core.records.suite import Case
 

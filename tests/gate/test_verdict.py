@@ -4,7 +4,8 @@ import msgspec
 import pytest
 from support.simulated import BROKEN, FIXED, Agent
 
-from kaizen_core.gate import Plan, decide
+from kaizen_core.gate import Plan
+from kaizen_core.gate.verdict import decide
 from kaizen_core.records.errors import KaizenError
 from kaizen_core.records.suite import Case, Gate
 from kaizen_core.records.trial import History
