@@ -13,6 +13,8 @@ from .replies import reply_content, text_of
 
 _ECHO_KEYS = ("input", "question", "query")
 _HISTORY_KEYS = ("chat_history", "intermediate_steps")
+_MAX_DEPTH = 200
+_TOO_DEEP = f"The agent's answer is nested too deep: the limit is {_MAX_DEPTH} levels."
 
 
 def decode_answer(text: str, content_type: str = "") -> Any:
@@ -29,17 +31,29 @@ def read_answer(trace: Trace, case: Case) -> Trace:
         # The evaluators of pydantic-evals compare all that the function returned.
         if isinstance(trace.output, dict | list) and "pydantic-evals" not in case.expect.checks:
             trace = _unwrap(trace, case)
+        if isinstance(trace.output, dict | list) and _is_too_deep(trace.output):
+            return _failed(trace, _TOO_DEEP)
         images = list(trace.images)
         output = without_images(trace.output, images)
     except StreamError as problem:
         return _failed(trace, f"The agent's stream reported an error: {shorten(str(problem), 500)}")
     except RecursionError:
-        return _failed(trace, "The agent's answer is nested too deep.")
+        return _failed(trace, _TOO_DEEP)
     except UnreadableStream as problem:
         advice = "Send each piece as text, or under a key such as `delta`, `text` or `content`."
         error = f"No text was found in the agent's stream, which begins {shorten(str(problem), 200)}. {advice}"
         return replace(trace, error=trace.error or error)
     return replace(trace, output=output, images=images) if images else trace
+
+
+def _is_too_deep(value: Any) -> bool:
+    """The depth at which recursion fails depends on the version of Python, and a trial's result must not."""
+    level = [value]
+    for _ in range(_MAX_DEPTH + 1):
+        if not (nested := [each for each in level if isinstance(each, dict | list)]):
+            return False
+        level = [item for each in nested for item in (each.values() if isinstance(each, dict) else each)]
+    return True
 
 
 def _failed(trace: Trace, fault: str) -> Trace:

@@ -82,7 +82,8 @@ def test_a_stream_that_reports_an_error_fails(failure):
 
 
 def test_an_answer_that_is_nested_too_deep_fails():
-    assert "too deep" in answer(decode_answer("[" * 600 + "]" * 600)).fault
+    deepest, *deeper = (answer(decode_answer("[" * depth + "]" * depth)).fault for depth in (200, 201, 600))
+    assert deepest is None and all("too deep" in fault for fault in deeper)
 
 
 def test_a_stream_with_no_text_to_find_is_an_error():
