@@ -13,7 +13,6 @@ from pathlib import Path
 
 from timing import KAIZEN, Timed, commit, timed, write
 
-IMPORT_SECONDS = 3
 THREAD = "threading.Thread(target=time.sleep, args=(9999,), daemon=True).start()"
 SLEEP = "time.sleep(DELAY)"
 IMPORTS = {
@@ -67,16 +66,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--agents", nargs="+", choices=IMPORTS, default=IMPORTS)
     parser.add_argument("--cases", type=int, default=40)
+    parser.add_argument("--delay", type=float, default=3, help="The import's seconds.")
     parser.add_argument("--trial", type=float, default=0.1, help="The agent's seconds for a trial.")
     parser.add_argument("--max-spares", type=int)
     parser.add_argument("--memory", action="store_true", help="Watch memory too, which spoils the times.")
     given = parser.parse_args()
     print("| Agent | Trials | Imports | Time | With no delay | Waited |\n|---|---|---|---|---|---|")
     for agent in given.agents:
-        done, trials, imports = evaluate(agent, IMPORT_SECONDS, given)
+        done, trials, imports = evaluate(agent, given.delay, given)
         floor = evaluate(agent, 0, given)[0].seconds
         memory = f", {done.megabytes:.0f} MB" if given.memory else ""
-        waited = (done.seconds - floor) / IMPORT_SECONDS
+        waited = (done.seconds - floor) / given.delay
         cells = (agent, trials, imports, f"{done.seconds:.1f} s{memory}", f"{floor:.1f} s", f"{waited:.1f}")
         print(f"| {' | '.join(map(str, cells))} |", flush=True)
 

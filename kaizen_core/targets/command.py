@@ -9,10 +9,11 @@ from ..records.base import replace
 from ..records.protocols import Workspace
 from ..records.suite import Case
 from ..records.trial import Trace
+from .answers import decode_answer
 from .capture.observe import observe, with_traffic
 from .capture.traffic import Traffic
 from .child.kaizen_provider_errors import MISSING_KEY_MESSAGE, PROVIDER_EXCEPTIONS
-from .conversation import Arguments, as_payload, decode_answer, run_conversation
+from .conversation import Arguments, as_payload, run_conversation
 from .process import TRUNCATION_NOTICE, Processes
 from .reasons import TOO_LONG, cannot_start, describe_failure, last_lines, with_log
 

@@ -11,7 +11,6 @@ from ..records.errors import Outage
 from ..records.protocols import Target
 from ..records.suite import Case, User
 from ..records.trial import Trace, Usage
-from .answers import decode_answer as decode_answer
 from .answers import read_answer
 from .capture.observe import by_model
 from .capture.transcripts import with_roles

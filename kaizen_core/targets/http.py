@@ -12,10 +12,11 @@ from ..records.base import replace
 from ..records.protocols import Workspace
 from ..records.suite import Case
 from ..records.trial import Trace
+from .answers import decode_answer
 from .capture.observe import observe
 from .child.kaizen_provider_errors import ENDPOINT_STATUSES
 from .child.kaizen_values import data_url
-from .conversation import Arguments, as_payload, decode_answer, run_conversation
+from .conversation import Arguments, as_payload, run_conversation
 from .endpoint import Endpoint, expand_headers
 from .process import MAX_OUTPUT, Processes
 from .reasons import TOO_LONG, last_lines, timed_out, with_log

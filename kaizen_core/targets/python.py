@@ -201,9 +201,8 @@ class PythonAgent:
         worker = self._new_worker()
         try:
             with self._current_layer() as layer:
-                pid = parent.ask({"traffic": worker.traffic.address}, IMPORT_SECONDS, (*worker.child_fds, *layer))[
-                    "pid"
-                ]
+                request, fds = {"traffic": worker.traffic.address}, (*worker.child_fds, *layer)
+                pid = parent.ask(request, IMPORT_SECONDS, fds)["pid"]
         except WorkerFailure as failure:
             worker.stop()
             raise StartFailure(Trace(error=f"cannot fork a worker: {failure}")) from None
