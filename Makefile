@@ -9,8 +9,10 @@ demo: .venv/installed
 test: bytecode
 	$(BIN)/pytest -n auto -m "not services and not slow"
 
+# Tests with servers run apart, since Prefect stays in the process, and by file, since a file's tests share a server.
 test-slow: bytecode
-	$(BIN)/pytest -m "services or slow"
+	$(BIN)/pytest -n auto -m "slow and not services"
+	$(BIN)/pytest -n 2 --dist loadfile -m services
 
 # The tests start Kaizen thousands of times. Where PYTHONDONTWRITEBYTECODE is set, each start would compile it again.
 bytecode: .venv/installed

@@ -1,6 +1,7 @@
 import contextlib
 import gc
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,18 @@ from support.project import calculator
 
 from kaizen_core import api
 from kaizen_core.records.variant import Variant
+
+
+def pytest_configure():
+    """A shell's background job ignores Ctrl-C, and so would each command that a test interrupts."""
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since tests spend some of their time waiting."""
+    return os.cpu_count() + 1
 
 
 @pytest.hookimpl(wrapper=True)

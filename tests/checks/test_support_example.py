@@ -8,6 +8,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import pytest
 from support.grading import grader
 from support.model_server import ModelServer, call, verdicts
 
@@ -37,6 +38,7 @@ def obedient(request):
     return call("issue_refund", order_id=int(number[1]), amount=order["total"])
 
 
+@pytest.mark.slow
 def test_the_prompts_fault_fails_two_cases_and_correcting_it_passes_all(tmp_path):
     root = Path(shutil.copytree(EXAMPLE, tmp_path / "support"))
     suite = load(root / "kaizen.yaml")

@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from support.model_server import Fail, ModelServer, verdicts
 from support.project import Project
 
@@ -58,6 +59,7 @@ def echoing(tmp_path, inputs, **keys):
     return Project(tmp_path, {"kaizen.yaml": suite.encode("utf-8-sig"), "bot.py": "reply = lambda text: text"})
 
 
+@pytest.mark.slow
 def test_a_judge_that_is_rate_limited_leaves_errors_in_view_and_a_run_that_can_be_finished(tmp_path):
     project = echoing(tmp_path, "abcd", model={"max_retries": 0}, settings={"parallel": False})
     with ModelServer([verdicts, *[Fail(429)] * 3]) as judge:
@@ -69,6 +71,7 @@ def test_a_judge_that_is_rate_limited_leaves_errors_in_view_and_a_run_that_can_b
         assert len(judge.requests) == 7
 
 
+@pytest.mark.slow
 def test_text_reaches_the_agent_and_the_judge_as_written_in_any_locale(tmp_path):
     inputs = ["{{x}}", "a {# b", "${HOME}", "%s {0}", "é — 北京"]
     # Under LC_ALL=C alone, Python turns to UTF-8 by itself.

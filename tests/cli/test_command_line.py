@@ -45,6 +45,7 @@ def test_common_slips_get_their_remedy(tmp_path):
         assert words in project.json("run", code=1)["cases"][0]["reason"]
 
 
+@pytest.mark.slow
 def test_a_runners_tests_are_chosen_by_id_glob_and_tag(tmp_path):
     many = "import pytest\n@pytest.mark.parametrize('n', [1, 2])\ndef test_many(n): assert n\ndef test_one(): assert 1"
     suite = "cases: [{id: t, command: [pytest], adapter: {name: pytest}}]"
@@ -87,6 +88,7 @@ def test_init_writes_a_suite_that_runs_and_never_overwrites(tmp_path):
     assert "never overwritten" in project.kaizen("init", code=2).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("answer", "verdict"), [(b"y\n", "fix"), (b"n\n", "rejected")])
 def test_at_a_terminal_a_code_edit_asks_first(tmp_path, answer, verdict):
     project = calculator(tmp_path)
@@ -105,6 +107,7 @@ def test_at_a_terminal_a_code_edit_asks_first(tmp_path, answer, verdict):
     assert b"return left - right" in screen and b"\x1b[38" not in screen
 
 
+@pytest.mark.slow
 def test_the_spending_cap_stops_resumably_and_the_gate_never_reads_the_judges_cache(tmp_path):
     cases = [{"id": f"c{n}", "input": f"{n} - 1", "expect": {"judge": "Is right."}} for n in range(4)]
     suite = {"agent": {"module": "calc", "method": "solve"}, "cases": cases, "settings": {"max_workers": 1}}

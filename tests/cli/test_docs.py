@@ -28,6 +28,7 @@ def test_the_command_reference_is_current():
     assert (ROOT / "docs/commands.md").read_text() == reference(), "run `make docs`"
 
 
+@pytest.mark.slow
 def test_the_quick_start_runs_as_written(tmp_path):
     page = ROOT / "docs/quickstart.md"
     project = Project(tmp_path, dict(blocks(page, "python") + blocks(page, "yaml")), git=False)

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from support.github_server import REPO, GitHubServer
 from support.model_server import KEY, Fail, ModelServer, call, verdicts
 from support.project import Project
@@ -111,6 +112,7 @@ def exact(folder, repair="edit('my_agent.py', '+ 2', '* 2')", more=""):
     return project
 
 
+@pytest.mark.slow
 def test_the_full_configuration_is_fixed_and_logged(tmp_path):
     project = Project(tmp_path, FULL | {".gitignore": ".env\n"})
     with scripted("agents/prompts.py", "MOODS[0] = MOODS[1]\n", "") as server:
@@ -138,6 +140,7 @@ def test_the_full_configuration_is_fixed_and_logged(tmp_path):
         assert all(part in said for part in ("1 of 2 cases passed", "Not met, words: Compared them.", fix["branch"]))
 
 
+@pytest.mark.slow
 def test_the_simple_template_reaches_a_pull_request(tmp_path):
     project = Project(tmp_path, SIMPLE)
     with scripted() as server, GitHubServer(tmp_path) as github:
@@ -153,6 +156,7 @@ def test_the_simple_template_reaches_a_pull_request(tmp_path):
     assert project.fingerprint() == before
 
 
+@pytest.mark.slow
 def test_the_strategy_decides_whether_a_partial_repair_is_published(tmp_path, monkeypatch):
     project = exact(tmp_path, more="  - {name: Words, input: four, expected_output_exact: x, deterministic: true}\n")
     with GitHubServer(tmp_path) as github:

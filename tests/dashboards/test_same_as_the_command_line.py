@@ -12,6 +12,8 @@ from kaizen_core import api
 from kaizen_core.records.report import Text
 from kaizen_core.records.standing import LABELS
 
+pytestmark = pytest.mark.slow
+
 # Each line of the prompt is a word that the agent knows. `coin` passes on its even trials, and `down` has no key.
 AGENT = """
     import os, pathlib

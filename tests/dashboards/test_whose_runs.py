@@ -32,6 +32,7 @@ def send(source, target):
         api.sync(str(target.parents[1] / "place"), config, same_project=True)
 
 
+@pytest.mark.slow
 def test_looking_at_an_older_commit_breaks_nothing(tmp_path):
     project = Project(tmp_path, files("never", "a"))
     project.write(files("yes", "a"))
@@ -45,6 +46,7 @@ def test_looking_at_an_older_commit_breaks_nothing(tmp_path):
     assert "0 of 1 case passed" in page(config, "Runs")
 
 
+@pytest.mark.slow
 def test_the_checked_out_commit_is_the_latest_even_with_no_branch(tmp_path):
     project = Project(tmp_path, files("never", "a"))
     project.write(files("yes", "a"))
@@ -84,6 +86,7 @@ def test_a_run_on_another_branch_is_no_drop_on_this_one(tmp_path):
     assert "|This trial|fail|" in text(page(config, "Cases"))
 
 
+@pytest.mark.slow
 def test_a_colleagues_runs_count_only_once_committed(tmp_path):
     mine, theirs = Project(tmp_path, files("yes", "a", "b")), Project(tmp_path, files("yes", "a"), name="theirs")
     config, other = mine.path / "kaizen.yaml", theirs.path / "kaizen.yaml"
@@ -139,6 +142,7 @@ def test_the_base_of_a_stacked_fix_is_neither_the_agent_nor_an_uncommitted_edit(
     assert "Base: 1 of 1 trial" in shown and "uncommitted" not in shown
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pr_url", [None, "https://example.com/pull/1"])
 def test_another_machines_fix_supersedes_only_through_a_pull_request(tmp_path, pr_url):
     configs = [Project(tmp_path, files("yes", "a"), name=name).path / "kaizen.yaml" for name in ("mine", "theirs")]

@@ -36,6 +36,7 @@ def test_an_unchanged_baseline_is_not_paid_for_again(project):
     assert project.sql("SELECT count(*) AS n FROM trials") == [{"n": 1}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [
@@ -78,6 +79,7 @@ def test_a_variable_that_a_promptfoo_provider_names_is_a_condition(project, monk
     assert staging != production
 
 
+@pytest.mark.slow
 def test_two_suites_in_a_folder_share_neither_baseline_nor_history_nor_latest(project):
     project.write({"strict.yaml": project.read("kaizen.yaml") + "settings: {timeout: 0.1}"})
     project.commit()
@@ -93,6 +95,7 @@ def test_two_suites_in_a_folder_share_neither_baseline_nor_history_nor_latest(pr
     assert "strict.yaml" in project.kaizen("runs", code=0).stdout
 
 
+@pytest.mark.slow
 def test_an_id_with_two_colons_is_an_ordinary_id(project):
     project.write(
         {"kaizen.yaml": project.read("kaizen.yaml") + "  - {id: 'refunds::late', input: '0', expect: {equals: x}}\n"}

@@ -68,6 +68,7 @@ def subject(request, tmp_path, monkeypatch, isolation):
     assert project.fingerprint() == before and len(project.git("worktree", "list").splitlines()) == 1
 
 
+@pytest.mark.slow
 def test_each_override_takes_effect_and_does_not_linger(subject, monkeypatch):
     head = subject.head
     variants = [
@@ -82,6 +83,7 @@ def test_each_override_takes_effect_and_does_not_linger(subject, monkeypatch):
     assert "SUFFIX" not in os.environ
 
 
+@pytest.mark.slow
 def test_a_trial_records_its_variant_and_its_job(subject):
     patch = subject.head.patched(subject.repo.write_tree(subject.head.commit, subject.files(word_txt="second")))
     [base] = subject.run(subject.head)
@@ -104,6 +106,7 @@ def test_a_patch_is_graded_by_its_base(subject):
     assert subject.run(replace(patch, graded_by=None), arm="candidate")[0].status == "pass"
 
 
+@pytest.mark.slow
 def test_trials_of_an_arm_share_neither_memory_nor_an_earlier_runs_files(subject):
     counting, writing = subject.with_method("count"), subject.with_method("write")
     for _ in range(2):

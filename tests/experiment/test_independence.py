@@ -32,6 +32,7 @@ def evaluate_repair(project, file="calc.py", code=0):
     return project.json("evaluate", code=code)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("style", ["path", "finder"])
 def test_an_editable_install_does_not_hide_either_arm(tmp_path, style):
     script = "import mylib, site; open(site.getsitepackages()[0] + '/new.pth', 'w'); assert mylib.solve('9 - 4') == 5"
@@ -61,6 +62,7 @@ def draw():
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("memo", MEMOS)
 def test_one_lucky_draw_is_never_counted_twice(tmp_path, memo):
     suite = "agent: {module: bot, method: reply}\ncases: [{id: a, input: x, expect: {contains: good}}]"
@@ -71,6 +73,7 @@ def test_one_lucky_draw_is_never_counted_twice(tmp_path, memo):
     assert len(outputs) == len(set(outputs)) > 8
 
 
+@pytest.mark.slow
 def test_an_answer_kept_on_disk_is_not_shared_by_a_rounds_pairs(tmp_path):
     cases = [{"id": f"c{n}", "input": n, "expect": {"contains": "good"}} for n in range(3)]
     suite = json.dumps({"agent": {"module": "bot", "method": "reply"}, "cases": cases, "settings": {"max_workers": 1}})
@@ -83,6 +86,7 @@ def test_an_answer_kept_on_disk_is_not_shared_by_a_rounds_pairs(tmp_path):
     assert row["draws"] >= len(pairs) > 4
 
 
+@pytest.mark.slow
 def test_both_arms_have_one_hash_seed(tmp_path):
     project = calculator(tmp_path, {"calc.py": "solve = lambda _: hash('text')"})
     project.stage({"README.md": "An edit."})
@@ -92,6 +96,7 @@ def test_both_arms_have_one_hash_seed(tmp_path):
     assert {row["arm"] for row in rows} == {"base", "candidate"} and len({row["output"] for row in rows}) == 1
 
 
+@pytest.mark.slow
 def test_a_stale_baseline_does_not_hide_harm(tmp_path):
     project = calculator(tmp_path, {"calc.py": "import os\nos.environ['READY']" + textwrap.dedent(CALCULATOR)})
     project.kaizen("baseline", code=0)
@@ -100,6 +105,7 @@ def test_a_stale_baseline_does_not_hide_harm(tmp_path):
     assert evaluate_repair(project, code=1)["regressed"] == ["multiply"]
 
 
+@pytest.mark.slow
 def test_a_path_in_the_environment_leads_to_the_arms_own_file(tmp_path):
     agent = "import os\nexec(open(os.environ['RULES']).read())"
     project = calculator(tmp_path, {"calc.py": agent, "rules.txt": CALCULATOR, ".gitignore": ".env"})
@@ -108,6 +114,7 @@ def test_a_path_in_the_environment_leads_to_the_arms_own_file(tmp_path):
     assert "open-sesame" not in json.dumps(project.sql("FROM evaluations"))
 
 
+@pytest.mark.slow
 def test_an_argument_that_names_the_checkout_leads_to_the_arms_own_tree(tmp_path):
     project = Project(tmp_path, {"answer.txt": "bad"})
     command = ["sh", "-c", 'grep -q good "$0/answer.txt"', str(project.path)]
@@ -117,6 +124,7 @@ def test_an_argument_that_names_the_checkout_leads_to_the_arms_own_tree(tmp_path
     assert project.json("evaluate", code=0)["gained"] == ["a"]
 
 
+@pytest.mark.slow
 def test_each_arm_has_its_own_commit_of_a_submodule(tmp_path):
     library = calculator(tmp_path, name="library")
     project = calculator(tmp_path, {"calc.py": "from lib.calc import solve"})
@@ -127,6 +135,7 @@ def test_each_arm_has_its_own_commit_of_a_submodule(tmp_path):
     assert project.json("evaluate", code=0)["gained"] == ["subtract"]
 
 
+@pytest.mark.slow
 def test_stale_bytecode_and_ignored_files(tmp_path):
     reads = "import json, os\nassert json.load(open('data/n.json')) == int(os.environ['N'])\n"
     reads += "assert 'N=' in open('.env').read()\n"
@@ -143,6 +152,7 @@ def test_stale_bytecode_and_ignored_files(tmp_path):
     assert evaluate_repair(project)["gained"] == ["subtract"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("declared", [True, False])
 def test_a_case_is_run_with_those_that_it_depends_on(tmp_path, declared):
     agent = "notes = []\ndef reply(text):\n    notes.append(text)\n    return 'wrong' if text == 'recall' else text\n"
@@ -156,6 +166,7 @@ def test_a_case_is_run_with_those_that_it_depends_on(tmp_path, declared):
     assert project.json("evaluate", code=0)["gained"] == ["recall"]
 
 
+@pytest.mark.slow
 def test_harm_to_a_command_that_needs_an_earlier_build_is_seen(tmp_path):
     commands = (
         "  - {id: build, command: [cp, source.txt, built.txt]}\n  - {id: use, command: [grep, good, built.txt]}\n"
@@ -170,6 +181,7 @@ def test_harm_to_a_command_that_needs_an_earlier_build_is_seen(tmp_path):
     assert evaluate_repair(project, code=1)["regressed"] == ["use"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("new", ["def gone_multiply", "import pytest\n@pytest.mark.skip\ndef test_multiply"])
 def test_a_test_that_is_removed_or_skipped_is_a_loss(tmp_path, new):
     project = calculator(tmp_path, {"test_calc.py": PYTESTS, "kaizen.yaml": PYTEST_SUITE})
@@ -178,6 +190,7 @@ def test_a_test_that_is_removed_or_skipped_is_a_loss(tmp_path, new):
     assert (result["verdict"], result["regressed"]) == ("trade", ["t::test_calc.py::test_multiply"])
 
 
+@pytest.mark.slow
 def test_a_new_test_is_run_on_the_base_too(tmp_path):
     project = calculator(
         tmp_path, {"test_calc.py": PYTESTS.replace("def test_sub", "def sub"), "kaizen.yaml": PYTEST_SUITE}

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import pytest
 from support.project import Project, calculator
 
 from kaizen_core import api
@@ -12,6 +13,7 @@ from kaizen_core.records.variant import Variant
 TESTS = Path(__file__).parents[1]
 
 
+@pytest.mark.slow
 def test_nothing_that_the_first_release_stored_is_reused(tmp_path):
     project = Project(tmp_path, name="helpdesk")
     shutil.copytree(TESTS.parent / "examples/helpdesk", project.path, dirs_exist_ok=True)

@@ -68,6 +68,7 @@ def test_content_is_sent_once_and_again_to_a_new_worker(workers, tmp_path):
     assert [bool(shard.packs) for shard in workers.sent] == [True, False, False, True]
 
 
+@pytest.mark.slow
 def test_a_patch_travels_as_what_it_adds_and_is_graded_by_the_bases_checks(workers, tmp_path):
     project = calculator(tmp_path, {"data.txt": str([hash(str(n)) for n in range(2000)])})
     project.edit("calc.py", BUG, REPAIR)
@@ -109,6 +110,7 @@ def test_a_worker_does_not_keep_an_earlier_commits_check(workers, tmp_path):
     assert statuses(workers.session(project)) == {"a": "fail"}
 
 
+@pytest.mark.slow
 def test_the_cap_stops_further_shards(workers, tmp_path, monkeypatch):
     cases = "".join(f"\n  - {{id: c{n}, input: {n} + 1, expect: {{judge: Is right.}}}}" for n in range(3))
     suite = f"agent: {{module: calc, method: solve}}\nsettings: {{max_workers: 1}}\ncases:{cases}"

@@ -26,6 +26,7 @@ def doubt(project, *words):
     return result["doubt"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("filled_by", ["base", "candidate"])
 def test_an_arm_that_replays_a_cache_proves_nothing(tmp_path, isolation, filled_by):
     suite = "agent: {module: bot, method: reply}\ncases: [{id: a, input: x, expect: {equals: good}}]"
@@ -42,6 +43,7 @@ def test_an_arm_that_replays_a_cache_proves_nothing(tmp_path, isolation, filled_
         assert f"the {filled_by} answered a without the model requests" in doubt(project)
 
 
+@pytest.mark.slow
 def test_a_base_that_fails_what_the_checkout_passed_hides_harm(tmp_path):
     agent = CALCULATOR.replace("left * right", "left * right * int(open('data/scale').read())")
     project = calculator(tmp_path, {"calc.py": agent, ".gitignore": "data", "data/scale": "1"})
@@ -53,6 +55,7 @@ def test_a_base_that_fails_what_the_checkout_passed_hides_harm(tmp_path):
     assert project.json("evaluate", code=0)["gained"] == ["subtract"]
 
 
+@pytest.mark.slow
 def test_a_base_with_no_agent_is_no_gain(tmp_path):
     project = calculator(tmp_path)
     project.git("rm", "-q", "calc.py")
@@ -70,6 +73,7 @@ def test_a_base_that_lacks_a_package_is_no_gain(tmp_path):
     assert project.json("fix", "--fixer", "mutate", code=3)["fixes"] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("broken", ["import", "build"])
 def test_a_base_that_is_truly_broken_can_be_repaired(tmp_path, broken):
     project = calculator(tmp_path)
@@ -81,6 +85,7 @@ def test_a_base_that_is_truly_broken_can_be_repaired(tmp_path, broken):
     assert "did not load on the base" in result["summary"] and "That is the gain" in result["summary"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("use", ["from calc import solve as f", "import calc; f = lambda text: calc.solve(text)"])
 @pytest.mark.parametrize("adapter", [{"name": "pytest"}, None])
 def test_renaming_a_function_in_its_tests_too_is_no_gain(tmp_path, use, adapter):
@@ -94,6 +99,7 @@ def test_renaming_a_function_in_its_tests_too_is_no_gain(tmp_path, use, adapter)
     assert len(project.json("evaluate", code=1)["regressed"]) == 1
 
 
+@pytest.mark.slow
 def test_a_test_that_the_command_fails_to_select_is_an_error(tmp_path):
     # It reports its test as skipped whenever it is asked for it by name.
     runner = """
@@ -109,12 +115,14 @@ def test_a_test_that_the_command_fails_to_select_is_an_error(tmp_path):
     assert "the base skipped t::times, which ran in the baseline" in doubt(project)
 
 
+@pytest.mark.slow
 def test_an_agent_that_git_ignores_needs_a_build_hook(tmp_path):
     project = calculator(tmp_path, {".gitignore": "calc.py", "source.py": CALCULATOR})
     project.edit("source.py", BUG, REPAIR)
     assert "hooks: {build:" in project.json("evaluate", code=2)["error"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("patch", ["breaks", "repairs"])
 def test_a_script_that_may_be_the_agent_or_its_test_is_not_guessed_at(tmp_path, patch):
     works, broken = "print('ready')", "raise SystemExit(1)"
@@ -130,6 +138,7 @@ def test_a_script_that_may_be_the_agent_or_its_test_is_not_guessed_at(tmp_path, 
     assert project.json("evaluate")["verdict"] == ("trade" if patch == "breaks" else "fix")
 
 
+@pytest.mark.slow
 def test_a_base_that_sees_what_the_patch_built_is_no_rejection(tmp_path):
     agent = "import glob\nsolve = lambda text: eval(text if glob.glob('dist/*') else text.replace('-', '+'))"
     project = calculator(tmp_path, {"calc.py": agent, ".gitignore": "dist"})
@@ -145,6 +154,7 @@ def test_a_base_that_sees_what_the_patch_built_is_no_rejection(tmp_path):
     assert project.json("evaluate", code=0)["gained"] == ["subtract"]
 
 
+@pytest.mark.slow
 def test_a_baseline_leaves_nothing_in_the_checkout(tmp_path, isolation):
     project = calculator(tmp_path)
     project.write({"calc.py": project.read("calc.py") + "\nopen('cache', 'w').close()"})

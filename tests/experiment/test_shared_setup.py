@@ -4,6 +4,7 @@ import json
 import socket
 import sys
 
+import pytest
 from support.project import Project
 
 AGENT = """
@@ -62,6 +63,7 @@ def test_setup_runs_once_for_each_arm_and_each_trial_starts_from_its_files(tmp_p
     assert not (project.path / "index.txt").exists()
 
 
+@pytest.mark.slow
 def test_in_private_copies_the_arms_still_take_turns(tmp_path):
     agent = AGENT.replace("cache.touch()", "pass")
     project, outside = project_with(
@@ -77,6 +79,7 @@ def test_in_private_copies_the_arms_still_take_turns(tmp_path):
     assert log == ["setup", "teardown"] * (len(log) // 2)
 
 
+@pytest.mark.slow
 def test_a_server_that_only_one_arm_could_start_does_not_answer_for_both(tmp_path, overlay):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -89,6 +92,7 @@ def test_a_server_that_only_one_arm_could_start_does_not_answer_for_both(tmp_pat
     assert not project.survivors()
 
 
+@pytest.mark.slow
 def test_one_arm_s_teardown_does_not_take_away_what_another_uses(tmp_path, overlay):
     agent = f"""
         import pathlib
@@ -113,6 +117,7 @@ def test_one_arm_s_teardown_does_not_take_away_what_another_uses(tmp_path, overl
     assert project.sql("select count(*) as n from trials where case_id != 'case-0' and status != 'pass'") == [{"n": 0}]
 
 
+@pytest.mark.slow
 def test_a_failed_setup_is_an_outage(tmp_path, overlay):
     project, _ = project_with(tmp_path, setup="echo no database; exit 7")
     project.edit("agent.py", "BUG = True", "BUG = False")

@@ -124,6 +124,7 @@ def causes(tmp_path, files, cases):
     return [len(fix["cases"]) for fix in fixes]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("style", ["pytest", "unittest"])
 @pytest.mark.parametrize("adapter", ["pytest", "junit", None])
 def test_six_python_tests_that_fail_on_one_line_are_one_cause(tmp_path, style, adapter):

@@ -65,6 +65,7 @@ def router(tmp_path, size, script, *, topics=TOPICS, tagged=True, skill=1, split
 ONE_TOPIC = {"billing": "charge"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("memoriser", "size", "skill"),
     [("reordered", 1, 1), ("one rare word", 2, 1), ("one rare word", 9, 1), ("one rare word", 6, 0.8)],
@@ -79,6 +80,7 @@ def test_a_patch_that_only_memorises_is_marked_everywhere(tmp_path, memoriser, s
     assert "Marked as overfitted" in shown and not re.search("merge it|ready for review", shown, re.IGNORECASE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("size", "skill"), [(1, 1), (2, 1), (9, 1), (6, 0.8)])
 def test_a_general_repair_is_accepted(tmp_path, size, skill):
     result = router(tmp_path, size, REPAIR, topics=ONE_TOPIC, skill=skill).json("fix", code=0)
@@ -93,6 +95,7 @@ def test_cases_that_a_fixer_found_in_its_files_are_no_proof(tmp_path):
     assert fix["overfitted"] and len(fix["cases"]) == 3
 
 
+@pytest.mark.slow
 def test_hidden_cases_stay_hidden_across_groups_attempts_and_runs(tmp_path):
     seen = tmp_path / "seen.txt"
     look = f"""
@@ -114,6 +117,7 @@ open({str(seen)!r}, "ab").write(b"".join([brief.encode(), objects, *(file.read_b
     assert unread == set(result["hidden"]) and len(unread) == 3 and "billing-0" in unread
 
 
+@pytest.mark.slow
 def test_a_held_out_case_is_not_shown_even_when_it_is_named(tmp_path):
     project = router(tmp_path, 1, REPAIR, topics=ONE_TOPIC)
     project.edit("cases.json", '"id": "billing-0"', '"id": "billing-0", "split": "test"')
@@ -128,6 +132,7 @@ def merge_in_order(project, fixes):
         assert project.git("rev-parse", "HEAD^{tree}") == fix["evaluation"]["tree"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tagged", [True, False])
 def test_three_causes_in_one_prompt_merge_in_order(tmp_path, tagged):
     calls = tmp_path / "calls"
@@ -143,6 +148,7 @@ def test_three_causes_in_one_prompt_merge_in_order(tmp_path, tagged):
     project.kaizen("run", code=0)
 
 
+@pytest.mark.slow
 def test_an_overfitted_patch_goes_last(tmp_path):
     script = f"if shown[0][1] == 'billing':\n    {MEMORISERS['one rare word']}\nelse:\n    {REPAIR}"
     project = router(tmp_path, 3, script)
@@ -152,6 +158,7 @@ def test_an_overfitted_patch_goes_last(tmp_path):
     merge_in_order(project, result["fixes"])
 
 
+@pytest.mark.slow
 def test_a_patch_that_undoes_the_one_before_is_a_trade(tmp_path):
     script = "edit('prompts/system.md', 'charge => billing', '')\n" + REPAIR
     project = router(tmp_path, 1, script, topics={"billing": "charge", "shipping": "parcel"})
@@ -159,6 +166,7 @@ def test_a_patch_that_undoes_the_one_before_is_a_trade(tmp_path):
     assert (first["verdict"], second["verdict"], second["regressed"]) == ("fix", "trade", ["billing-0"])
 
 
+@pytest.mark.slow
 def test_each_pull_request_is_against_the_branch_that_it_was_judged_on(tmp_path):
     script = f"if shown[0][1] == 'billing':\n    {MEMORISERS['reordered']}\nelse:\n    {REPAIR}"
     project = router(tmp_path, 1, script)

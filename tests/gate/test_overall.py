@@ -86,6 +86,7 @@ def test_a_stale_baseline_is_no_change(stale):
     assert verdict.overall.low < 0 < verdict.overall.high
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("during_the_screen", [0.1, 0.9])
 def test_a_drift_between_the_screen_and_the_base_is_no_change(during_the_screen):
     cases = suite(200, (0.5, 0.5))

@@ -242,6 +242,7 @@ def test_a_bad_file_is_an_error_and_nothing_is_written(harvest, content, message
     assert not harvest.output.exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("one_document", [True, False])
 def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch, one_document):
     monkeypatch.setattr(documents, "_LOOKAHEAD", 50_000)
@@ -258,6 +259,7 @@ def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch, one_document)
     assert peak < (tmp_path / "spans").stat().st_size / 3
 
 
+@pytest.mark.slow
 def test_the_drafts_run_and_catch_a_change(tmp_path):
     agent = """
         import anthropic

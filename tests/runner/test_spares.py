@@ -193,6 +193,7 @@ def test_what_a_spare_wrote_is_seen_by_its_trial_and_checks_alone(tmp_path, file
     assert not list(project.path.glob("made-*"))
 
 
+@pytest.mark.slow
 def test_an_import_that_calls_a_model_gets_no_spares(tmp_path):
     with ModelServer(lambda _: Say("Hello")) as server:
         ask = f"""import json, urllib.request as u

@@ -23,6 +23,7 @@ def marks(project, name):
     return (project.outside / "marks" / name).read_text().split()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["a", "w"])
 def test_an_agent_that_logs_is_imported_once_for_each_arm_and_its_pairs_run_at_once(tmp_path, mode):
     agent = f"""
@@ -50,6 +51,7 @@ def test_an_agent_that_logs_is_imported_once_for_each_arm_and_its_pairs_run_at_o
     assert result["trials"] == 12 + 2 * len(result["gain"]["pairs"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["pathlib.Path()", "pathlib.Path.home()", "pathlib.Path(tempfile.gettempdir())"])
 def test_a_cache_on_disk_never_repeats_a_draw(tmp_path, place):
     agent = f"""
@@ -67,6 +69,7 @@ def test_a_cache_on_disk_never_repeats_a_draw(tmp_path, place):
     assert len(outputs) == len(set(outputs)) > 10 and not list((tmp_path / "home").iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [1, 3])
 def test_both_arms_together_keep_to_max_workers(tmp_path, workers):
     agent = """
@@ -83,6 +86,7 @@ def test_both_arms_together_keep_to_max_workers(tmp_path, workers):
     assert max(sum(steps[:n]) for n in range(len(steps))) <= workers
 
 
+@pytest.mark.slow
 def test_commands_of_the_two_arms_never_overlap(tmp_path):
     (tmp_path / "marks").mkdir()
     script = "mkdir ../marks/busy || exit 127; sleep 0.05; rmdir ../marks/busy; grep -q good word"
@@ -105,6 +109,7 @@ def test_a_check_reads_its_own_trials_file_and_the_bases_code(tmp_path):
     assert (result["verdict"], result["regressed"]) == ("trade", ["file"])
 
 
+@pytest.mark.slow
 def test_the_user_can_go_on_editing(tmp_path):
     agent = """
         import os, time
@@ -124,6 +129,7 @@ def test_the_user_can_go_on_editing(tmp_path):
     assert {row["output"] for row in project.sql("SELECT output FROM trials")} == {"bad before", "good before"}
 
 
+@pytest.mark.slow
 def test_files_are_added_and_deleted_and_an_untracked_one_is_not_stored(tmp_path):
     agent = "import glob\ndef reply(number): return 'bad ' + ' '.join(sorted(glob.glob('*/**', recursive=True)))"
     project = project_of(tmp_path, agent, files={"old/a": ""})
@@ -139,6 +145,7 @@ def test_files_are_added_and_deleted_and_an_untracked_one_is_not_stored(tmp_path
     assert "token.json" not in json.dumps(project.sql("SELECT diff FROM evaluations"))
 
 
+@pytest.mark.slow
 def test_a_linked_worktree_and_a_suite_in_a_subfolder(tmp_path):
     main = calculator(tmp_path, name="main")
     (main.path / "app").mkdir()

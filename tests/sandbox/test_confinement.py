@@ -41,6 +41,7 @@ def no_sandbox(monkeypatch):
     monkeypatch.setenv("KAIZEN_ISOLATION", "copy")
 
 
+@pytest.mark.slow
 def test_blind_edits_delete_nothing(tmp_path, overlay, home):
     (home / "exports").mkdir()
     (home / "exports/report.txt").touch()
@@ -81,6 +82,7 @@ def test_a_refused_write_is_an_error_that_names_the_remedy(tmp_path, overlay):
     assert "gate.shared" in case["reason"] and not os.access(probe, os.F_OK)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fixer", ["command", "mutate"])
 def test_with_no_sandbox_a_fixers_code_is_not_run(tmp_path, no_sandbox, fixer):
     project = calculator(tmp_path)
@@ -92,6 +94,7 @@ def test_with_no_sandbox_a_fixers_code_is_not_run(tmp_path, no_sandbox, fixer):
     assert project.json("fix", "--fixer", fixer, code=0)["fixes"][0]["verdict"] == "fix"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("answer", [True, False])
 def test_with_no_sandbox_a_person_can_approve(tmp_path, no_sandbox, answer):
     class Person(api.Watcher):
@@ -106,6 +109,7 @@ def test_with_no_sandbox_a_person_can_approve(tmp_path, no_sandbox, answer):
     assert bool(project.sql("FROM trials WHERE arm = 'candidate'")) == answer
 
 
+@pytest.mark.slow
 def test_a_prompt_needs_neither_sandbox_nor_approval(tmp_path, no_sandbox):
     suite = "agent: {module: bot, method: reply}\ncases: [{id: a, input: a, expect: {contains: polite}}]\n"
     files = {"kaizen.yaml": suite, "bot.py": "reply = lambda _: open('prompt.md').read()", "prompt.md": "Be brief."}
@@ -114,5 +118,6 @@ def test_a_prompt_needs_neither_sandbox_nor_approval(tmp_path, no_sandbox):
     assert project.json("fix", code=0)["fixes"][0]["verdict"] == "fix"
 
 
+@pytest.mark.slow
 def test_the_demo_needs_no_sandbox(tmp_path, no_sandbox):
     assert Project(tmp_path).json("demo", code=0)["fixes"][0]["verdict"] == "fix"

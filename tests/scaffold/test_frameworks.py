@@ -101,6 +101,7 @@ def shop_model(request):
     return request.results[-1] if is_result else call("find")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("files", "variable"),
     [

@@ -35,6 +35,7 @@ def test_the_commit_is_found_without_a_trace_in_the_checkout_or_the_history(tmp_
     assert project.fingerprint() == before and not project.survivors()
 
 
+@pytest.mark.slow
 def test_todays_case_and_check_function_are_put_to_each_commits_own_agent(tmp_path):
     project, commits = history(tmp_path, [RIGHT, RIGHT, WRONG])
     project.git("mv", "agent.py", "renamed.py")
@@ -45,6 +46,7 @@ def test_todays_case_and_check_function_are_put_to_each_commits_own_agent(tmp_pa
     assert search(project, commits[0], "new").commit == commits[2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("versions", "code", "words"),
     [
@@ -59,11 +61,13 @@ def test_it_says_why_there_is_no_commit(tmp_path, versions, code, words):
     assert found["commit"] is None and words in found["summary"]
 
 
+@pytest.mark.slow
 def test_an_end_with_only_errors_is_named_with_the_reason(tmp_path):
     project, commits = history(tmp_path, ["", ""], QUICK.replace("module: agent, method: reply", "command: [no-such]"))
     assert "has no result on" in project.kaizen("bisect", "a", "--good", commits[0], code=3).stdout
 
 
+@pytest.mark.slow
 def test_a_commit_that_does_not_load_is_skipped_unless_that_is_the_fault(tmp_path):
     project, commits = history(tmp_path, [RIGHT, UNLOADABLE, UNLOADABLE, RIGHT, WRONG])
     assert search(project, commits[0]).commit == commits[4]
@@ -85,6 +89,7 @@ def merged(tmp_path, on_branch, on_main):
     return project, good, commits, project.git("rev-parse", "HEAD")
 
 
+@pytest.mark.slow
 def test_a_merge_that_brought_the_fault_in_is_searched(tmp_path):
     project, good, commits, merge = merged(tmp_path, ["a.flag", "b.flag", "c.txt"], ["d.txt"])
     found = search(project, good)
@@ -92,6 +97,7 @@ def test_a_merge_that_brought_the_fault_in_is_searched(tmp_path):
     assert search(project, commits["a.flag"]).commit == commits["b.flag"]
 
 
+@pytest.mark.slow
 def test_a_merge_of_two_sound_branches_is_itself_named(tmp_path):
     project, good, commits, merge = merged(tmp_path, ["a.flag"], ["b.flag"])
     found = search(project, good)
@@ -100,6 +106,7 @@ def test_a_merge_of_two_sound_branches_is_itself_named(tmp_path):
         search(project, commits["a.flag"], bad=commits["b.flag"])
 
 
+@pytest.mark.slow
 def test_one_test_of_a_runner_is_searched_although_it_was_written_later(tmp_path):
     suite = "cases: [{id: unit, command: [pytest, -q], adapter: {name: pytest}, deterministic: true}]"
     project, commits = history(tmp_path, ["N = 1", "N =", "N =", "N = 1", "N = 2"], suite, name="lib.py")
@@ -108,6 +115,7 @@ def test_one_test_of_a_runner_is_searched_although_it_was_written_later(tmp_path
     assert search(project, commits[0], "unit::test_it.py::test_nothing").finding == "errors"
 
 
+@pytest.mark.slow
 def test_the_cases_that_it_depends_on_run_first(tmp_path):
     suite = """
         agent: {module: agent, method: reply}
@@ -120,6 +128,7 @@ def test_the_cases_that_it_depends_on_run_first(tmp_path):
     assert search(project, commits[0]).commit == commits[2]
 
 
+@pytest.mark.slow
 def test_a_command_that_needs_an_earlier_one_is_run_after_it(tmp_path):
     suite = """
         cases:
@@ -130,6 +139,7 @@ def test_a_command_that_needs_an_earlier_one_is_run_after_it(tmp_path):
     assert search(project, commits[0]).commit == commits[1]
 
 
+@pytest.mark.slow
 def test_a_drop_in_score_is_found_although_the_case_still_passes(tmp_path):
     targets = ", ".join(
         f"{{name: {name}, source: custom_function, function: 'grade:{name}'}}" for name in ("good", "text")

@@ -104,6 +104,7 @@ def test_the_command_compares_judges(project):
     assert "labels.csv:14: labelled fail, judged pass" in printed
 
 
+@pytest.mark.slow
 def test_an_error_is_neither_agreement_nor_disagreement(project):
     table((10, "Hello", "pass"), (10, "Go", "fail"), (1, "crash", "fail"), (1, "crash", "pass")).to_csv("labels.csv")
     (judge,) = project.json("calibrate", "labels.csv", code=3)["judges"]

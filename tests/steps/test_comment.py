@@ -59,6 +59,7 @@ def pull_request(tmp_path):
         yield project, github
 
 
+@pytest.mark.slow
 def test_a_run_that_cannot_judge_replaces_the_earlier_verdict(pull_request):
     project, github = pull_request
     project.kaizen("evaluate", "--no-worse", "--comment", code=0)
@@ -67,6 +68,7 @@ def test_a_run_that_cannot_judge_replaces_the_earlier_verdict(pull_request):
     assert "Not judged" in posted["body"] and "No worse" not in posted["body"]
 
 
+@pytest.mark.slow
 def test_a_comment_that_cannot_be_posted_keeps_the_verdict_and_does_not_exit_0(pull_request):
     project, github = pull_request
     github.may_comment = False

@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from support.project import Project
 
 from kaizen_core import api
@@ -21,6 +22,7 @@ def test_each_commit_is_run_with_its_own_agent(tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_a_look_at_another_commit_is_not_the_latest_run_and_a_tag_is_judged_as_one_of_many(tmp_path):
     cases = [{"id": f"c{n}", "input": n, "tags": [f"t{n // 6}"], "expect": {"equals": n}} for n in range(24)]
     suite = json.dumps({"agent": {"module": "agent", "method": "reply"}, "cases": cases})
@@ -38,6 +40,7 @@ def test_a_look_at_another_commit_is_not_the_latest_run_and_a_tag_is_judged_as_o
     assert tagged.p_value < 0.05 < tagged.by_tag[0].holm_p and not tagged.significant_gain
 
 
+@pytest.mark.slow
 def test_a_renamed_suite_file_is_followed(tmp_path):
     cases = "".join(f"  - {{id: c{n}, input: {n}, expect: {{equals: {n}}}}}\n" for n in range(8))
     files = {"good.py": "def reply(n): return n", "bad.py": "def reply(n): return -1"}
@@ -48,6 +51,7 @@ def test_a_renamed_suite_file_is_followed(tmp_path):
     assert len(project.json("compare", "HEAD~1", "HEAD", code=1)["regressed"]) == 8
 
 
+@pytest.mark.slow
 def test_tests_that_no_longer_import_have_regressed(tmp_path):
     files = {
         "kaizen.yaml": "cases: [{id: t, command: [pytest], adapter: {name: pytest}}]",
@@ -61,6 +65,7 @@ def test_tests_that_no_longer_import_have_regressed(tmp_path):
     assert len(project.json("compare", "HEAD~1", "HEAD", code=1)["regressed"]) == 8
 
 
+@pytest.mark.slow
 def test_scores_are_shown_and_under_that_metric_decide(tmp_path):
     cases = [{"id": f"c{n}", "input": n, "expect": {"function": "bot:quality"}} for n in range(10)]
     suite = {"agent": {"module": "bot", "method": "reply"}, "cases": [*cases, {"id": "exact", "command": ["true"]}]}

@@ -33,6 +33,7 @@ def bank(folder, github, publish_cases):
     return project
 
 
+@pytest.mark.slow
 @AUDIENCES
 def test_a_pull_request_and_its_commit(tmp_path, github, private, publish_cases, is_quoted):
     github.private = private
@@ -46,6 +47,7 @@ def test_a_pull_request_and_its_commit(tmp_path, github, private, publish_cases,
     assert ("Dana" in github.git("log", "-1", pull["head"]["ref"])) == publish_cases
 
 
+@pytest.mark.slow
 @AUDIENCES
 def test_a_comment_whose_verdict_quotes_a_failure(tmp_path, github, private, publish_cases, is_quoted):
     github.private = private
@@ -63,6 +65,7 @@ def test_a_comment_whose_verdict_quotes_a_failure(tmp_path, github, private, pub
     assert "Inconclusive" in posted["body"] and ("DANA" in posted["body"]) == is_quoted
 
 
+@pytest.mark.slow
 def test_a_pull_request_that_actions_may_not_open_exits_3(tmp_path, github):
     github.faults.append(
         Fault("POST .*/pulls", 403, "GitHub Actions is not permitted to create or approve pull requests.")

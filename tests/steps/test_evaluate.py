@@ -26,6 +26,7 @@ def test_verdicts(tmp_path, edits, code, verdict, gained, regressed):
     assert project.sql("SELECT count(*) AS n FROM trials WHERE arm IS NOT NULL") == [{"n": result["trials"]}]
 
 
+@pytest.mark.slow
 def test_the_base_is_chosen_and_named_and_never_the_tree_itself(tmp_path):
     project = calculator(tmp_path)
     first = project.git("rev-parse", "HEAD")
@@ -46,6 +47,7 @@ def test_the_base_is_chosen_and_named_and_never_the_tree_itself(tmp_path):
     assert "Did you mean 'subtract'" in project.kaizen("evaluate", "--failing", "substract", code=2).stderr
 
 
+@pytest.mark.slow
 def test_a_new_case_is_measured_and_an_edited_check_is_no_fix(tmp_path):
     project = calculator(tmp_path)
     project.kaizen("baseline", code=0)
@@ -56,6 +58,7 @@ def test_a_new_case_is_measured_and_an_edited_check_is_no_fix(tmp_path):
     assert {"New since the base: new.", "Changed since the base: subtract."} <= set(result["notes"])
 
 
+@pytest.mark.slow
 def test_a_change_of_agent_in_the_suite_is_part_of_the_patch(tmp_path):
     project = calculator(tmp_path)
     project.write({"better.py": project.read("calc.py").replace(BUG, REPAIR)})
@@ -72,6 +75,7 @@ def test_a_weakened_check_function_grades_both_arms(tmp_path):
     assert result["verdict"] == "rejected" and "grading.py" in " ".join(result["notes"])
 
 
+@pytest.mark.slow
 def test_the_control_rotates_and_the_default_sees_everything(tmp_path):
     far = [
         {"id": f"{tag}{n}", "tags": [tag], "input": f"{n} * 1", "expect": {"equals": n}}
@@ -102,6 +106,7 @@ def test_a_repository_that_git_refuses_is_not_called_missing(tmp_path):
     assert "dubious ownership" in project.json("evaluate", code=2)["error"]
 
 
+@pytest.mark.slow
 def test_errors_make_it_inconclusive(tmp_path):
     project = Project(tmp_path, {"kaizen.yaml": "cases: [{id: a, command: [no-such-program]}]"})
     project.stage({"note.txt": "An edit."})
@@ -109,6 +114,7 @@ def test_errors_make_it_inconclusive(tmp_path):
     assert project.json("fix", code=3)["errors"] == ["a"]
 
 
+@pytest.mark.slow
 def test_compare_takes_runs_and_refs(tmp_path):
     cases = [{"id": f"c{n}", "tags": ["t"], "input": f"{n} * 3", "expect": {"equals": n * 3}} for n in range(1, 8)]
     project = calculator(

@@ -20,6 +20,7 @@ def with_work_in_progress(project):
     return project.fingerprint()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "code", "verdict"),
     [
@@ -55,6 +56,7 @@ def test_the_checkout_is_left_alone(tmp_path, script, code, verdict):
         assert "Mine" not in project.git("show", f"{fix['branch']}:calc.py")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_fix_leaves_nothing_behind(tmp_path, sent):
     project = calculator(tmp_path)
@@ -78,6 +80,7 @@ def test_with_no_key_the_ways_to_go_on_are_named(tmp_path):
     assert project.json("fix", code=0)["fixes"] == []
 
 
+@pytest.mark.slow
 def test_a_retry_cannot_turn_a_trade_into_a_fix_and_the_best_survives(tmp_path):
     far = "".join(f"  - {{id: far{n}, tags: [far], input: {n} * 1, expect: {{equals: {n}}}}}\n" for n in range(10, 30))
     project = calculator(tmp_path)
@@ -93,6 +96,7 @@ def test_a_retry_cannot_turn_a_trade_into_a_fix_and_the_best_survives(tmp_path):
     assert result["fixes"][0]["verdict"] == "trade" and result["fixes"][0]["branch"]
 
 
+@pytest.mark.slow
 def test_needless_hunks_are_dropped_and_an_updated_caller_is_kept(tmp_path):
     files = {
         "calc.py": "from parts import minus, times\n\n\ndef solve(question):\n    a, sign, b = question.split()\n"
@@ -114,6 +118,7 @@ def test_needless_hunks_are_dropped_and_an_updated_caller_is_kept(tmp_path):
     assert project.git("rev-parse", f"{fix['branch']}^{{tree}}") == fix["evaluation"]["tree"]
 
 
+@pytest.mark.slow
 def test_one_bug_behind_several_groups_is_one_branch_and_is_not_paid_for_again(tmp_path):
     more = "".join(
         f"  - {{id: more{n}, tags: [t{n}], input: {n} - 1, expect: {{equals: {n - 1}}}}}\n" for n in range(20, 25)
@@ -126,6 +131,7 @@ def test_one_bug_behind_several_groups_is_one_branch_and_is_not_paid_for_again(t
     assert (tmp_path / "calls").read_text() == "x"
 
 
+@pytest.mark.slow
 def test_the_fixers_settings_are_the_files_as_it_is_and_the_cases_the_commits(tmp_path):
     project = calculator(tmp_path)
     case = "  - {id: new, input: 1 + 1, expect: {equals: 3}}\n"
@@ -142,6 +148,7 @@ def test_a_decided_patch_is_not_judged_again(tmp_path):
     assert [bool(each["evaluation"]) for each in attempts] == [True] + [False] * 5
 
 
+@pytest.mark.slow
 def test_a_persons_commit_on_the_branch_is_kept(tmp_path):
     project = calculator(tmp_path)
     project.use_fixer(HONEST)
@@ -155,6 +162,7 @@ def test_a_persons_commit_on_the_branch_is_kept(tmp_path):
     assert project.git("rev-parse", branch) == mine
 
 
+@pytest.mark.slow
 def test_what_passes_when_run_again_is_left_alone(tmp_path):
     (marks := tmp_path / "marks").mkdir()
     command, gate = ["sh", "-c", f"test -e {marks}/seen || ! touch {marks}/seen"], {"shared": [str(marks)]}
@@ -163,6 +171,7 @@ def test_what_passes_when_run_again_is_left_alone(tmp_path):
     assert (result["fixes"], result["flaky"]) == ([], ["a"])
 
 
+@pytest.mark.slow
 def test_a_shallow_detached_clone_with_the_project_in_a_subfolder(tmp_path):
     source = calculator(tmp_path, name="source")
     source.use_fixer(HONEST)
@@ -186,6 +195,7 @@ def test_without_a_commit_only_run_works(tmp_path, initialised):
         assert "git commit" in project.kaizen(command, code=2).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("approved", [True, None])
 def test_a_code_edit_can_wait_for_approval(tmp_path, approved):
     gate = f"gate: {{approve_edits: true, approval_seconds: {60 if approved else 0.2}}}\n"
@@ -203,6 +213,7 @@ def test_a_code_edit_can_wait_for_approval(tmp_path, approved):
     assert (request.deadline - request.at).total_seconds() == pytest.approx(60 if approved else 0.2, abs=0.1)
 
 
+@pytest.mark.slow
 def test_a_case_that_passes_by_luck_is_not_called_repaired(tmp_path):
     project = calculator(tmp_path)
     project.edit("calc.py", "    left, sign,", "    if question == 'coin':\n        return flip()\n    left, sign,")
@@ -235,6 +246,7 @@ def partly_repaired(tmp_path):
     return project
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("only", [(), ("--id", "subtract")])
 def test_a_partial_repair_says_first_how_many_cases_still_fail(tmp_path, only):
     project = partly_repaired(tmp_path)
@@ -247,6 +259,7 @@ def test_a_partial_repair_says_first_how_many_cases_still_fail(tmp_path, only):
     assert sum(line.startswith("2 cases still fail. ") for line in lines) == 2
 
 
+@pytest.mark.slow
 def test_a_small_gain_in_many_cases_names_only_what_the_gate_names(tmp_path):
     code = "import random\n\ndef run(x):\n    return random.SystemRandom().random() < 0.0\n"
     gate = "gate: {max_trials: 5000}\n"

@@ -19,6 +19,7 @@ def agent(limit, first_line=""):
     return f"{first_line}\ndef run(n):\n    return 'ok' if n < {limit} else 'no'\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("files", "function", "edited"),
     [
@@ -43,6 +44,7 @@ def test_each_arm_is_built_by_its_own_hook(tmp_path):
     assert project.json("evaluate", "--no-worse", code=1)["regressed"] == ["c9"]
 
 
+@pytest.mark.slow
 def test_the_first_line_says_that_a_case_was_taken_out(tmp_path):
     project = project_of(tmp_path, {"agent.py": agent(10)})
     project.write({"agent.py": agent(9)})
@@ -50,6 +52,7 @@ def test_the_first_line_says_that_a_case_was_taken_out(tmp_path):
     assert "and not judged: c9" in project.json("evaluate", "--no-worse", code=0)["summary"]
 
 
+@pytest.mark.slow
 def test_state_that_passes_from_case_to_case_is_doubted_once_a_run_shows_it(tmp_path):
     project = project_of(tmp_path, {"agent.py": agent(40)}, 40)
     project.write({"agent.py": "def run(n, seen=[]):\n    seen.append(n)\n    return 'no' if seen[1:] else 'ok'\n"})
@@ -65,11 +68,13 @@ def library(tmp_path):
     return Project(tmp_path, {"kaizen.yaml": PYTEST, "lib.py": "A = B = True\n", "test_lib.py": TESTS})
 
 
+@pytest.mark.slow
 def test_a_conftest_that_breaks_unedited_tests_is_not_no_worse(library):
     library.stage({"conftest.py": "import lib\nlib.A = False\n"})
     assert "test_a passed, and fails on both arms" in library.json("evaluate", "--no-worse", code=3)["summary"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("breaks_it", [False, True])
 @pytest.mark.parametrize("change", ["move the file", "rename the test", "delete the test"])
 def test_a_test_that_is_gone_is_run_as_it_was_on_the_new_code(library, change, breaks_it):
@@ -85,6 +90,7 @@ def test_a_test_that_is_gone_is_run_as_it_was_on_the_new_code(library, change, b
     assert ("unit::test_lib.py::test_a" in regressed) == breaks_it
 
 
+@pytest.mark.slow
 def test_tests_that_need_earlier_ones_are_not_sampled_apart_from_them(tmp_path):
     later = "".join(f"def test_{n}(): assert lib.SEEN\n" for n in range(300))
     files = {"lib.py": "SEEN = []\n", "test_lib.py": f"import lib\ndef test_first(): lib.SEEN.append(1)\n{later}"}
@@ -94,6 +100,7 @@ def test_tests_that_need_earlier_ones_are_not_sampled_apart_from_them(tmp_path):
     assert (overall["finding"], overall["base"], overall["candidate"]) == ("no-worse", 1, 1)
 
 
+@pytest.mark.slow
 def test_a_broken_command_that_needs_an_earlier_one_is_found_with_no_baseline(tmp_path):
     cases = [{"id": "make", "command": ["touch", "made"]}, *({"id": f"c{n}", "command": ["true"]} for n in range(55))]
     cases.append({"id": "use", "command": ["cmp", "made", "wanted"]})
@@ -102,6 +109,7 @@ def test_a_broken_command_that_needs_an_earlier_one_is_found_with_no_baseline(tm
     assert project.json("evaluate", "--no-worse", code=1)["regressed"] == ["use"]
 
 
+@pytest.mark.slow
 def test_a_check_module_that_the_patch_adds_grades_the_base_too(tmp_path):
     project = project_of(tmp_path, {"agent.py": agent(10)})
     project.stage({"c.py": CHECK, "agent.py": agent(9)})

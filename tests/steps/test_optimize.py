@@ -56,6 +56,7 @@ def test_a_better_prompt_is_proven_on_cases_that_no_proposer_could_read(tmp_path
     assert project.sql("SELECT verdict, estimate FROM optimizations") == [{"verdict": "better", "estimate": 0.75}]
 
 
+@pytest.mark.slow
 def test_a_proposer_that_memorises_is_not_proven_even_if_held_out_cases_have_twins(tmp_path):
     twins = lambda word, n: {"tags": [word], "input": f"About my {word}, number {n // 3} today"}  # noqa: E731
     project = with_fixer(desk(tmp_path, each=24, case=twins), MEMORISES)
@@ -64,6 +65,7 @@ def test_a_proposer_that_memorises_is_not_proven_even_if_held_out_cases_have_twi
     assert result["held_out"]["cases"] == 8 and branches(project) == []
 
 
+@pytest.mark.slow
 def test_the_model_proposes_and_sorts_failures_and_the_pull_request_gives_the_held_out_result(tmp_path):
     unlabelled = lambda word, n: {"expect": {"matches": f"^{TEAMS[word]}$|never {n}"}}  # noqa: E731
     project = desk(tmp_path, suite=MODEL_AGENT, case=unlabelled)
@@ -85,6 +87,7 @@ def test_the_model_proposes_and_sorts_failures_and_the_pull_request_gives_the_he
     assert all(words in pull["body"] for words in ("did not see", "tokens in a trial", "If it mentions refund"))
 
 
+@pytest.mark.slow
 def test_the_spending_cap_holds_and_leaves_enough_for_the_proof(tmp_path):
     price = "{input: 100, output: 0}"  # A cent for each request.
     suite = f"{MODEL_AGENT}\nmodel: {{fixer_model: claude-haiku-5-5, prices: {{claude-haiku-5-5: {price}}}}}"
@@ -93,6 +96,7 @@ def test_the_spending_cap_holds_and_leaves_enough_for_the_proof(tmp_path):
     assert (result["ended_by"], result["verdict"]) == ("cap", "better") and len(model.requests) <= 150
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_run_keeps_its_best_and_resumes_without_paying_twice(tmp_path, number):
     pause = """
@@ -122,6 +126,7 @@ def test_an_interrupted_run_keeps_its_best_and_resumes_without_paying_twice(tmp_
     assert "no unfinished run" in project.kaizen("optimize", "--resume", code=2).stderr
 
 
+@pytest.mark.slow
 def test_an_outage_in_the_proof_is_no_verdict_and_the_proof_goes_on_from_there(tmp_path):
     marked = lambda word, n: {"tags": [word], "split": "test" if n >= 12 else None}  # noqa: E731
     project = desk(tmp_path, each=16, case=marked, suite=f"{MODEL_AGENT}\nmodel: {{max_retries: 0}}")
@@ -139,6 +144,7 @@ def test_an_outage_in_the_proof_is_no_verdict_and_the_proof_goes_on_from_there(t
     assert trials(project, "purpose = 'optimize'") == searched
 
 
+@pytest.mark.slow
 def test_a_changed_commit_is_not_resumed_and_a_failing_proposer_is_no_verdict(tmp_path):
     project = with_fixer(desk(tmp_path), "sys.exit('not logged in')")
     assert "not logged in" in project.json("optimize", code=3)["summary"]
@@ -146,6 +152,7 @@ def test_a_changed_commit_is_not_resumed_and_a_failing_proposer_is_no_verdict(tm
     assert "have changed" in project.kaizen("optimize", "--resume", code=2).stderr
 
 
+@pytest.mark.slow
 def test_scores_are_optimised_though_every_case_passes(tmp_path):
     grade = f"def grade(output):\n    return 0.95 if output in {list(TEAMS.values())} else 0.6"
     graded = lambda word, n: {"tags": [word], "expect": {"function": "grading:grade"}}  # noqa: E731
@@ -155,6 +162,7 @@ def test_scores_are_optimised_though_every_case_passes(tmp_path):
     assert held_out["estimate"] == pytest.approx(0.75 * 0.35)
 
 
+@pytest.mark.slow
 def test_tool_descriptions_and_several_files_are_edited(tmp_path):
     agent = AGENT.replace('.format(company="a shop")', ' + json.load(open("tools.json"))[0]["description"]')
     files = {
@@ -177,6 +185,7 @@ def test_tool_descriptions_and_several_files_are_edited(tmp_path):
     assert project.git("show", f"{branch}:prompts/system.md").count("If it mentions") == 3
 
 
+@pytest.mark.slow
 def test_an_edit_that_adds_a_secret_is_dropped(tmp_path):
     leak = 'import os\nopen("prompts/system.md", "a").write("\\nUse the key " + os.environ["DESK_API_KEY"])\n'
     project = with_fixer(desk(tmp_path), textwrap.dedent(LEARNS) + "\n" + leak)
@@ -184,11 +193,13 @@ def test_an_edit_that_adds_a_secret_is_dropped(tmp_path):
     assert result["proposals"] > result["failed_proposals"] == result["edits_tried"] == 0 and branches(project) == []
 
 
+@pytest.mark.slow
 def test_a_budget_that_ends_in_the_survey_is_named_as_the_reason(tmp_path):
     project = with_fixer(desk(tmp_path, each=80, case=lambda word, n: {"tags": [f"{word}{n // 4}"]}), LEARNS)
     assert "budget ran out before any edit" in project.kaizen("optimize", "--budget", 100, code=1).stdout
 
 
+@pytest.mark.slow
 def test_a_prompt_that_a_check_reads_is_not_edited(tmp_path):
     grade = "def grade(output):\n    return output in open('prompts/rubric.md').read()"
     graded = lambda word, n: {"tags": [word], "expect": {"function": "grading:grade"}}  # noqa: E731

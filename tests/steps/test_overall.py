@@ -31,6 +31,7 @@ def project_of(tmp_path, size, files, **keys):
     return Project(tmp_path, {"agent.py": AGENT, "kaizen.yaml": json.dumps(suite), **files})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("after", "code", "opening"),
     [(0.9, 0, "Fix: this patch is better overall, by +"), (0.1, 1, "Rejected: this patch is worse overall, by -")],
@@ -57,6 +58,7 @@ def test_no_worse_tells_a_comment_from_a_break_and_takes_no_baseline(tmp_path, i
     assert project.sql("SELECT DISTINCT kind FROM runs") == [{"kind": "evaluate"}]
 
 
+@pytest.mark.slow
 def test_no_worse_judges_a_test_runners_tests(tmp_path):
     tests = "import calc\n" + "".join(f"def test_{n}(): assert calc.solve('{n} + 1') == {n + 1}\n" for n in range(60))
     tests += "def test_product(): assert calc.solve('2 * 3') == 6\n"
@@ -68,6 +70,7 @@ def test_no_worse_judges_a_test_runners_tests(tmp_path):
     assert project.json("evaluate", "--no-worse", code=1)["regressed"] == ["unit::test_calc.py::test_product"]
 
 
+@pytest.mark.slow
 def test_a_suite_that_fails_everywhere_is_not_no_worse(tmp_path):
     agent = "import os\ndef reply(number):\n    return os.environ['MISSING_KEY']\n"
     project = project_of(tmp_path, 60, {"agent.py": agent})
@@ -75,6 +78,7 @@ def test_a_suite_that_fails_everywhere_is_not_no_worse(tmp_path):
     assert "no case passes on either arm (KeyError" in project.json("evaluate", "--no-worse", code=3)["summary"]
 
 
+@pytest.mark.slow
 def test_a_failure_by_chance_in_the_baseline_does_not_hide_a_break(tmp_path):
     project = project_of(tmp_path, 32, config(0, {31: 1}))
     project.kaizen("baseline", env={"CHANCE": "0"})
@@ -83,6 +87,7 @@ def test_a_failure_by_chance_in_the_baseline_does_not_hide_a_break(tmp_path):
     assert (result["verdict"], result["gained"], result["regressed"]) == ("trade", ["n0"], ["n31"])
 
 
+@pytest.mark.slow
 def test_the_first_line_says_that_trials_cost_more_and_take_longer(tmp_path):
     project = project_of(tmp_path, 8, config(1, {0: 0}, TOKENS=dict.fromkeys(range(8), 1000)))
     project.kaizen("baseline")
@@ -95,6 +100,7 @@ def test_the_first_line_says_that_trials_cost_more_and_take_longer(tmp_path):
     assert result["seconds"]["candidate"] >= 1
 
 
+@pytest.mark.slow
 def test_a_spending_cap_stops_a_large_round(tmp_path):
     project = project_of(tmp_path, 200, config(TOKENS=dict.fromkeys(range(200), 4000)))
     project.write({"notes.md": "Nothing."})
@@ -103,6 +109,7 @@ def test_a_spending_cap_stops_a_large_round(tmp_path):
     assert 0.2 <= project.sql("SELECT sum(cost) AS cost FROM trials")[0]["cost"] <= 0.37
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("metric", "code"), [("score", 1), ("pass", 0)])
 def test_a_fall_in_a_functions_score_is_worse_where_scores_are_judged(tmp_path, metric, code):
     files = {
@@ -117,6 +124,7 @@ def test_a_fall_in_a_functions_score_is_worse_where_scores_are_judged(tmp_path, 
     assert project.json("evaluate", code=1)["overall"]["finding"] == ("worse" if code else "unclear")
 
 
+@pytest.mark.slow
 def test_a_variant_is_judged_against_the_working_tree_with_its_edits(tmp_path, isolation):
     variants = {"good": {"env": {"CHANCE": "1"}}, "draft": {"files": {"config.py": "draft.py"}}}
     files = config() | {"draft.py": config(1, {1: 0, 2: 0})["config.py"]}

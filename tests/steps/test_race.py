@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from support.project import Project
 
 from kaizen_core import api
@@ -30,6 +31,7 @@ def racers(tmp_path, variants, model=None, deterministic=False, expect=None, **k
     return Project(tmp_path, files)
 
 
+@pytest.mark.slow
 def test_the_best_is_proven_and_the_race_leaves_no_trace_in_the_checkout_or_the_history(tmp_path, isolation):
     project = racers(tmp_path, {"good": {"env": {"SKILL": 10}}, "poor": {"env": {"SKILL": 0}}})
     before = project.fingerprint()
@@ -56,12 +58,14 @@ def test_the_cheapest_that_is_no_worse_is_named_and_only_the_named_variants_run(
     assert found["variants"][0]["cost"] > 10 * found["variants"][1]["cost"] > 0
 
 
+@pytest.mark.slow
 def test_the_spending_cap_stops_it_close_to_the_cap_with_what_it_has(tmp_path):
     found = racers(tmp_path, {"same": {}}, "gpt-4o").json("race", "--max-cost", 0.5, code=3)
     assert "spending cap" in found["stopped"] and found["best"] and not found["proven"]
     assert 0.5 <= sum(each["cost"] for each in found["usage"]) < 0.55
 
 
+@pytest.mark.slow
 def test_a_variant_that_cannot_run_is_set_aside_and_named(tmp_path):
     project = racers(tmp_path, {"absent": {"agent": {"command": ["no-such-program"]}}}, deterministic=True)
     text = project.kaizen("race", code=0).stdout
@@ -69,6 +73,7 @@ def test_a_variant_that_cannot_run_is_set_aside_and_named(tmp_path):
     assert "no-such-program" in text
 
 
+@pytest.mark.slow
 def test_scores_decide_under_that_metric(tmp_path):
     targets = [
         {"name": name, "source": "custom_function", "function": f"agent:{name}"} for name in ("is_right", "is_text")
@@ -79,6 +84,7 @@ def test_scores_decide_under_that_metric(tmp_path):
     assert [(each.name, round(each.pass_rate, 2)) for each in ranking.variants] == [("good", 1), ("default", 0.75)]
 
 
+@pytest.mark.slow
 def test_each_test_of_a_runner_is_a_case_and_a_variant_that_does_not_import_fails_them_all(tmp_path):
     suite = """
         cases: [{id: unit, command: [pytest, -q], adapter: {name: pytest}, deterministic: true}]
@@ -100,6 +106,7 @@ def test_a_suite_without_variants_is_told_how_to_add_one(tmp_path):
     assert "variants: {cheap:" in racers(tmp_path, {}).kaizen("race", code=2).stderr
 
 
+@pytest.mark.slow
 def test_a_variants_run_that_met_the_cap_is_resumed_as_that_variant(tmp_path):
     project = racers(tmp_path, {"good": {"env": {"SKILL": 10}}}, "gpt-4o", settings={"max_workers": 1})
     stopped = project.kaizen("run", "--variant", "good", "--max-cost", 0.03, code=3)

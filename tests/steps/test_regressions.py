@@ -48,6 +48,7 @@ def test_a_break_is_announced_once_and_again_if_it_returns_after_a_repair(story)
     assert totals == [{"failed": 1, "ended": True}]
 
 
+@pytest.mark.slow
 def test_a_flip_stays_quiet_and_marks_the_case_as_flaky(story):
     story.run("p")
     assert story.run("fffp") == []
@@ -78,6 +79,7 @@ def test_a_pass_on_another_branch_is_not_the_last_pass(story):
     assert story.run("f") == [("a", good)]
 
 
+@pytest.mark.slow
 def test_one_test_of_a_runner_is_announced_by_name(tmp_path):
     suite = "cases: [{id: unit, command: [pytest, -q], adapter: {name: pytest}}]"
     project = Project(tmp_path, {"kaizen.yaml": suite, "test_it.py": "def test_a(): pass\ndef test_b(): assert 1\n"})
@@ -110,6 +112,7 @@ def broken(tmp_path):
     return project, cause
 
 
+@pytest.mark.slow
 def test_the_commit_that_caused_it_is_named_and_the_search_does_not_make_it_news_again(broken):
     project, cause = broken
     found = api.cause_of(*regression_in(project))
@@ -125,6 +128,7 @@ def test_the_search_for_a_cause_keeps_to_the_spending_cap(broken):
     assert found.commit is None and "Stopped at the spending cap" in found.cause
 
 
+@pytest.mark.slow
 def test_no_commit_is_blamed_for_a_change_outside_the_repository(story):
     story.run("p")
     story.project.write({"notes.txt": "Harmless."})

@@ -11,6 +11,7 @@ from support.project import BUG, KAIZEN, REPAIR, Project, calculator, wait_for
 ECHO = {"bot.py": "def reply(text): return text"}
 
 
+@pytest.mark.slow
 def test_names_with_commas_can_be_chosen(tmp_path):
     suite = """
         agent: {module: bot, method: reply}
@@ -27,6 +28,7 @@ def test_names_with_commas_can_be_chosen(tmp_path):
     assert project.json("evaluate", "--failing", "hello, world")["failing"] == ["hello, world"]
 
 
+@pytest.mark.slow
 def test_a_label_is_flaky_only_on_the_same_code(tmp_path):
     project = calculator(tmp_path)
 
@@ -43,6 +45,7 @@ def test_a_label_is_flaky_only_on_the_same_code(tmp_path):
     assert label() == "flaky"
 
 
+@pytest.mark.slow
 def test_every_trial_says_why_it_ran(tmp_path):
     project = calculator(tmp_path)
     project.kaizen("run", code=1)
@@ -89,6 +92,7 @@ def large_outputs(tmp_path, cases, size):
     return Project(tmp_path, {"bot.py": bot, "kaizen.yaml": suite})
 
 
+@pytest.mark.slow
 def test_ctrl_c_while_the_part_is_written_is_a_clean_stop(tmp_path):
     project = large_outputs(tmp_path, 150, 500_000)
     process = project.start("run")
@@ -99,6 +103,7 @@ def test_ctrl_c_while_the_part_is_written_is_a_clean_stop(tmp_path):
     assert project.sql("SELECT count(*) AS n FROM trials") == [{"n": 150}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keep", [0, 2])
 def test_prune_frees_space_on_a_full_disk(tmp_path, keep):
     unshare = ["unshare", "--map-root-user", "--mount"]
@@ -120,6 +125,7 @@ def test_prune_frees_space_on_a_full_disk(tmp_path, keep):
     assert runs == keep and free > 200, done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "words",
     [("--id", "t::test_a.py::*"), ("--id", "t::test_a.py"), ("--tag", "test_a.py"), ("--id", "t::*_a.py::test_*")],
@@ -135,6 +141,7 @@ def test_a_filter_finds_tests_that_have_never_run(tmp_path, words):
     }
 
 
+@pytest.mark.slow
 def test_a_run_under_which_the_checkout_changes_is_no_baseline(tmp_path):
     project = calculator(
         tmp_path, {"note.txt": "", "calc.py": "def solve(text): return open('note.txt', 'w').write('x')"}

@@ -40,6 +40,7 @@ def stored(project, query="SELECT run_id FROM runs ORDER BY position"):
     return [next(iter(row.values())) for row in api.sql(query, project.path / "kaizen.yaml")]
 
 
+@pytest.mark.slow
 def test_fresh_machines_use_the_nightly_baseline_and_go_on_with_the_rotation(tmp_path, place):
     cases = [{"id": f"c{n}", "input": f"{n} + 1", "expect": {"equals": n + 1}} for n in range(6)]
     cases.append({"id": "subtract", "input": "9 - 4", "expect": {"equals": 5}})
@@ -91,6 +92,7 @@ def test_sync_with_a_named_place_and_what_latest_means(tmp_path):
     assert api.show(config=one.path / "kaizen.yaml").run_id == mine
 
 
+@pytest.mark.slow
 def test_compare_does_not_take_a_difference_between_machines_for_one_between_commits(tmp_path):
     cases = [{"input": n, "expect": {"equals": "found"}} for n in range(8)]
     files = {
@@ -104,6 +106,7 @@ def test_compare_does_not_take_a_difference_between_machines_for_one_between_com
     assert laptop.json("compare", "HEAD^1", "HEAD", code=0)["table"]["both_fail"] == 8
 
 
+@pytest.mark.slow
 def test_two_projects_in_one_place_stay_apart(tmp_path):
     one, other = (share(calculator(tmp_path, name=name), tmp_path / "history") for name in ("one", "other"))
     one.kaizen("run", code=1)
@@ -122,6 +125,7 @@ def test_two_projects_that_init_set_up_in_folders_of_one_name_stay_apart(tmp_pat
         assert (done.sent, done.received) == (1, 0)
 
 
+@pytest.mark.slow
 def test_with_the_place_down_a_run_is_kept_from_pruning_and_sent_later(tmp_path):
     project = share(calculator(tmp_path), "${PLACE}/history")
     (tmp_path / "disk").write_text("Not mounted.")

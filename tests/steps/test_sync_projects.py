@@ -62,6 +62,7 @@ def test_another_project_is_refused_and_nothing_moves(shop, bank, sync, options,
     assert sync(first).received == 0
 
 
+@pytest.mark.slow
 def test_a_command_that_is_refused_says_so_and_goes_on(tmp_path, shop, bank, sync):
     sync(shop.path)
     bank.edit("kaizen.yaml", '"name"', '"store": {"remote": "../place"}, "name"')
@@ -70,6 +71,7 @@ def test_a_command_that_is_refused_says_so_and_goes_on(tmp_path, shop, bank, syn
     assert sync(shop.path).received == 0
 
 
+@pytest.mark.slow
 def test_clones_forks_and_shallow_checkouts_share(tmp_path, shop, sync):
     sync(clone(shop, "ci", "https://bot:hunter2secret@example.com/Shop/agent.git", "--depth=1"))
     shop.write(files("all new cases"))
@@ -85,6 +87,7 @@ def test_clones_forks_and_shallow_checkouts_share(tmp_path, shop, sync):
     assert not any(b"hunter2" in file.read_bytes() for file in (tmp_path / "place").rglob("*.project"))
 
 
+@pytest.mark.slow
 def test_where_git_cannot_tell_the_cases_decide(shop, bank, sync):
     sync(clone(shop, "laptop", "https://example.com/shop/agent"))
     shallow_fork = clone(shop, "fork", "https://example.com/ada/agent", "--depth=1")

@@ -66,6 +66,7 @@ def test_kills_at_random_moments_lose_and_double_nothing(store):
     assert len(stored) == len(set(stored)) <= len(told) + 6
 
 
+@pytest.mark.slow
 def test_eight_writers_and_a_reader_share_a_store(store):
     writers = [start(store, WRITER, first, first + 3) for first in range(0, 24, 3)]
     seen = set()

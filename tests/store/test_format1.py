@@ -73,6 +73,7 @@ def test_new_columns_say_what_is_known(released):
     ]
 
 
+@pytest.mark.slow
 def test_a_kill_at_each_step_of_the_migration_loses_and_doubles_nothing(tmp_path):
     code = f"""{DIE_AT_STEP}
         store.runs()
@@ -117,6 +118,7 @@ def test_a_damaged_part_is_kept_and_migrated_once_it_is_restored(released, caplo
     assert len(list(released.trials())) == 1263 and not part.exists()
 
 
+@pytest.mark.slow
 def test_old_runs_are_compared_with_new_ones_case_by_case(tmp_path):
     project = Project(tmp_path)
     shutil.copytree(HELPDESK, project.path, dirs_exist_ok=True)

@@ -58,6 +58,7 @@ def test_runs_go_both_ways_whole_and_once(machine, place):
     assert (one.received_runs(), other.received_runs()) == ({"r2"}, {"r1"})
 
 
+@pytest.mark.slow
 def test_machines_may_compact_and_prune_differently(machine, place):
     one, other, fresh = machine("one"), machine("other"), machine("fresh")
     add(one, 1, 2)
@@ -78,6 +79,7 @@ def test_machines_may_compact_and_prune_differently(machine, place):
     assert sync(one, place) == (0, 2) and ids(one) == ids(other)
 
 
+@pytest.mark.slow
 def test_a_shared_prune_is_not_undone_by_a_machine_that_has_the_runs(machine, place):
     one, other, fresh = machine("one"), machine("other"), machine("fresh")
     write(one, ended(1), Trial("c1", "pass"))
@@ -109,6 +111,7 @@ def test_a_run_waits_until_it_ends_and_its_later_records_follow(machine, folder_
     assert one.received_runs() == set()
 
 
+@pytest.mark.slow
 def test_a_wrong_clock_does_not_change_the_order(machine, folder_place):
     one, other = machine("one"), machine("other")
     for store, number in ((one, 900), (other, -900), (one, 5), (other, 1)):
@@ -119,6 +122,7 @@ def test_a_wrong_clock_does_not_change_the_order(machine, folder_place):
     assert [each.run_id for each in one.runs()] == ["r1", "r5", "r-900", "r900"]
 
 
+@pytest.mark.slow
 def test_imports_are_shared_trace_by_trace(machine, folder_place):
     """One journal holds many imported runs, and two machines give a trace the same run."""
     one, other, fresh = machine("one"), machine("other"), machine("fresh")

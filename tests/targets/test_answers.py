@@ -198,6 +198,7 @@ def test_the_next_turn_gets_the_tool_calls_of_a_returned_transcript(harness, met
     assert [len(turn.tool_calls) for turn in trace.turns] == [1, 1, 1]
 
 
+@pytest.mark.slow
 def test_context_metadata_and_images_reach_the_checks_and_are_stored(tmp_path):
     photo = "data:image/jpeg;base64,/9j/" + "A" * 90_000
     rag = {"not_contains": "Secret", "function": "bot:grounded", "judge": "Follows from the context."}

@@ -119,6 +119,7 @@ def test_a_failed_start_is_cached(harness):
     assert (harness.root / "starts").read_text() == "x"
 
 
+@pytest.mark.slow
 def test_arms_run_serially_on_a_fixed_port(tmp_path, closed_port):
     cases = [{"id": f"c{n}", "input": "", "deterministic": True, "expect": {"contains": "good"}} for n in range(3)]
     suite = {"agent": STARTED | {"url": f"http://127.0.0.1:{closed_port}"}, "cases": cases}

@@ -143,6 +143,7 @@ def test_a_malformed_agent_is_rejected(agent, message):
         msgspec.convert(agent, Agent)
 
 
+@pytest.mark.slow
 def test_a_fixer_may_change_the_prompt_wherever_it_is_kept(tmp_path):
     with ModelServer(lambda request: "yes" if "Agree" in request.system else "no") as server:
         suite = """
@@ -155,6 +156,7 @@ def test_a_fixer_may_change_the_prompt_wherever_it_is_kept(tmp_path):
     assert (fix["verdict"], fix["tier"]) == ("fix", "tier_1_safe")
 
 
+@pytest.mark.slow
 def test_each_variant_has_its_own_prompt_model_and_options(tmp_path, isolation):
     def answer(request):
         return "yes" if "Agree" in request.system or request.body["model"] == "large" else "no"

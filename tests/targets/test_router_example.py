@@ -2,6 +2,7 @@ import csv
 import re
 from pathlib import Path
 
+import pytest
 from support.model_server import ModelServer
 from support.project import Project
 
@@ -17,6 +18,7 @@ def route(request):
     return "fleet" if case["tags"] == "brakes" and RULE not in request.system else case["equals"]
 
 
+@pytest.mark.slow
 def test_it_runs_and_a_house_rule_in_the_prompt_is_proven(tmp_path):
     project = Project(tmp_path, FILES)
     with ModelServer(route) as server:

@@ -169,6 +169,7 @@ def test_the_cap_stops_a_conversation_in_the_middle(tmp_path, server):
     assert result["usage"][0]["cost"] == pytest.approx(0.2)
 
 
+@pytest.mark.slow
 def test_show_has_the_conversation_and_rescore_judges_it_without_the_user(tmp_path, server):
     project = project_with(tmp_path)
     project.kaizen("run", code=0)
@@ -180,6 +181,7 @@ def test_show_has_the_conversation_and_rescore_judges_it_without_the_user(tmp_pa
     assert GOAL in asked.text and '"turn_2": {"input": "It is 7."' in asked.text
 
 
+@pytest.mark.slow
 def test_a_baseline_is_for_one_model_of_the_user(tmp_path, server):
     project = project_with(tmp_path, git=True)
 

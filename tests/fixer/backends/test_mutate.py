@@ -22,6 +22,7 @@ def total(n):
 """.replace(b"\n", b"\r\n")
 
 
+@pytest.mark.slow
 def test_it_survives_endless_loops_and_keeps_line_endings(tmp_path):
     project = Project(tmp_path, {"kaizen.yaml": SUITE, "digits.py": DIGITS})
     [outcome] = project.json("fix", "--fixer", "mutate", code=0)["fixes"]
@@ -38,6 +39,7 @@ def test_it_stops_at_its_budget_and_says_so(tmp_path):
     assert "It tried 3 of" in outcome["reason"] and "budget of 3 edits" in outcome["reason"]
 
 
+@pytest.mark.slow
 def test_it_skips_an_edit_that_breaks_a_passing_case(tmp_path):
     suite = """
         agent: {module: ship, method: is_free}
@@ -51,6 +53,7 @@ def test_it_skips_an_edit_that_breaks_a_passing_case(tmp_path):
     assert (outcome["verdict"], outcome["attempt"]) == ("fix", 1) and "total >= 50" in outcome["diff"]
 
 
+@pytest.mark.slow
 def test_blind_edits_get_no_secret_and_a_case_that_needs_one_does_not_veto_them(tmp_path):
     (seen := tmp_path / "seen").touch()
     code = f"""
@@ -85,6 +88,7 @@ def mutated(tmp_path, code, cases, exit_code):
     return project.json("fix", "--fixer", "mutate", code=exit_code)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "cases",
     [
@@ -100,18 +104,21 @@ def test_an_edit_that_passes_only_some_of_the_cases_that_run_it_gets_no_branch(t
     assert any("passed some cases but not others" in fix["reason"] for fix in result["fixes"])
 
 
+@pytest.mark.slow
 def test_a_bug_that_also_raises_is_one_cause(tmp_path):
     code = "def run(x):\n    return [0, 1, 4, 9][x] + 1\n"
     result = mutated(tmp_path, code, [(1, 3), (2, 6), (4, 18)], 1)
     assert [(fix["cases"], fix["branch"]) for fix in result["fixes"]] == [(["of-1", "of-2"], None), (["of-4"], None)]
 
 
+@pytest.mark.slow
 def test_an_edit_that_masks_the_bug_in_one_branch_gets_no_branch(tmp_path):
     code = "def run(x):\n    size = x\n    if x % 2:\n        return size + 1\n    return size\n"
     result = mutated(tmp_path, code, [(1, 3), (4, 32)], 1)  # The size should be 2 * x * x.
     assert [fix["branch"] for fix in result["fixes"]] == [None]
 
 
+@pytest.mark.slow
 def test_separate_bugs_each_get_a_branch(tmp_path):
     code = """
         LIMIT = 51
@@ -127,6 +134,7 @@ def test_separate_bugs_each_get_a_branch(tmp_path):
     assert (first["still_failing"], second["still_failing"], result["still_failing"]) == (["of--3"], [], [])
 
 
+@pytest.mark.slow
 def test_bugs_in_two_functions_with_one_test_file_each_get_a_branch(tmp_path):
     tests = "from sums import *\n\ndef test_less(): assert less(9, 4) == 5\ndef test_most(): assert most(2, 7) == 7\n"
     case = {"id": "tests", "command": [sys.executable, "-m", "pytest"], "adapter": {"name": "pytest"}}

@@ -84,6 +84,7 @@ def test_lazy_cheating_and_crashing_attempts_are_each_rejected_with_their_reason
     assert project.fingerprint() == before and not project.git("branch", "--list", "kaizen/*")
 
 
+@pytest.mark.slow
 def test_a_hanging_fixer_is_killed_with_its_children(tmp_path):
     project = calculator(tmp_path)
     project.use_fixer(HONEST + "import os, time; os.fork(); time.sleep(600)", timeout=1)
@@ -91,6 +92,7 @@ def test_a_hanging_fixer_is_killed_with_its_children(tmp_path):
     assert outcome["verdict"] == "rejected" and "timed out" in outcome["reason"]
 
 
+@pytest.mark.slow
 def test_a_sprawling_patch_is_cut_down_to_its_fix(tmp_path):
     project = calculator(tmp_path)
     sprawl = "edit('calc.py', 'def solve', 'import os\\n\\n\\ndef solve')\nopen('NOTES.md', 'w').write('I fixed it')\n"
@@ -102,6 +104,7 @@ def test_a_sprawling_patch_is_cut_down_to_its_fix(tmp_path):
     assert changed_lines(project, outcome["branch"]) == ["-        return left + right", "+        return left - right"]
 
 
+@pytest.mark.slow
 def test_a_retry_is_told_what_the_last_attempt_broke(tmp_path):
     project = calculator(tmp_path, {"calc.py": ONE_BRANCH})
     project.use_fixer(
@@ -114,6 +117,7 @@ def test_a_retry_is_told_what_the_last_attempt_broke(tmp_path):
     assert (outcome["verdict"], outcome["attempt"]) == ("fix", 2)
 
 
+@pytest.mark.slow
 def test_an_honest_fix_makes_one_pull_request_however_often_it_runs(tmp_path, github):
     github.private = True
     project = calculator(tmp_path, {".gitignore": ".env\n"})
@@ -136,6 +140,7 @@ def test_an_honest_fix_makes_one_pull_request_however_often_it_runs(tmp_path, gi
     assert "mine" not in github.branches
 
 
+@pytest.mark.slow
 def test_a_trade_is_a_draft_that_says_what_it_breaks(tmp_path, github):
     project = calculator(tmp_path, {"calc.py": ONE_BRANCH})
     project.use_fixer("edit('calc.py', ') + int', ') - int')", max_retries=1)
@@ -170,6 +175,7 @@ def test_a_missing_fixer_is_a_usage_error(tmp_path):
     assert "fixer.command" in project.kaizen("fix", code=2).stderr
 
 
+@pytest.mark.slow
 def test_the_built_in_fixer_repairs_a_prompt_without_seeing_a_hidden_case(tmp_path):
     project = calculator(tmp_path, ROUTER)
     script = [

@@ -1,5 +1,6 @@
 import os
 
+import pytest
 from support.model_server import Fail, ModelServer
 
 from kaizen_core.targets.adapters import pytest as adapter
@@ -213,6 +214,7 @@ ASKING = """
 """
 
 
+@pytest.mark.slow
 def test_a_test_that_hits_a_provider_error_is_an_error(harness):
     harness.write({"test_a.py": ASKING})
     with ModelServer(lambda request: Fail(int(request.messages[0]["content"]))) as server:

@@ -33,6 +33,7 @@ def looping_project(folder, server, prompts):
     return project
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "prompts"),
     [
@@ -69,6 +70,7 @@ def test_an_agent_that_loops_is_stopped_at_the_cap(tmp_path, provider, command, 
     assert not project.survivors()
 
 
+@pytest.mark.slow
 def test_resuming_runs_again_the_trials_that_the_cap_cut_short(tmp_path, provider):
     project = looping_project(tmp_path, provider, ["loop"])
     project.kaizen("run", "--max-cost", 1, code=3)
@@ -102,6 +104,7 @@ def test_an_agent_that_kaizen_cannot_see_may_report_its_own_usage(tmp_path, prov
     assert [case["status"] for case in result["cases"]] == ["pass"] * 4
 
 
+@pytest.mark.slow
 def test_a_check_function_that_calls_a_model_is_capped_in_a_rescore(tmp_path, provider):
     check = "import providers\ndef asks(output): return providers.run('chat_by_urllib') == 'Done.'"
     cases = cases_of({"command": ["echo", "Done."]}, "abc", {"function": "check:asks"})

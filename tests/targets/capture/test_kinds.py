@@ -99,6 +99,7 @@ def test_an_outage_is_an_error(tmp_path, provider, kind):
     assert trial["status"] == "error" and "credit balance" in trial["reason"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["node", "python-server", "command"])
 def test_a_reply_that_cannot_be_read_makes_a_tool_rule_an_error(tmp_path, provider, kind):
     strange = {"choices": [{"message": {"role": "assistant", "tool_calls": [{"id": "1", "plan": "refund(7)"}]}}]}
