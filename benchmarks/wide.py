@@ -145,9 +145,9 @@ def large_ignored_files(folder: Path) -> Rows:
 
 
 def steady(once: Callable[[], Timed]) -> float:
-    """The median of several runs, or one run of what takes so long that noise matters little."""
+    """The median of several runs, or one run of what takes over a second."""
     first = once().seconds
-    return first if first > 3 else statistics.median([first, *(once().seconds for _ in range(RUNS - 1))])
+    return first if first > 1 else statistics.median([first, *(once().seconds for _ in range(RUNS - 1))])
 
 
 def both_ways(what: str, folder: Path, words: str, call: str, env: dict[str, str] | None = None) -> Rows:

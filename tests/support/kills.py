@@ -159,7 +159,7 @@ class Victim:
         labels.write_text("input,output,criterion,label\n" + "".join(rows))
         with ModelServer(verdicts) as server:
             self._kill("calibrate", labels, env=server.env)
-            assert self.project.json("calibrate", labels, env=server.env, code=0)["judges"][0]["errors"] == 0
+            assert not self.project.json("calibrate", labels, env=server.env, code=0)["judges"][0]["errors"]
             assert len(server.requests) <= 200 + 8, "more than the requests under way were paid for twice"
 
     def init(self):
