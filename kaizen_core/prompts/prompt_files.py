@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..experiment.prompts import prompt_files
 from ..experiment.session import Session
+from ..fixer.examples import normalise
 from ..optimizer.edits import Prompt
 from ..policy.graders import grader_files
 from ..policy.policy import Policy
@@ -57,14 +58,16 @@ class PromptFiles:
         return {text.name: text.lines for path in self.paths for text in find_texts(path, self._read(tree, path))}
 
     def admitted(self, prompt: Prompt, proposal: Prompt) -> dict[str, tuple[str, ...]]:
-        """The texts that a proposal changes, less any that its file could not hold, or that gains a secret."""
+        """The texts that a proposal changes, less any that its file could not hold, gains a secret, or only repeats."""
         changed = (
             text for text in self._all_texts() if proposal.get(text.name, prompt[text.name]) != prompt[text.name]
         )
         return {
             text.name: lines
             for text in changed
-            if text.admits(lines := proposal[text.name]) and _secrets_in(lines) <= _secrets_in(prompt[text.name])
+            if text.admits(lines := proposal[text.name])
+            and _secrets_in(lines) <= _secrets_in(prompt[text.name])
+            and not only_repeats(prompt[text.name], lines)
         }
 
     def _all_texts(self) -> list[Text]:
@@ -83,6 +86,12 @@ def length(prompt: Prompt) -> int:
     return sum(len("\n".join(lines)) for lines in prompt.values())
 
 
+def only_repeats(old: tuple[str, ...], new: tuple[str, ...]) -> bool:
+    """Whether all that was done is to add lines that the text already has, but for case and punctuation."""
+    was, now = ([words for line in lines if (words := normalise(line)).strip()] for lines in (old, new))
+    return len(now) > len(was) and set(now) == set(was)
+
+
 def _secrets_in(lines: tuple[str, ...]) -> int:
     return redact("\n".join(lines)).count(MARK)
 
@@ -93,7 +102,11 @@ def _editable_paths(session: Session, commit: str) -> list[str]:
     systems = system_files(case.agent for case in suite.cases)
     names = prompt_files(suite if suite.prompts or systems else replace(suite, prompts=_USUAL_FOLDERS), [])
     if not names:
-        raise KaizenError(f"No prompt file was found. Name them in {suite.path.name}, as in `prompts: [prompts/*.md]`.")
+        from ..scaffold.files import prompt_patterns
+
+        files = session.repo.files(commit, under=suite.root.relative_to(session.checkout.top))
+        example = ", ".join(prompt_patterns(list(map(Path, files)))) or "prompts/*.md"
+        raise KaizenError(f"No prompt file was found. Name them in {suite.path.name}, as in `prompts: [{example}]`.")
     named = list(dict.fromkeys(policy.from_top(suite.root / name) for name in names))
     committed, graders = _modes(session, commit, named), _grading_code(session)
     paths, refusals = [], []

@@ -28,6 +28,7 @@ from .starting_point import starting_point
 MIN_BUDGET = 100
 _MIN_CASES = 3
 """On each side of the split."""
+_FEW_HELD_OUT = 20
 _TRIALS_PER_CASE, _DEFAULT_BUDGETS = 8, (400, 3200)
 
 
@@ -60,6 +61,8 @@ def optimize(session: Session, options: OptimizeOptions) -> Optimization:
             )
             with contextlib.closing(Proposals(session, options.fixer, files, cases.values())) as proposals:
                 halves = _split(list(cases.values()), earlier)
+                if (held := len(halves.held_out)) < _FEW_HELD_OUT:
+                    session.watcher.note(f"With {held} held-out cases, only a very large gain can be proven.")
                 if options.resume:
                     run, record = _unfinished(session, run, earlier, options.budget)
                 else:

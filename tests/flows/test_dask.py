@@ -113,3 +113,10 @@ def test_a_missing_scheduler_is_an_outage_and_a_bad_address_is_not(call, server,
     assert state.is_failed() and "does not answer" in state.message
     poll(lambda: 3 in [task["run_count"] for task in server.tasks(state.state_details.flow_run_id)])
     assert "tcp://host:8786" in call("run", project, dask="tcp://127.0.0.1:port", retry_delays=[600]).message
+
+
+def test_a_fixers_patch_is_judged_on_the_workers(call, cluster, project, overlay):
+    project.use_fixer("edit('agent.py', 'number != 3', 'number >= 0')")
+    state = call("fix", project, dask=cluster.address, retry_delays=[])
+    assert state.message == "A branch is ready for review, repairing case-3."
+    assert not any("local" in trial.log for trial in api.store(project.path / "kaizen.yaml").trials())

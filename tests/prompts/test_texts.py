@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from kaizen_core.prompts.model import with_rule
+from kaizen_core.prompts.prompt_files import only_repeats
 from kaizen_core.prompts.texts import find_texts, rewrite
 from kaizen_core.records.errors import KaizenError
 
@@ -72,3 +73,12 @@ def test_a_rule_does_not_part_a_closing_label_from_what_the_code_appends():
 def test_only_triple_quoted_strings_change_in_toml():
     edited = with_a_rule_in_each("p.toml", '[router]\nsystem = """\nBe brief.\n"""\nmodel = "a b"\n')
     assert tomllib.loads(edited) == {"router": {"system": f"Be brief.\n{RULE}\n", "model": "a b"}}
+
+
+@pytest.mark.parametrize(
+    ("added", "repeats"),
+    [(["- always answer in German"], True), (["Never answer in German."], False), (["Q: Hi", "A: Hallo"], False)],
+)
+def test_an_edit_that_only_repeats_a_line_is_known(added, repeats):
+    old = ("Always answer in German.", "", "Q: Hello", "A: Hallo")
+    assert only_repeats(old, (*old, *added)) == repeats

@@ -222,3 +222,10 @@ def test_bad_input_is_refused_before_any_trial(tmp_path, options, words, message
     project = with_fixer(desk(tmp_path, **options), LEARNS)
     assert message in project.kaizen("optimize", *words, code=2).stderr
     assert project.sql("FROM runs") == []
+
+
+def test_with_no_prompts_key_a_likely_file_is_named(tmp_path):
+    project = desk(tmp_path, files={"src/app/prompts.py": 'SYSTEM = """Be brief."""\n'})
+    project.git("rm", "-q", "prompts/system.md")
+    project.commit()
+    assert "`prompts: [src/app/prompts.py]`" in project.kaizen("optimize", code=2).stderr
