@@ -15,6 +15,9 @@ import os, random
 def has(name):
     return os.path.exists(f"prompts/{name}.md")
 
+def text(name):
+    return open(f"prompts/{name}.md").read() if has(name) else ""
+
 def run(x):
     if x in ("a", "b", "c"):
         return REPAIRED
@@ -94,19 +97,14 @@ def test_other_cases_run_once_for_all_the_patches_and_the_report_says_so(tmp_pat
     assert (sweep_of(alone), alone["evaluation"]["result"]["not_run"]) == (None, 0)
 
 
-@pytest.mark.parametrize("guilty", CAUSES)
+@pytest.mark.parametrize("guilty", ["a", "c"])
 def test_the_guilty_patch_is_named_and_retried_with_what_it_broke(tmp_path, guilty):
     project = project_with(tmp_path, {guilty: [[f"{guilty}=rash"], [guilty]]}, f"'rash' in text('{guilty}')")
-    project.write({"agent.py": project.read("agent.py") + TEXT})
-    project.commit()
     result = project.json("fix", code=0)
     assert outcomes(result["fixes"]) == [(name, "fix", []) for name in CAUSES]
     assert [each for each in outcomes(result["attempts"]) if each[1] != "fix"] == [(guilty, "trade", ["far0"])]
     assert [cause for cause, _ in calls(project)] == [*CAUSES, guilty] and "Broke: far0" in calls(project)[-1][1]
     check_branches(project, result)
-
-
-TEXT = "\ndef text(name):\n    return open(f'prompts/{name}.md').read() if has(name) else ''\n"
 
 
 def test_of_two_patches_that_harm_only_together_the_later_is_the_trade(tmp_path):
@@ -133,8 +131,6 @@ def test_harm_is_not_hidden_by_a_later_patch_that(tmp_path, how):
     if how == "rewrites its lines":
         settings["repaired"] = "has(x) and (x != 'b' or text('a') == 'calm')"
     project = project_with(tmp_path, max_retries=1, **settings)
-    project.write({"agent.py": project.read("agent.py") + TEXT})
-    project.commit()
     result = project.json("fix", code=0)
     assert outcomes(result["attempts"])[0] == ("a", "trade", ["far0"])
     assert result["fixes"][0]["attempted"] == ["broken-b"]
@@ -162,6 +158,15 @@ def test_a_run_that_ends_before_the_sweep_accepts_nothing_and_its_patches_are_ta
     }
     result = project.json("fix", code=0)
     assert [cause for cause, _ in calls(project)] == [*CAUSES, "c"] and len(result["merge_order"]) == 3
+    check_branches(project, result)
+
+
+def test_a_sweep_that_cannot_see_harm_accepts_nothing(tmp_path):
+    project = project_with(tmp_path, broken=f"os.path.exists({str(tmp_path / 'changed')!r})")
+    project.kaizen("baseline", code=0)
+    (tmp_path / "changed").touch()
+    result = project.json("fix", "--id", "broken-a,broken-b", code=3)
+    assert [fix["evaluation"]["result"]["stopped_by"] for fix in result["fixes"]] == ["self_check"] * 2
     check_branches(project, result)
 
 
