@@ -5,8 +5,6 @@ suite or bad usage, and its subclass `Outage` where a retry may help. A failing 
 All are safe to call inside a running event loop, which they block.
 """
 
-import dataclasses
-import functools
 import importlib
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -18,7 +16,7 @@ from .fixer import NAMES as FIXERS
 from .records.base import Arm
 from .records.errors import KaizenError, Outage, OverBudget
 from .records.watcher import Watcher
-from .redact import learn, printable, redacted, shorten
+from .redact import printable, redacted, shorten
 
 # Each function imports its own step, so that none waits for the libraries of another.
 if TYPE_CHECKING:
@@ -139,21 +137,9 @@ def __getattr__(name: str) -> Any:
 
 def check(config: Config = CONFIG) -> "Suite":
     """Load and validate the suite, without running or importing the agent."""
-    from .suite import load
+    from .steps import check as step
 
-    suite = load(Path(config))
-    if suite.store.remote:
-        from .steps.sync import check_remote
-
-        check_remote(suite.store.remote)
-    if suite.variants:
-        from .experiment.variants import check_variant
-        from .steps import start
-
-        session = start.open_session(Path(config))
-        for name in suite.variants:
-            check_variant(session, name)
-    return suite
+    return step.check(Path(config))
 
 
 def harvest(
@@ -457,11 +443,9 @@ def prune(
 
     With `shared`, they are removed from the suite's `store.remote` too.
     """
-    from .steps import sync as step
+    from .steps import prune as step
 
-    if session := step.sharing_session(Path(config), watcher, required=shared):
-        return step.prune(session, before, keep, shared=shared)
-    return store(config).prune(before, keep)
+    return step.prune(store(config), Path(config), before, keep, shared, watcher or Watcher())
 
 
 def refresh(config: Config = CONFIG, watcher: Watcher | None = None) -> None:
@@ -504,20 +488,14 @@ def open_session(
     cluster: "Cluster | None" = None,
 ) -> "Session":
     """A suite with its budget and environment, to pass as `config`. With a `cluster`, its workers run the trials."""
-    from .runner.workspace import without_prefect
     from .steps import start
 
     _positive(max_cost=max_cost)
     session = start.open_session(Path(config), watcher, max_cost)
-    for value in (secrets or {}).values():
-        learn({"SECRET": value})  # Whatever its variable is called.
-    env = without_prefect(session.env) if flow_run_id else session.env
-    session = dataclasses.replace(session, env={**env, **(secrets or {})}, flow_run_id=flow_run_id)
-    if cluster:
-        from .experiment.remote import RemoteExecutor
+    if flow_run_id or secrets or cluster:
+        from .steps.flow_session import for_flow
 
-        make_executor = functools.partial(RemoteExecutor, cluster=cluster, delivered=set())
-        session = dataclasses.replace(session, make_executor=make_executor)
+        session = for_flow(session, flow_run_id, secrets or {}, cluster)
     if session.suite.store.remote:
         from .steps.sync import share_automatically
 

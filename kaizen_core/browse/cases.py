@@ -48,7 +48,7 @@ def current_cases(project: Project) -> dict[str, Current]:
     current, commands = {}, set()
     for each in found:
         if each.test is not None:
-            if (command := each.case_id.removesuffix(CaseKey("", each.test).id)) in cases:
+            if (command := CaseKey.of_stored(each.case_id, each.test).parent) in cases:
                 current[each.case_id] = Current(each.tags, each)
                 commands.add(command)
         elif (case := cases.get(each.case_id)) and each.case_hash == case.hash:
@@ -86,7 +86,7 @@ def case_grid(project: Project, runs: int, cases: int, search: str = "") -> Case
 
 def last_run_of(project: Project, case_id: str) -> str | None:
     hashes = (case.hash for case in project.suite.cases if case.id == case_id) if project.suite else iter(())
-    return stored.last_run_of(project.reader, case_id, next(hashes, None), project.aside)
+    return stored.last_run_of(project.reader, case_id, next(hashes, None), project.excluded)
 
 
 def case_trials(project: Project, case_id: str, run_id: str, seq: str | None = None) -> CaseTrials | None:
@@ -97,7 +97,7 @@ def case_trials(project: Project, case_id: str, run_id: str, seq: str | None = N
     slots = [slot for slot in slots if slot.arm is None] or slots
     status = worst(slot.status for slot in slots)
     slot = next((each for each in slots if str(each.seq) == seq), None) or next(s for s in slots if s.status == status)
-    passed = stored.last_pass(reader, case_id, run_id, slot.seq, project.aside) if slot.status != "pass" else None
+    passed = stored.last_pass(reader, case_id, run_id, slot.seq, project.excluded) if slot.status != "pass" else None
     shown = stored.trial(reader, slot.seq)
     subject = project.subjects(run for run in project.runs if run.run_id == run_id).get(shown.trial.commit, "")
     return CaseTrials(shown, slot.seq, slots, stored.trial(reader, passed) if passed else None, subject)

@@ -21,6 +21,7 @@ from . import branches
 Version = tuple[tuple[str, int, int], ...]
 """Some files' names, sizes and times."""
 
+_COMMIT = re.compile("[0-9a-f]{40,64}")
 _loaded: dict[Path, tuple[Version, Suite]] = {}
 
 
@@ -89,7 +90,7 @@ class Project:
         return [run for run in runs if not (run.dirty and run.run_id in self.received)]
 
     @functools.cached_property
-    def aside(self) -> set[str]:
+    def excluded(self) -> set[str]:
         """The ids of the runs that the timeline leaves out."""
         return {run.run_id for run in self.runs} - {run.run_id for run in self.timeline}
 
@@ -100,7 +101,7 @@ class Project:
 
     def subjects(self, runs: Iterable[Run]) -> dict[str | None, str]:
         """By commit, for those that this clone has."""
-        commits = {run.commit for run in runs if run.commit and re.fullmatch("[0-9a-f]{40,64}", run.commit)}
+        commits = list(filter(_COMMIT.fullmatch, {run.commit for run in runs if run.commit}))
         words = ("rev-list", "--no-walk", "--ignore-missing", "--format=%s", "--stdin")
         with contextlib.suppress(KaizenError):
             listed = run_git(self.store.folder.parent, words, stdin="\n".join(commits).encode()) if commits else b""

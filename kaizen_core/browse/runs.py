@@ -57,8 +57,8 @@ def tag_rows(project: Project, runs: int) -> list[TagRow]:
 def run_detail(project: Project, run_id: str, tag: str | None = None) -> RunDetail:
     run, *earlier = itertools.dropwhile(lambda run: run.run_id != run_id, project.runs)
     result = without_history(run, _outcomes(project, run_id, tag), None if tag else project.suite)
-    aside = project.on_branch(branch).aside if (branch := branches.of_run(run)) else project.aside
-    before = [old for old in earlier if is_whole(old) and old.variant == run.variant and old.run_id not in aside]
+    excluded = project.on_branch(branch).excluded if (branch := branches.of_run(run)) else project.excluded
+    before = [old for old in earlier if is_whole(old) and old.variant == run.variant and old.run_id not in excluded]
     if run_id not in project.received:
         before = [old for old in before if old.run_id not in project.received] or before
     return RunDetail(

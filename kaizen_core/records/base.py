@@ -35,6 +35,11 @@ class CaseKey(NamedTuple):
     test: str | None = None
     """For a test runner's command, one of its tests."""
 
+    @classmethod
+    def of_stored(cls, case_id: str, test: str | None) -> "CaseKey":
+        """From a trial's columns, in which a test's `case_id` ends in its name."""
+        return cls(case_id) if test is None else cls(case_id.removesuffix(cls("", test).id), test)
+
     @property
     def id(self) -> str:
         return self.parent if self.test is None else f"{self.parent}::{self.test}"

@@ -133,7 +133,7 @@ class Trial(Record, frozen=True, omit_defaults=True):
 
     @property
     def key(self) -> CaseKey:
-        return _key(self.case_id, self.test)
+        return CaseKey.of_stored(self.case_id, self.test)
 
     @property
     def trace(self) -> Trace:
@@ -197,7 +197,7 @@ class Outcome(Record, frozen=True):
 
     @property
     def key(self) -> CaseKey:
-        return _key(self.case_id, self.test)
+        return CaseKey.of_stored(self.case_id, self.test)
 
     def value(self, metric: Metric) -> float | None:
         """From 0 to 1, or None for an error or a skip. A trial with no score counts as 1 if it passed, else 0."""
@@ -248,7 +248,3 @@ class History(Record, frozen=True):
 
     passes: int = 0
     trials: int = 0
-
-
-def _key(case_id: str, test: str | None) -> CaseKey:
-    return CaseKey(case_id) if test is None else CaseKey(case_id.removesuffix(CaseKey("", test).id), test)

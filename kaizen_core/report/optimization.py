@@ -30,7 +30,7 @@ def optimization_report(result: Optimization, *, can_resume: bool = True) -> Rep
     data = {name: value for name, value in asdict(result).items() if name not in ("search_ids", "proposer_usage")}
     exit_code = 3 if result.stopped or result.publish_failed else 0 if result.verdict == "better" else 1
     headline = _headline(result) if result.held_out or can_resume else result.stopped
-    summary = " ".join(filter(None, [headline, _whereabouts(result)]))
+    summary = " ".join(filter(None, [headline, _branch_note(result)]))
     return Report(summary, blocks, data, exit_code, neutral=exit_code == 1)
 
 
@@ -65,7 +65,7 @@ def _headline(result: Optimization) -> str:
         f"({1 - result.alpha:.0%} interval {_points(held_out.low)} to {_points(held_out.high)})"
     )
     if result.verdict == "better":
-        return f"Better: {figure}.{_dearer(result.cost)}"
+        return f"Better: {figure}.{_cost_warning(result.cost)}"
     if held_out.high < 0:
         return f"Not proven. The search's best prompt is worse: {figure}."
     return f"Not proven: {figure}{', which luck could explain' if held_out.estimate > 0 else ''}."
@@ -81,13 +81,13 @@ def _why_no_edit(result: Optimization) -> str:
     return f"The {'spending cap' if result.ended_by == 'cap' else 'budget'} ran out before any edit was asked for"
 
 
-def _dearer(cost: PerArm) -> str:
+def _cost_warning(cost: PerArm) -> str:
     if cost.base and cost.candidate and cost.candidate >= 1.5 * cost.base:
         return f" A trial costs {cost.candidate / cost.base:.1f} times as much."
     return ""
 
 
-def _whereabouts(result: Optimization) -> str:
+def _branch_note(result: Optimization) -> str:
     if not result.branch:
         return "No branch was made." if result.edits else ""
     if result.verdict == "better":

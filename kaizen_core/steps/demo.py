@@ -85,7 +85,7 @@ def _play_next(command: str | None, session: Session, repo: Repository, fixer: s
 
 
 def _copy(example: str, folder: Path | None) -> Repository:
-    if folder and folder.exists() and any(folder.iterdir()):
+    if folder and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise KaizenError(f"{folder} is not empty. Name a new folder.")
     folder = (folder or Path(tempfile.mkdtemp(prefix="kaizen-demo-"))).resolve()
     source = str(resources.files("kaizen_examples") / example)

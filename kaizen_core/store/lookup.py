@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
+from ..records.base import as_text
 from ..records.standing import RECENT, Result
 from ..records.trial import DEFAULT_VARIANT, History, Outcome, Run, StoredTrial, Trial, Usage
+from .schema import is_among
 
 if TYPE_CHECKING:
     from .reader import Params, Reader
@@ -91,10 +93,10 @@ def recent_results(
         SELECT case_id, case_hash, status = 'pass',
             concat(if(dirty OR commit IS NULL, run_id, commit), baseline_key) FROM records
         WHERE {_IS_HISTORY} AND (NOT dirty OR run_id = $run_id) AND tick >= $since
-            AND case_id IN (SELECT unnest(from_json($case_ids, '["VARCHAR"]')))
+            AND {is_among("case_id", "$case_ids")}
         QUALIFY row_number() OVER (PARTITION BY case_id, case_hash ORDER BY seq DESC) <= {RECENT} OR run_id = $run_id
         ORDER BY seq"""
-    since, encoded = reader.newest_tick - HISTORY_TICKS, msgspec.json.encode(list(case_ids)).decode()
+    since, encoded = reader.newest_tick - HISTORY_TICKS, as_text(list(case_ids))
     params = {"run_id": run_id, "since": since, "case_ids": encoded, "variant": variant}
     results = defaultdict(list)
     for case_id, case_hash, passed, code in reader.rows(sql, params):
@@ -120,9 +122,9 @@ def code_that_called_a_model(reader: "Reader", case_ids: Collection[str]) -> dic
         SELECT case_id, list(DISTINCT if(trials.dirty, data ->> 'code_hash', trials.commit))
         FROM trials JOIN run_records USING (run_id, variant)
         WHERE {IS_OWN_TRIAL} AND list_contains([u.role FOR u IN usage], 'agent')
-            AND case_id IN (SELECT unnest(from_json(?, '["VARCHAR"]')))
+            AND {is_among("case_id", "?")}
         GROUP BY case_id"""
-    return dict(reader.rows(sql, [msgspec.json.encode(list(case_ids)).decode()]))
+    return dict(reader.rows(sql, [as_text(list(case_ids))]))
 
 
 def tests_seen(reader: "Reader") -> list[Outcome]:

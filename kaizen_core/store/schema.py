@@ -76,6 +76,11 @@ def literal(text: object) -> str:
     return "'" + str(text).replace("'", "''") + "'"
 
 
+def is_among(column: str, names: str) -> str:
+    """A condition. `names` is SQL for a JSON list of text, which binds far quicker than a list does."""
+    return f"""{column} IN (SELECT unnest(from_json({names}, '["VARCHAR"]')))"""
+
+
 def pattern(path: Path) -> str:
     """A path, escaped because DuckDB reads every path as a glob."""
     return glob.escape(str(path))

@@ -5,15 +5,14 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
-import msgspec
-
+from ..records.base import as_text
 from ..records.errors import KaizenError, Outage
 from .catalog import JOURNALS_KEY, Holding, read_catalog, select_records, verify
 from .engine import ONE_THREAD, READ_ERRORS, ROW_GROUP, connect
 from .journal import measure
 from .layout import Layout, checksum, is_being_written, pruned_marker
 from .reader import open_reader
-from .schema import FORMAT, literal
+from .schema import FORMAT, is_among, literal
 
 MAX_SMALL_PARTS = 12
 """With more than this many, some are merged."""
@@ -77,8 +76,7 @@ def add_records(layout: Layout, records: str, journals: frozenset[int]) -> None:
     """Store another machine's records. A journal is read from one file, so a part that has some of one is rewritten."""
     layout.create()
     overlapping = [part for part in _parts(layout) if part.journals & journals]
-    if not all(verify(layout, part.file) for part in overlapping):
-        raise KaizenError(f"A part in {layout.parts} is damaged, so it was not rewritten. Run the command again.")
+    _check_sound(layout, overlapping)
     generation = max((part.file.generation for part in overlapping), default=0) + 1
     query = f"({select_records(overlapping)}) UNION ALL BY NAME ({records})"
     _write_part(layout, query, journals.union(*(part.journals for part in overlapping)), generation)
@@ -86,8 +84,7 @@ def add_records(layout: Layout, records: str, journals: frozenset[int]) -> None:
 
 def remove_runs(layout: Layout, run_ids: Collection[str]) -> None:
     """Files that hold nothing else are deleted first, which frees space on a disk that is too full for a rewrite."""
-    listed = literal(msgspec.json.encode(list(run_ids)).decode())
-    unwanted = f"run_id IN (SELECT unnest(from_json({listed}, '[\"VARCHAR\"]')))"
+    unwanted = is_among("run_id", literal(as_text(list(run_ids))))
     with open_reader(layout) as reader:
         rows = reader.rows(f"SELECT DISTINCT journal, {unwanted} FROM records")
     losing = {journal for journal, is_unwanted in rows if is_unwanted}
@@ -103,8 +100,7 @@ def remove_runs(layout: Layout, run_ids: Collection[str]) -> None:
     migrate(layout)
     catalog = read_catalog(layout)
     left = [holding for holding in catalog.current if holding.journals & losing]
-    if not all(holding.file.is_journal or verify(layout, holding.file) for holding in left):
-        raise KaizenError(f"A part in {layout.parts} is damaged, so it was not rewritten. Run the command again.")
+    _check_sound(layout, left)
     layout.create()
     if kept := frozenset().union(*(holding.journals & keeping for holding in left)):
         generation = max(0, *(holding.file.generation for holding in left)) + 1
@@ -115,6 +111,12 @@ def remove_runs(layout: Layout, run_ids: Collection[str]) -> None:
     for path in (*catalog.superseded, *(holding.file.path for holding in left)):
         pruned_marker(path).touch()
     _delete_superseded(layout)
+
+
+def _check_sound(layout: Layout, holdings: list[Holding]) -> None:
+    """Rewriting a damaged part would give it a fresh checksum."""
+    if not all(holding.file.is_journal or verify(layout, holding.file) for holding in holdings):
+        raise KaizenError(f"A part in {layout.parts} is damaged, so it was not rewritten. Run the command again.")
 
 
 def _parts(layout: Layout) -> list[Holding]:

@@ -143,6 +143,23 @@ def test_with_the_place_down_a_run_is_kept_from_pruning_and_sent_later(tmp_path)
     assert clone(project, "three").json("sync", env=env)["received"] == 1
 
 
+def test_pruning_keeps_the_unsent_runs_of_every_suite_in_the_folder(tmp_path):
+    project = calculator(tmp_path)
+    (tmp_path / "disk").write_text("Not mounted.")
+    shared = project.read("kaizen.yaml") + "store: {remote: ../disk/history}\n"
+    project.write({"shared.yaml": shared})
+    config, other = project.path / "kaizen.yaml", project.path / "shared.yaml"
+    api.run(config)
+    unsent = api.run(other).run.run_id
+    assert api.prune(config, keep=0) == 1 and stored(project) == [unsent]
+    (tmp_path / "disk").unlink()
+    project.write({"shared.yaml": f"{shared}mistyped: true\n"})
+    assert api.prune(other, keep=0) == 0
+    project.write({"shared.yaml": shared})
+    assert api.prune(config, keep=0) == 1
+    assert len(list((tmp_path / "disk").rglob("*.parquet"))) == 1
+
+
 @pytest.mark.slow
 def test_a_server_that_never_answers_holds_a_command_up_once(tmp_path, s3_credentials):
     with socket.create_server(("127.0.0.1", 0)) as silent:

@@ -7,13 +7,14 @@ from ...records.base import as_text
 from ...records.trends import Point, Tally
 from ...records.trial import Run
 from ..reader import Reader
+from ..schema import is_among
 
 COUNTS = """
     count(*) FILTER (status = 'pass') AS passes, count(*) FILTER (status = 'fail') AS failures,
     count(*) FILTER (status = 'error') AS errors"""
-# The range lets DuckDB skip most of the store. JSON binds thousands of ids far quicker than a list does.
-_CHOSEN = """
-    run_id BETWEEN $low AND $high AND run_id IN (SELECT unnest(from_json($runs, '["VARCHAR"]')))
+# The range lets DuckDB skip most of the store.
+_CHOSEN = f"""
+    run_id BETWEEN $low AND $high AND {is_among("run_id", "$runs")}
     AND ($tag::VARCHAR IS NULL OR list_contains(tags, $tag))"""
 _TALLIES = f"""
     SELECT {{by}},
@@ -23,7 +24,8 @@ _TALLIES = f"""
     FROM (
         SELECT {{by}}, {COUNTS}, passes / nullif(passes + failures, 0) AS rate,
             avg(score) FILTER (status <> 'error') AS score
-        FROM {{trials}} WHERE arm IS NULL AND status <> 'skip' AND {_CHOSEN} GROUP BY {{by}}, case_id
+        FROM {{trials}} WHERE arm IS NULL AND status <> 'skip' AND {_CHOSEN}
+        GROUP BY {{by}}, hash(case_id)  -- Quicker than by the text.
     )
     GROUP BY {{by}}"""
 _CONDITIONS = f"""
@@ -45,11 +47,13 @@ def trend(reader: Reader, runs: Sequence[Run], tag: str | None = None) -> list[P
     known: dict[str, set[str]] = {}
     for run in (run for run in runs if run.run_id in tallies):
         (median, slow), prompts, tools, cases = conditions[run.run_id]
-        hashes = {"commit": [run.commit], "prompt": prompts, "tools": tools, "cases": [cases]}
-        # A run that saw no tools, or only some of them, has not changed any.
-        seen = {name: found for name, values in hashes.items() if (found := set(filter(None, values)))}
-        changed = [name for name, values in seen.items() if not values <= known.get(name, values)]
-        known = seen | {name: values for name, values in known.items() if name not in changed}
+        changed = []
+        for name, values in (("commit", [run.commit]), ("prompt", prompts), ("tools", tools), ("cases", [cases])):
+            # A run that saw no tools, or only some of them, has not changed any.
+            seen = set(filter(None, values))
+            if seen and not seen <= known.setdefault(name, seen):
+                changed.append(name)
+                known[name] = seen
         points.append(Point(run, tallies[run.run_id], costs[run.run_id], (median, slow), changed))
     return points
 
