@@ -5,10 +5,11 @@
 The search is the product's own, with every setting at its default. It knows neither rate, nor that there is a drop.
 """
 
-import argparse
 import random
+from collections.abc import Mapping
 from dataclasses import dataclass
-from statistics import fmean
+
+from simulation import print_table
 
 from kaizen_core.gate.bisect import Rules, bisect
 
@@ -67,24 +68,14 @@ def play(row: Row, seed: str) -> dict[str, float]:
     return {"right": right, "wrong": names and not right, "trials": sum(rounds), "rounds": len(rounds)}
 
 
-def measure(row: Row, repetitions: int, seed: int) -> list[str]:
-    plays = [play(row, f"{seed} {row.label} {repetition}") for repetition in range(repetitions)]
-    mean = {name: fmean(each[name] for each in plays) for name in plays[0]}
+def cells(row: Row, mean: Mapping[str, float]) -> list[str]:
     right = f"{mean['right']:.1%}" if row.before > row.after else ""
     return [row.label, right, f"{mean['wrong']:.1%}", f"{mean['trials']:.0f}", f"{mean['rounds']:.0f}"]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--repetitions", type=int, default=2000)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--row", default="", help="only the rows whose label holds this text")
-    options = parser.parse_args()
     header = ["The case's pass rate", "Names the right commit", "Names a wrong one", "Trials", "Rounds"]
-    print(f"| {' | '.join(header)} |\n{'|---' * len(header)}|")
-    for row in ROWS:
-        if options.row in row.label:
-            print(f"| {' | '.join(measure(row, options.repetitions, options.seed))} |", flush=True)
+    print_table(__doc__, header, ROWS, play, cells, repetitions=2000)
 
 
 if __name__ == "__main__":

@@ -5,11 +5,12 @@
 The race is the product's own, with every setting at its default. It never sees the true pass probabilities.
 """
 
-import argparse
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
+
+from simulation import print_table
 
 from kaizen_core.gate.race import Rules, race
 from kaizen_core.gate.race_tallies import Result
@@ -110,9 +111,7 @@ def play(row: Row, seed: str) -> dict[str, float]:
     }
 
 
-def measure(row: Row, repetitions: int, seed: int) -> list[str]:
-    plays = [play(row, f"{seed} {row.label} {repetition}") for repetition in range(repetitions)]
-    mean = {name: fmean(each[name] for each in plays) for name in plays[0]}
+def cells(row: Row, mean: Mapping[str, float]) -> list[str]:
     is_tie = len(set(row.changes)) == 1
     return [
         row.label,
@@ -129,17 +128,9 @@ def measure(row: Row, repetitions: int, seed: int) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--repetitions", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--row", default="", help="only the rows whose label holds this text")
-    options = parser.parse_args()
     header = ["The variants", "Race: right, trials", "Five runs each", "Rounds", "Proven", "Names a cheaper one"]
     header += ["False claim", "Intervals hold"]
-    print(f"| {' | '.join(header)} |\n{'|---' * len(header)}|")
-    for row in ROWS:
-        if options.row in row.label:
-            print(f"| {' | '.join(measure(row, options.repetitions, options.seed))} |", flush=True)
+    print_table(__doc__, header, ROWS, play, cells, repetitions=1000)
 
 
 if __name__ == "__main__":
