@@ -52,6 +52,7 @@ def test_env_test_is_read_only_when_it_is_named(tmp_path):
     assert project.statuses() == {"a": "fail"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("parallel", [True, False])
 def test_repeats_do_not_share_memory(tmp_path, parallel):
     agent = "cart = []\ndef reply(item):\n    cart.append(item)\n    return len(cart)"

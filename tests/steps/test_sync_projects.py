@@ -109,6 +109,7 @@ def test_two_suites_in_one_repository_stay_apart(tmp_path, sync):
         sync(project.path / "other")
 
 
+@pytest.mark.slow
 def test_same_project_is_said_once_for_every_later_clone(shop, bank, sync):
     sync(shop.path)
     assert sync(bank.path, same_project=True).received == 1

@@ -35,6 +35,7 @@ def output_of(project, variant):
     return api.show("a", config, run=api.run(config, variant=variant).run.run_id).trial.output
 
 
+@pytest.mark.slow
 def test_each_override_alone_and_all_together_leave_the_checkout_alone(tmp_path, isolation):
     env, files = {"env": {"MODEL": "small"}}, {"files": {"prompts/system.md": "drafts/terse.md"}}
     agent, ref = {"agent": {"module": "agent", "method": "shout"}}, {"ref": "HEAD~1"}
@@ -61,6 +62,7 @@ def test_env_wins_even_if_the_agent_lets_its_dotenv_file_override(tmp_path, isol
     assert project.read(".env") == "MODEL=big"
 
 
+@pytest.mark.slow
 def test_an_old_ref_is_graded_by_todays_check_function_although_it_has_none(tmp_path):
     project = project_with(tmp_path, {"old": {"ref": "v1"}})
     project.git("tag", "v1")
@@ -145,6 +147,7 @@ def test_a_variants_pass_does_not_make_the_defaults_failure_a_regression(tmp_pat
     assert api.regressions(session, api.run(session)) == []
 
 
+@pytest.mark.slow
 def test_retrying_errors_stays_with_its_variant(tmp_path):
     project = project_with(tmp_path, {"odd": {"agent": {"command": ["no-such-program"]}}})
     odd = project.json("run", "--variant", "odd", code=3)["run_id"]
@@ -156,6 +159,7 @@ def test_retrying_errors_stays_with_its_variant(tmp_path):
     assert "have changed" in project.kaizen("run", "--retry-errors", "--variant", "odd", code=2).stderr
 
 
+@pytest.mark.slow
 def test_a_variant_that_moves_the_agent_to_another_provider_leaves_the_judge_where_it_is(tmp_path):
     suite = """
         agent: {module: agent, method: reply}

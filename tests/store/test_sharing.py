@@ -139,6 +139,7 @@ def test_imports_are_shared_trace_by_trace(machine, folder_place):
     assert ids(one) == ["a", "b", "c"] and len(one.runs()) == 2
 
 
+@pytest.mark.slow
 def test_two_copies_of_a_format_1_store_are_one_history(released, tmp_path, machine, folder_place):
     copy = Store(shutil.copytree(released.folder, tmp_path / "copy" / ".kaizen"))
     parts = sorted(copy.folder.glob("parts/*.parquet"))

@@ -162,6 +162,7 @@ def test_the_user_sees_no_system_prompt_or_tool_result(run, server):
     assert seen == ["user", "assistant"]
 
 
+@pytest.mark.slow
 def test_the_cap_stops_a_conversation_in_the_middle(tmp_path, server):
     result = project_with(tmp_path).json("run", "--max-cost", 0.15, code=3)
     assert "spending cap" in result["stopped"] and len(server.requests) == 2
@@ -203,6 +204,7 @@ def test_other_cases_run_without_a_model_for_the_user(tmp_path):
     assert "The simulated user needs a model" in project.kaizen("run", code=2).stderr
 
 
+@pytest.mark.slow
 def test_both_arms_meet_the_user(tmp_path, server, isolation):
     project = project_with(tmp_path, git=True)
     project.edit("bot.py", '"7" in said', '"8" in said')
@@ -213,6 +215,7 @@ def test_both_arms_meet_the_user(tmp_path, server, isolation):
     assert sorted((row["arm"], row["roles"]) for row in spent) == [("base", ["user"]), ("candidate", ["user"])]
 
 
+@pytest.mark.slow
 def test_a_variant_that_moves_the_agent_leaves_the_user_where_it_is(tmp_path, server):
     with ModelServer(models) as elsewhere:
         variants = {"moved": {"env": {"ANTHROPIC_BASE_URL": elsewhere.url}}}

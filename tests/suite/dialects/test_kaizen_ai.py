@@ -76,6 +76,7 @@ def price(count, **keys):
     return {"id": f"price {count}", "mcp_tool_call": {"tool": "price", "arguments": {"count": count}}} | keys
 
 
+@pytest.mark.slow
 def test_a_pytest_project_in_a_subfolder_from_failure_to_branch(tmp_path):
     project = sums(tmp_path)
     failing = "tests-pass::test_sums.py::test_subtract"
@@ -89,6 +90,7 @@ def test_a_pytest_project_in_a_subfolder_from_failure_to_branch(tmp_path):
     assert project.fingerprint() == before
 
 
+@pytest.mark.slow
 def test_evaluate_takes_the_id_of_the_whole_command(tmp_path):
     project = sums(tmp_path)
     project.edit(f"{SAMPLE}/evals/tests-pass.eval.yaml", "tags:", "deterministic: true\ntags:")
@@ -113,6 +115,7 @@ def test_command_cases_in_a_single_file(tmp_path):
         assert statuses == ["pass", "pass", "fail", "fail", "fail", "error"]
 
 
+@pytest.mark.slow
 def test_the_gate_runs_the_candidates_server_despite_absolute_paths(tmp_path):
     cases = [price(3, expect_output_contains=["12 EUR"], deterministic=True), price(-1, expect_is_error=True)]
     project = shop(tmp_path, cases)
@@ -120,6 +123,7 @@ def test_the_gate_runs_the_candidates_server_despite_absolute_paths(tmp_path):
     assert api.evaluate(project.path / "kaizen.yaml", failing="price 3").result.gained == ["price 3"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("azure", "path"),
     [({}, "/openai/v1/responses"), ({"use_responses_api": False}, "/openai/deployments/mini/chat/completions?api-v")],

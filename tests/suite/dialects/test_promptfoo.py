@@ -188,6 +188,7 @@ def test_a_token_in_an_address_is_not_stored(tmp_path):
     assert not re.search("Zx81qqw7|7f2a91", str(api.sql("FROM records", config)))
 
 
+@pytest.mark.slow
 def test_a_running_servers_code_is_not_judged_but_its_prompt_is(tmp_path):
     with ModelServer(lambda asked: "Hello" if "Greet" in asked.text else "What?") as server:
         project = Project(tmp_path, {"evals/prompt.txt": "Say {{q}}", "server.py": "old"})
