@@ -28,7 +28,10 @@ def show(project: browse.Project, bar: DeltaGenerator) -> None:
     parts = sections(report.blocks)
     if found.is_live:
         stage = "Testing the best prompt on the held-out cases" if result.ended_by else "Searching"
-        put(notice(f"{stage}. Nothing is known of the gain until that test has ended.", "working"), _figures(found))
+        put(
+            notice(f"{stage}. Nothing is known of the gain until the held-out test has ended.", "working"),
+            _figures(found),
+        )
     else:
         tone = "error" if report.exit_code == 3 else "inconclusive" if report.neutral else "better"
         proof = blocks(parts.pop("Held-out cases", [])[1:])

@@ -114,10 +114,7 @@ def _folded(name: str, text: str, against: str | None) -> Html:
 
 
 def _said(trial: Trial) -> list[tuple[str, str]]:
-    messages = trial.trace.messages
-    if any(call.result for call in trial.tool_calls or ()):  # Those are shown with their calls.
-        messages = [message for message in messages if message.get("role") != "tool"]
-    said = [(str(message.get("role")), as_text(message["content"])) for message in messages if message.get("content")]
+    said = trial.conversation
     if trial.test is not None:  # A test has no answer.
         return said or [("command", trial.input)]
     said = said or [("input", trial.input)]

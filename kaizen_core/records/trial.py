@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import json
 
-from .base import Arm, CaseKey, Metric, Record, Status, replace
+from .base import Arm, CaseKey, Metric, Record, Status, as_text, replace
 
 RunKind = Literal["run", "baseline", "evaluate", "fix", "optimize", "race", "bisect", "rescore", "import"]
 
@@ -151,6 +151,14 @@ class Trial(Record, frozen=True, omit_defaults=True):
     def called_a_model(self) -> bool:
         """Whether the agent was seen to."""
         return any(usage.role == "agent" for usage in self.usage)
+
+    @property
+    def conversation(self) -> list[tuple[str, str]]:
+        """Each message's role and text. Tools' results are left out if `tool_calls` has them, beside their calls."""
+        messages = json.decode(self.detail or "{}", type=Trace).messages
+        if any(call.result for call in self.tool_calls or ()):
+            messages = [each for each in messages if each.get("role") != "tool"]
+        return [(str(each.get("role", "?")), as_text(each["content"])) for each in messages if each.get("content")]
 
     @property
     def agent_cost(self) -> float | None:

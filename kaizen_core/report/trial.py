@@ -25,14 +25,11 @@ def trial_report(run_id: str, trial: Trial) -> Report:
     blocks: list[Block] = [
         Text(", ".join(f"{name} {value}" for name, value in facts.items() if value is not None), quiet=True)
     ]
-    messages = (
-        f"{each.get('role', '?')}: {as_text(each['content'])}" for each in detail.messages if each.get("content")
-    )
     output = msgspec.json.format(trial.output) if trial.output_is_json else trial.output
     for title, text in (
         ("Reason", trial.reason),
         ("Input", trial.input),
-        ("Conversation", "\n".join(messages)),
+        ("Conversation", "\n".join(f"{role}: {text}" for role, text in trial.conversation)),
         ("Output", output),
         ("Context", "" if detail.context is None else as_text(detail.context)),
     ):

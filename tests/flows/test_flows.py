@@ -1,6 +1,7 @@
 """The flows, against a real Prefect server."""
 
 import json
+import shutil
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -292,7 +293,8 @@ def test_a_tasks_timeout_ends_a_wait_for_a_silent_server(call, server, tmp_path,
 def test_a_flow_shares_its_history_and_outlives_the_place(call, tmp_path):
     place = tmp_path / "disk" / "history"
     suite = f"{CALCULATOR_SUITE}    store: {{remote: {place}}}\n"
-    one, other = (calculator(tmp_path / name, {"kaizen.yaml": suite}) for name in ("one", "other"))
+    one, other = calculator(tmp_path / "one", {"kaizen.yaml": suite}), Project(tmp_path / "other", git=False)
+    shutil.copytree(one.path, other.path, dirs_exist_ok=True)
     place.parent.write_text("Not mounted.")
     first = call("run", one)
     place.parent.unlink()
