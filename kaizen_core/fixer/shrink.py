@@ -35,7 +35,7 @@ def shrink(
         if len(kept) == len(parts):
             break
         retest = list(dict.fromkeys(plan.retest + whole.result.regressed))
-        # Swept, now or with later patches, whatever the settings: a dropped hunk may be what kept an unrelated case passing.
+        # Swept, now or later, whatever the settings: a dropped hunk may be what kept an unrelated case passing.
         smaller = gate(hunks.join(session.repo, whole.base, kept), replace(plan, retest=retest, sweep=True))
         result = smaller.result
         harmed = [name for name in result.regressed + result.suspects if name not in whole.result.regressed]

@@ -12,7 +12,8 @@ from ..experiment.experiment import Experiment, Request
 from ..experiment.gating import make_plan, run_gate
 from ..experiment.pairs import Pairs
 from ..experiment.recorder import new_id
-from ..gate import Plan, decide
+from ..gate import Plan
+from ..gate.verdict import decide
 from ..records.base import replace
 from ..records.patch import Fix
 from ..records.text import count, listed
@@ -123,7 +124,8 @@ class Sweeper:
         """Fresh trials of just these cases. The self-check is left out, since nothing is accepted on them."""
         plan, arms = self._plan(since, ids), self._stack.arms_for(self._tree(until), self._stack.level(since).commit)
         experiment = dataclasses.replace(self._experiment, evaluation_id=new_id())
-        return self._paid_for(decide(replace(plan, seed=str(experiment.evaluation_id)), Pairs(experiment, arms, plan)))
+        pairs = Pairs(experiment, arms, plan)
+        return self._paid_for(decide(replace(plan, seed=str(experiment.evaluation_id)), pairs, pairs.seconds))
 
     def _plan(self, since: int, ids: Collection[str]) -> Plan:
         plan = make_plan(self._experiment, self._stack.level(since).baseline, [], gain_known=True, screen_all=True)

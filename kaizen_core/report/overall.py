@@ -73,6 +73,7 @@ def _explanation(result: Verdict) -> str:
     assert overall
     if not overall.against:
         why = f", since {count(result.not_run, 'case')} did not run" if result.not_run else ""
+        why += " on this patch alone" if why and result.sweep else ""
         return f"The overall change was not measured{why}."
     text = f"{overall_change(result)}, or {result.net_change:+z.1f} of {count(overall.cases, 'case')}."
     if overall.against == "baseline":
