@@ -189,7 +189,7 @@ def harvest(folder: Path, scale: int) -> Rows:
 def sync(folder: Path, scale: int) -> Rows:
     one = suite(folder / "one", 200, name="shop")
     other = shutil.copytree(one, folder / "other")
-    runs, place = 20 * scale, folder / "place"
+    runs, place = 10 * scale, folder / "place"
     script = f"from kaizen_core import api\nfor _ in range({runs}): api.run()"
     checked(one, [sys.executable, "-c", script])
     what = f"`sync`, {runs} runs of 200 trials"

@@ -14,6 +14,7 @@ from ..policy.policy import Policy
 from ..records.agent import system_files
 from ..records.base import replace
 from ..records.errors import KaizenError
+from ..records.suite import PROMPT_FOLDERS
 from ..records.text import listed
 from ..records.variant import Blob
 from ..redact import MARK, redact
@@ -21,7 +22,7 @@ from ..repo.repository import SYMLINK
 from .texts import Text, find_texts, rewrite
 
 MAX_CHARACTERS = 500_000
-_USUAL_FOLDERS = ["prompts/**", "tool_descriptions/**"]
+_USUAL_FOLDERS = [f"{folder}/**" for folder in PROMPT_FOLDERS]
 
 
 class PromptFiles:

@@ -10,6 +10,8 @@ from .base import Argv, CaseKey, Count, Metric, Record, Seconds, Share, digest, 
 from .expect import NO_CHECKS, Expect
 
 ENV_FILES = [".env", ".env.local"]
+PROMPT_FOLDERS = ("prompts", "tool_descriptions")
+"""Where `optimize` looks if the suite has no `prompts`."""
 
 
 class Turn(Record, frozen=True, omit_defaults=True):

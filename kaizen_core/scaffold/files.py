@@ -7,13 +7,12 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from ..policy.patterns import SAFE_PATTERNS
+from ..records.suite import PROMPT_FOLDERS
 
 MAX_FILES = 50_000
 TEST_FILE = re.compile(r"^test_.*\.py$|_test\.py$|\.(test|spec|d)\.\w+$")
 _MAX_SOURCE = 1_000_000
 _PROMPT_FILE = re.compile(r"(^|/)(prompts/[^/]+\.(md|txt|j2)|(system_)?prompts?\.(py|md|txt|j2|ya?ml))$|\.prompty?$")
-_USUAL_PROMPT_FOLDERS = {pattern.rstrip("/") for pattern in SAFE_PATTERNS if pattern.endswith("/")}
 _MAX_PROMPTS = 10
 """With more, the project has several agents, and only its author knows whose they are."""
 _NOT_SOURCE = {"node_modules", "site-packages", "__pycache__", "bin", "obj", "build", "dist", "target", "vendor"}
@@ -37,8 +36,8 @@ def is_test(file: Path) -> bool:
 def prompt_patterns(files: list[Path]) -> list[str]:
     """For the suite's `prompts`. Empty if every prompt is where Kaizen looks without that key."""
     found = [file for file in files if _PROMPT_FILE.search(file.as_posix()) and not is_test(file)]
-    usual = {f"{file.parts[0]}/**" for file in files if file.parts[0] in _USUAL_PROMPT_FOLDERS}
-    others = [glob.escape(file.as_posix()) for file in found if file.parts[0] not in _USUAL_PROMPT_FOLDERS]
+    usual = {f"{file.parts[0]}/**" for file in files if file.parts[0] in PROMPT_FOLDERS}
+    others = [glob.escape(file.as_posix()) for file in found if file.parts[0] not in PROMPT_FOLDERS]
     return [*sorted(usual), *others] if 0 < len(others) <= _MAX_PROMPTS else []
 
 
