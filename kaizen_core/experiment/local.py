@@ -1,6 +1,5 @@
 """The executor that runs trials on this machine."""
 
-import itertools
 import threading
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -15,6 +14,7 @@ from ..runner.hooks import run_build
 from ..runner.threads import interleave
 from ..runner.workspace import in_checkout
 from .executor import Work
+from .paces import Paces
 from .prompts import prompt_hash
 from .session import Session
 
@@ -32,6 +32,7 @@ class LocalExecutor:
         self._sandboxes: Sandboxes | None = None
         self._open: dict[str, Sandbox] = {}
         self._lock, self._opening = threading.Lock(), threading.Lock()
+        self._paces = Paces()
         self._closed = False
 
     def run(self, variant: Variant, jobs: Sequence[Job], workers: int | None = None) -> Iterator[Trial]:
@@ -45,11 +46,10 @@ class LocalExecutor:
         return self._run_in_sandbox(variant, jobs, workers)
 
     def run_together(self, work: Sequence[Work]) -> Iterator[Trial]:
-        if (spare := self._session.suite.settings.max_workers - len(work)) < 0:
+        if len(work) > self.trials_at_once():
             return (trial for variant, jobs in work for trial in self.run(variant, jobs))
-        # Workers are shared in proportion to the jobs, so that the variants end together.
-        shares = _shares(spare, [len(jobs) for _, jobs in work])
-        return interleave([self.run(*each, 1 + share) for each, share in zip(work, shares, strict=True)])
+        shares = self._paces.share(self.trials_at_once(), {variant.name: len(jobs) for variant, jobs in work})
+        return interleave([self.run(variant, jobs, shares[variant.name]) for variant, jobs in work])
 
     def trials_at_once(self) -> int:
         return self._session.suite.settings.max_workers
@@ -108,6 +108,7 @@ class LocalExecutor:
                     needs_a_copy = True
                 else:
                     done.add((trial.case_id, trial.repeat))
+                    self._paces.add(trial)
                     yield trial
         except BaseException:
             sandbox.host.stop()
@@ -163,9 +164,3 @@ class LocalExecutor:
             if self._closed:
                 raise Outage("The run was stopped.")
         return sandbox
-
-
-def _shares(total: int, sizes: list[int]) -> list[int]:
-    """Whole numbers that sum to `total`, in proportion to the sizes."""
-    ends = [round(total * end / (sum(sizes) or 1)) for end in itertools.accumulate(sizes, initial=0)]
-    return [end - start for start, end in itertools.pairwise(ends)]
