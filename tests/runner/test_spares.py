@@ -181,6 +181,7 @@ def started_early(project):
     return [json.loads(row["output"])["born"] < row["began"] for row in rows]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("overlay")
 @pytest.mark.parametrize("file", AGENTS)
 def test_what_a_spare_wrote_is_seen_by_its_trial_and_checks_alone(tmp_path, file):

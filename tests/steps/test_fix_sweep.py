@@ -97,6 +97,7 @@ def test_other_cases_run_once_for_all_the_patches_and_the_report_says_so(tmp_pat
     assert (sweep_of(alone), alone["evaluation"]["result"]["not_run"]) == (None, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("guilty", ["a", "c"])
 def test_the_guilty_patch_is_named_and_retried_with_what_it_broke(tmp_path, guilty):
     project = project_with(tmp_path, {guilty: [[f"{guilty}=rash"], [guilty]]}, f"'rash' in text('{guilty}')")
@@ -107,6 +108,7 @@ def test_the_guilty_patch_is_named_and_retried_with_what_it_broke(tmp_path, guil
     check_branches(project, result)
 
 
+@pytest.mark.slow
 def test_of_two_patches_that_harm_only_together_the_later_is_the_trade(tmp_path):
     project = project_with(tmp_path, broken="has('a') and has('b')", max_retries=1)
     result = project.json("fix", code=0)
@@ -114,6 +116,7 @@ def test_of_two_patches_that_harm_only_together_the_later_is_the_trade(tmp_path)
     check_branches(project, result)
 
 
+@pytest.mark.slow
 def test_a_patch_that_undoes_an_earlier_repair_is_a_trade(tmp_path):
     project = project_with(tmp_path, repaired="has(x) and not (x == 'a' and has('c'))", max_retries=1)
     result = project.json("fix", code=0)
@@ -121,6 +124,7 @@ def test_a_patch_that_undoes_an_earlier_repair_is_a_trade(tmp_path):
     check_branches(project, result)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["rewrites its lines", "is shown the case", "sweep_each"])
 def test_harm_is_not_hidden_by_a_later_patch_that(tmp_path, how):
     settings = {
@@ -136,6 +140,7 @@ def test_harm_is_not_hidden_by_a_later_patch_that(tmp_path, how):
     assert result["fixes"][0]["attempted"] == ["broken-b"]
 
 
+@pytest.mark.slow
 def test_a_hunk_that_only_a_far_case_needs_is_put_back(tmp_path):
     project = project_with(tmp_path, {"a": [["a", "guard"]]}, "has('a') and not has('guard')", max_retries=1)
     result = project.json("fix", code=0)
@@ -143,6 +148,7 @@ def test_a_hunk_that_only_a_far_case_needs_is_put_back(tmp_path):
     assert result["fixes"][0]["files"] == ["prompts/a.md", "prompts/guard.md"] and len(calls(project)) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGKILL])
 def test_a_run_that_ends_before_the_sweep_accepts_nothing_and_its_patches_are_taken_up(tmp_path, sent):
     project = project_with(tmp_path, {"c": [["hang"], ["c"]]})
@@ -161,6 +167,7 @@ def test_a_run_that_ends_before_the_sweep_accepts_nothing_and_its_patches_are_ta
     check_branches(project, result)
 
 
+@pytest.mark.slow
 def test_a_sweep_that_cannot_see_harm_accepts_nothing(tmp_path):
     project = project_with(tmp_path, broken=f"os.path.exists({str(tmp_path / 'changed')!r})")
     project.kaizen("baseline", code=0)
@@ -176,6 +183,7 @@ def priced(project, dollars):
     project.commit()
 
 
+@pytest.mark.slow
 def test_a_tight_cap_is_spent_on_patches_that_can_be_swept(tmp_path):
     project = project_with(tmp_path)
     priced(project, 1)
@@ -184,6 +192,7 @@ def test_a_tight_cap_is_spent_on_patches_that_can_be_swept(tmp_path):
     check_branches(project, result)
 
 
+@pytest.mark.slow
 def test_a_cap_that_is_reached_in_the_sweep_leaves_no_branch(tmp_path):
     project = project_with(tmp_path, others=24)
     priced(project, "10 if x.startswith('far') and has('c') else 0.001")
@@ -193,6 +202,7 @@ def test_a_cap_that_is_reached_in_the_sweep_leaves_no_branch(tmp_path):
     check_branches(project, result)
 
 
+@pytest.mark.slow
 def test_noise_is_not_taken_for_the_guilty_patch(tmp_path):
     project = project_with(tmp_path, broken="has('b')", steady=False, others=16, max_retries=1)
     noise = (

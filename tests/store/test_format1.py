@@ -53,6 +53,7 @@ def test_it_opens_and_takes_new_runs(released):
     assert released.runs(1) == [run(1)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("migrated", [True, False])
 def test_every_column_keeps_its_values(released, as_released, monkeypatch, migrated):
     if not migrated:  # As where the store is read-only.

@@ -1,13 +1,22 @@
 import contextlib
 import re
+import shutil
 from pathlib import Path
 
 import pytest
 from support.stored import plain
 
+from kaizen_core.store import Store
 from kaizen_core.store.queries import manual
 
 DOC = (Path(__file__).parents[2] / "docs" / "traces.md").read_text("utf-8")
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    """These tests only read, so one copy is migrated for all of them."""
+    folder = tmp_path_factory.mktemp("released") / ".kaizen"
+    return Store(shutil.copytree(Path(__file__).parent / "fixtures" / "format-1", folder))
 
 
 def test_every_column_is_described(store):
