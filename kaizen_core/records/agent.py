@@ -96,7 +96,7 @@ class Agent(Record, frozen=True, omit_defaults=True):
     @property
     def is_runnable(self) -> bool:
         """Whether it names something to run, and not only an interpreter or import path."""
-        return bool(self.target) or any(getattr(self, kind) for kind in _KINDS)
+        return bool(self.module or self.target) or any(getattr(self, kind) for kind in _KINDS)
 
     @property
     def has_fixed_port(self) -> bool:

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.model_server import ModelServer, Say
@@ -115,6 +116,52 @@ def test_a_spare_that_fails_ends_the_spares_and_is_no_result():
 def test_an_import_that_keeps_failing_still_fails_its_trials():
     with pytest.raises(StartFailure):
         Rounds(failing=range(2, 99)).run(20)
+
+
+def test_in_a_run_slow_workers_start_together_once_one_has():
+    together, started = threading.Barrier(3, timeout=30), []
+
+    def start(_):
+        started.append(member := Member())
+        member.footprint = SLEEPS
+        if len(started) > 1:
+            together.wait()
+        return member
+
+    def trial(_):
+        with pool.lease(1) as member:
+            all_leased.wait()
+            return member
+
+    pool, all_leased = Pool(start, fresh=False, shared=False, cache_failure=True), threading.Barrier(4, timeout=30)
+    with ThreadPoolExecutor(4) as threads:
+        assert len(set(threads.map(trial, range(4)))) == 4
+
+
+def test_a_spare_that_dies_while_it_waits_fails_no_trial(tmp_path):
+    agent = """
+        import os, threading, time
+        called = threading.Event()
+        time.sleep(0.3)
+
+        def end_if_idle():
+            if not called.wait(2):
+                open("died", "w").close()
+                os._exit(1)
+
+        threading.Thread(target=end_if_idle, daemon=True).start()
+
+        def reply(_):
+            called.set()
+            while not os.path.exists("died"):
+                time.sleep(0.05)
+            time.sleep(0.5)
+            return "ok"
+    """
+    suite = "agent: {module: bot, method: reply}\nsettings: {max_workers: 2, repeats: 4}\n"
+    suite += "cases: [{id: a, input: x, expect: {equals: ok}}]"
+    project = Project(tmp_path, {"bot.py": agent, "kaizen.yaml": suite}, git=False)
+    project.kaizen("run", code=0)
 
 
 @pytest.mark.parametrize("holds", ["nothing", "its own port", "a port", "a connection"])
