@@ -116,7 +116,9 @@ def test_a_missing_scheduler_is_an_outage_and_a_bad_address_is_not(call, server,
 
 
 def test_a_fixers_patch_is_judged_on_the_workers(call, cluster, project, overlay):
-    project.use_fixer("edit('agent.py', 'number != 3', 'number >= 0')")
+    fixer = {"command": ["sed", "-i", "s/number != 3/number >= 0/", "agent.py"]}
+    project.write({"kaizen.yaml": json.dumps({**json.loads(project.read("kaizen.yaml")), "fixer": fixer})})
+    project.commit()
     state = call("fix", project, dask=cluster.address, retry_delays=[])
     assert state.message == "A branch is ready for review, repairing case-3."
-    assert not any("local" in trial.log for trial in api.store(project.path / "kaizen.yaml").trials())
+    assert {trial.log.split()[0] for trial in api.store(project.path / "kaizen.yaml").trials()} <= {*cluster.workers}
