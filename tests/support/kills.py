@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+import subprocess
 import time
 from collections import Counter
 
@@ -178,16 +179,18 @@ class Victim:
         assert not list(self.folder.glob("tmp/*/repository")), "an arm or a worktree is left"
 
     def _kill(self, *words, project=None, removes=False, **options):
-        """The first time, a step runs to its end, to learn how long it takes."""
+        """A step that runs to its end, as each does the first time, shows how long it takes."""
         project = project or self.project
         files, stored, started = project.fingerprint(), _trials(project), time.monotonic()
         process, finished = project.start(*words, **options), set()
-        if self.step in self.lengths:
-            time.sleep(self.random.uniform(0.1, 1) * self.lengths[self.step])
+        length = self.lengths.get(self.step)
+        try:
+            _, errors = process.communicate(timeout=length and self.random.uniform(0.1, 1) * length)
+            self.lengths[self.step] = time.monotonic() - started
+        except subprocess.TimeoutExpired:
             finished = _journalled(project)
             process.kill()
-        _, errors = process.communicate()
-        self.lengths.setdefault(self.step, time.monotonic() - started)
+            _, errors = process.communicate()
         self.killed[self.step] += process.returncode < 0
         assert process.returncode < 2 and "Traceback" not in errors, errors
         assert project.survivors() == []
