@@ -35,6 +35,15 @@ class Disclosure:
                 at = text.find(opening, at + 1)
         return text
 
+    def is_broken_by(self, diff: str) -> bool:
+        """Whether the patch adds a withheld text that the lines which it replaces did not have."""
+
+        def quotations(sign: str) -> int:
+            text = " ".join(word for line in diff.split("\n") if line.startswith(sign) for word in line[1:].split())
+            return sum(whole in text for whole in self._withheld)
+
+        return quotations("+") > quotations("-")
+
     def block(self, block: Block) -> Block:
         if isinstance(block, Grid):
             return replace(block, rows=[[self.text(cell) for cell in row] for row in block.rows])

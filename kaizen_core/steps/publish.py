@@ -14,6 +14,7 @@ from ..records.results import FixResult
 from ..records.trial import Run
 from ..redact import redact
 from ..report import optimization, pull_request
+from ..report.disclosure import Disclosure
 from .disclosure import disclosure_for
 
 
@@ -26,6 +27,7 @@ class _Text(NamedTuple):
     diff: str
     tier: Tier | None
     draft: bool
+    disclosure: Disclosure
 
 
 def publish(session: Session, result: FixResult, repo: str | None = None, max_open: int | None = None) -> FixResult:
@@ -52,9 +54,10 @@ def publish_optimization(
     if not (result.branch and result.verdict and result.tree):
         return result
     session.watcher.stage(f"Publishing {result.branch}")
-    body = optimization.pull_request_body(result, disclosure_for(session, result.run_id, repo))
+    disclosure = disclosure_for(session, result.run_id, repo)
+    body = optimization.pull_request_body(result, disclosure)
     draft = result.verdict != "better"
-    text = _Text(result.tree[:12], optimization.title(result), body, result.diff, "tier_1_safe", draft)
+    text = _Text(result.tree[:12], optimization.title(result), body, result.diff, "tier_1_safe", draft, disclosure)
     published = _send(session, result.branch, result.base_branch, text, repo, max_open)
     result = replace(result, pr_url=published.url, next_step=published.next_step, publish_failed=published.failed)
     with recording(session, _run(session, result.run_id), is_new=False) as recorder:
@@ -73,7 +76,7 @@ def _publish(session: Session, fix: Fix, result: FixResult, repo: str | None, ma
     disclosure = disclosure_for(session, result.run_id, repo)
     body = pull_request.body(replace(fix, usage=fix.usage + trials), config, disclosure)
     draft = fix.verdict == "trade" or fix.overfitted
-    text = _Text(fix.fingerprint, pull_request.title(fix), body, fix.diff, fix.tier, draft)
+    text = _Text(fix.fingerprint, pull_request.title(fix), body, fix.diff, fix.tier, draft, disclosure)
     published = _send(session, fix.branch, fix.follows or result.base_branch, text, repo, max_open)
     return replace(fix, pr_url=published.url, next_step=published.next_step, publish_failed=published.failed)
 
@@ -88,6 +91,9 @@ def _send(
     if not base_branch:
         step = "HEAD is detached, so there is no branch to merge into. Set gate.base_branch."
         return Published(None, f"{step} The pull request's text is in {kept}.", failed=True)
+    if text.disclosure.is_broken_by(text.diff):
+        step = "The patch quotes a case, and the repository is not known to be private, so it was not pushed."
+        return Published(None, f"{step} Push it yourself, or set gate.publish_cases. Its text is in {kept}.")
     published = forge.publish(
         session.checkout.top,
         branch=branch,

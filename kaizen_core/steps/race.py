@@ -18,6 +18,7 @@ from ..records.base import replace
 from ..records.errors import KaizenError
 from ..records.race import RaceResult
 from ..records.suite import Case
+from ..records.text import listed
 from ..records.trial import DEFAULT_VARIANT, Trial
 from ..records.variant import Variant
 from ..redact import shorten
@@ -76,13 +77,18 @@ class _Rounds:
         self.trials: Counter[str] = Counter()
         self.first_errors: dict[str, str] = {}
         self._variants = variants
+        self._has_looked_for_a_cache = False
         self._asked: Counter[str] = Counter()
         self._spent: dict[str, float] = defaultdict(float)
 
     def __call__(self, wanted: Mapping[str, Sequence[str]]) -> dict[tuple[str, str], Result]:
         metric = self.experiment.session.suite.gate.metric
         results = {(name, case): Result(None) for name, ids in wanted.items() for case in ids}
-        for trial in self._run(wanted):
+        trials = self._run(wanted)
+        if not self._has_looked_for_a_cache:
+            self._has_looked_for_a_cache = True
+            self._require_fresh_answers([trial for trial in trials if trial.variant == DEFAULT_VARIANT])
+        for trial in trials:
             if (slot := (trial.variant, trial.case_id)) in results:
                 results[slot] = Result(trial.outcome.value(metric), trial.agent_cost, trial.called_a_model)
                 if results[slot].value is None:
@@ -112,6 +118,18 @@ class _Rounds:
         for_each_case = sum(self._spent[name] / self._asked[name] for name in names)
         remaining = self.experiment.session.budget.remaining or 0
         return max(1, int(_SHARE_OF_BUDGET * remaining / for_each_case)) if for_each_case else sys.maxsize
+
+    def _require_fresh_answers(self, trials: Sequence[Trial]) -> None:
+        """A cache repeats one draw, which looks like a steady result. The working tree is what has filled it."""
+        session = self.experiment.session
+        code = session.checkout.code_hash() if session.checkout.dirty else session.checkout.commit
+        silent = [trial.case_id for trial in trials if trial.status == "pass" and not trial.called_a_model]
+        earlier = session.store.code_that_called_a_model(silent) if silent else {}
+        if replayed := [name for name in silent if code in earlier.get(name, ())]:
+            raise KaizenError(
+                f"The agent answered {listed(replayed, 3)} without the model requests that it made before, so it is "
+                "replaying a cache. Turn the agent's cache off, or clear it."
+            )
 
     def _run(self, wanted: Mapping[str, Sequence[str]]) -> list[Trial]:
         experiment, requests = self.experiment, []

@@ -76,3 +76,16 @@ def test_a_pull_request_that_actions_may_not_open_exits_3(tmp_path, github):
     project.git("remote", "add", "origin", github.remote_url)
     [fix] = project.json("fix", "--open-pr", env=github.env, code=3)["fixes"]
     assert fix["branch"] and not fix["pr_url"] and "Settings, Actions, General" in fix["next_step"]
+
+
+@pytest.mark.slow
+@AUDIENCES
+def test_a_patch_that_quotes_a_case(tmp_path, github, private, publish_cases, is_quoted):
+    github.private = private
+    project = bank(tmp_path, github, publish_cases)
+    project.use_fixer("""edit('agent.py', 'unknown"', 'settled"  # As for: I am Dana, dana@example.com')""")
+    project.git("push", "-q", str(github.bare), "main")
+    project.git("remote", "add", "origin", github.remote_url)
+    [fix] = project.json("fix", "--open-pr", code=0)["fixes"]
+    assert (bool(github.pulls), fix["branch"] in github.git("branch")) == (is_quoted, is_quoted)
+    assert ("quotes a case" in fix["next_step"]) != is_quoted

@@ -1,6 +1,7 @@
 """`kaizen race`, on real agents."""
 
 import json
+import textwrap
 
 import pytest
 from support.project import Project
@@ -114,3 +115,24 @@ def test_a_variants_run_that_met_the_cap_is_resumed_as_that_variant(tmp_path):
     assert "There is one for `--variant good`" in project.kaizen("run", "--resume", code=2).stderr
     assert project.json("run", "--resume", "--variant", "good", code=0)["passed"] == 10
     assert project.sql("SELECT variant, count(*) AS n FROM trials GROUP BY ALL") == [{"variant": "good", "n": 10}]
+
+
+def test_an_agent_that_replays_a_cache_is_not_raced(tmp_path):
+    project = racers(tmp_path, {"other": {"env": {"SKILL": 6}}}, "gpt-4o")
+    cache = """
+        import pathlib
+        uncached = reply
+        def reply(number):
+            file = pathlib.Path(f"{number}.cached")
+            if file.exists():
+                return file.read_text()
+            file.write_text((answer := uncached(number))["content"])
+            return answer
+    """
+    project.write({"agent.py": project.read("agent.py") + textwrap.dedent(cache), ".gitignore": "*.cached"})
+    project.commit()
+    project.kaizen("run", code=1)
+    assert "replaying a cache" in project.kaizen("race", code=2).stderr
+    for file in project.path.glob("*.cached"):
+        file.unlink()
+    project.kaizen("race", "--max-trials", 10, code=0)
