@@ -77,8 +77,8 @@ class Reply(Record, frozen=True, omit_defaults=True):
     problem: str | None = None
     is_outage: bool = False
     no_overlay: bool = False
-    setup_marker: str | None = None
-    """If the suite's `setup` has run for the whole life of the arm: what its processes carry in their environment."""
+    setup_namespace: str | None = None
+    """If the suite's `setup` has run for the whole life of the arm: the mount namespace that its servers are in."""
 
 
 class _Host:
@@ -100,7 +100,7 @@ class _Host:
         self._provenance = Provenance(variant.commit, variant.dirty, prompts, variant.name)
         self._arm_runner: TrialRunner | None = None
         self._suite, self._lasting = setup.suite, contextlib.ExitStack()
-        self.setup_marker: str | None = None
+        self.setup_namespace: str | None = None
         if layers and setup.suite.hooks.shared:
             self._set_up_for_good()
 
@@ -131,9 +131,8 @@ class _Host:
 
     def _set_up_for_good(self) -> None:
         """Run `setup` beneath every layer, so that each trial starts from the files that it wrote."""
-        hooks = HookRunner(self._workspace, self._suite.hooks)
-        self._lasting.enter_context(hooks)
-        self.setup_marker = hooks.marker
+        self._lasting.enter_context(HookRunner(self._workspace, self._suite.hooks))
+        self.setup_namespace = str(Path("/proc/thread-self/ns/mnt").readlink())
         self._suite = replace(self._suite, hooks=replace(self._suite.hooks, setup=None, teardown=None))
 
     def _fresh_workspace(self) -> Workspace:
@@ -186,7 +185,7 @@ def serve(channel: socket.socket, budget: SharedBudget) -> None:
     with contextlib.ExitStack() as stack:
         try:
             host = stack.enter_context(contextlib.closing(_Host(setup, layers, budget)))
-            send(Reply(setup_marker=host.setup_marker))
+            send(Reply(setup_namespace=host.setup_namespace))
             while True:
                 batch: Batch = pickle.load(requests)
                 with contextlib.closing(host.run(batch)) as replies:

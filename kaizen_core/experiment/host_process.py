@@ -32,7 +32,7 @@ class HostProcess:
 
     def __init__(self, processes: Processes) -> None:
         self.is_busy = self.is_stopped = False
-        self.setup_marker: str | None = None
+        self.setup_namespace: str | None = None
         """Set if the suite's `setup` lasts as long as this host."""
         self._processes = processes
         self._channel, theirs = socket.socketpair()
@@ -46,9 +46,13 @@ class HostProcess:
             # What a project's own checks print goes to standard error, as it does in `kaizen run`.
             self._child = processes.start(argv, Path("/"), stdout=2, stderr=2, pass_fds=fds)
 
+    @property
+    def pid(self) -> int:
+        return self._child.pid
+
     def set_up(self, setup: Setup) -> None:
         [ready] = self.ask(setup)
-        self.setup_marker = ready.setup_marker
+        self.setup_namespace = ready.setup_namespace
 
     def share(self, budget: Budget) -> None:
         """Have its trials spend from this budget, as they go."""

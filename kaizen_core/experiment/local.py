@@ -59,7 +59,7 @@ class LocalExecutor:
 
     def keeps_setup(self, variant: Variant) -> bool:
         is_asked = self._session.suite.hooks.shared and variant.tree is not None
-        return is_asked and self._sandbox(variant).host.setup_marker is not None
+        return is_asked and self._sandbox(variant).host.setup_namespace is not None
 
     def why_no_sandbox(self, variant: Variant) -> str | None:
         if not self._open:
@@ -98,7 +98,7 @@ class LocalExecutor:
         from .host import NEEDS_A_COPY, Batch
 
         sandbox, budget = self._sandbox(variant), self._session.budget
-        can_be_copied = not (variant.confined or sandbox.host.setup_marker)
+        can_be_copied = not (variant.confined or sandbox.host.setup_namespace)
         if budget.limit is not None:
             sandbox.host.share(budget)
         done, needs_a_copy = set(), False
@@ -113,7 +113,7 @@ class LocalExecutor:
         except BaseException:
             sandbox.host.stop()
             raise
-        if sandbox.host.setup_marker:
+        if sandbox.host.setup_namespace:
             self._require_own_servers()
         if needs_a_copy:
             self._give_up_overlay(sandbox)
@@ -125,7 +125,7 @@ class LocalExecutor:
 
         with self._lock:
             hosts = [sandbox.host for sandbox in self._open.values() if not sandbox.host.is_stopped]
-        require_own_servers([host.setup_marker for host in hosts if host.setup_marker])
+        require_own_servers({host.setup_namespace: host.pid for host in hosts if host.setup_namespace})
 
     def _give_up_overlay(self, sandbox: "Sandbox") -> None:
         assert self._sandboxes
@@ -143,7 +143,7 @@ class LocalExecutor:
         if sandbox and sandbox.variant == variant and not sandbox.host.is_stopped:
             return sandbox
         outdated = [sandbox] if sandbox else []
-        if sandbox and sandbox.host.setup_marker and self._session.suite.hooks.teardown:
+        if sandbox and sandbox.host.setup_namespace and self._session.suite.hooks.teardown:
             outdated = list(self._open.values())  # Its teardown may take away what the others use.
         for each in outdated:
             with self._lock:

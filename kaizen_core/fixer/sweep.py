@@ -14,7 +14,7 @@ from ..experiment.pairs import Pairs
 from ..experiment.recorder import new_id
 from ..gate import Plan
 from ..gate.verdict import decide
-from ..records.base import replace
+from ..records.base import Status, replace
 from ..records.patch import Fix
 from ..records.text import count, listed
 from ..records.verdict import Evaluation, Sweep, Verdict
@@ -43,6 +43,8 @@ class Findings(NamedTuple):
 class Sweeper:
     def __init__(self, experiment: Experiment, stack: Stack) -> None:
         self._experiment, self._stack, self._session = experiment, stack, experiment.session
+        self._unskipped: dict[str, int] = {}
+        """Cases that level 0 skips and the top fails, with the first level between them that passes."""
 
     def sweep(self, harm: Harm | None = None) -> Findings:
         """Find the most patches, from the bottom, that do no harm together. `harm` is already known.
@@ -56,6 +58,7 @@ class Sweeper:
                 level, harm = blamed.until - 1, None
                 continue
             self._session.watcher.stage(f"Sweeping {level} patches together")
+            self._unskipped = self._find_unskipped(level)
             repaired = list(self._repairs(level))
             rechecks = self._rechecks(self._failing(repaired, level), level)
             if harm := _first_harm(rechecks, level):
@@ -98,7 +101,16 @@ class Sweeper:
     def _repairs(self, level: int) -> dict[str, int]:
         """The level at which each case was repaired. A later patch that undoes that is no worse than level 0."""
         patches = enumerate(self._stack.unswept[:level], 1)
-        return {name: at for at, fix in patches for name in (*fix.cases, *fix.unproven)}
+        unskipped = {name: at for name, at in self._unskipped.items() if at <= level}
+        return unskipped | {name: at for at, fix in patches for name in (*fix.cases, *fix.unproven)}
+
+    def _find_unskipped(self, level: int) -> dict[str, int]:
+        """The gate leaves out what its base skips, so such a case needs a base on which it runs."""
+        failing = self._having("fail", self._stack.level(0).baseline.having("skip"), level)
+        found: dict[str, int] = {}
+        for at in range(1, level):
+            found |= dict.fromkeys(self._having("pass", [name for name in failing if name not in found], at), at)
+        return found
 
     def _others(self, level: int) -> list[str]:
         """The cases that no patch repairs. The gains of the rest would mask a broad loss."""
@@ -106,8 +118,14 @@ class Sweeper:
         return [name for name in self._experiment.cases if name not in repairs]
 
     def _failing(self, ids: list[str], level: int) -> list[str]:
+        passing = set(self._having("pass", ids, level))
+        return [name for name in ids if name not in passing]
+
+    def _having(self, status: Status, ids: list[str], level: int) -> list[str]:
+        if not ids:
+            return []
         statuses = self._experiment.statuses("screen", Request(self._stack.arms_for(self._tree(level)).candidate, ids))
-        return [name for name in ids if statuses[name] != "pass"]
+        return [name for name in ids if statuses[name] == status]
 
     def _sweep_others(self, level: int, broken: list[str]) -> Verdict | None:
         """None if every case is repaired."""

@@ -14,7 +14,7 @@ from ..records.protocols import Workspace
 from ..records.suite import Hooks
 from ..records.trial import Trace
 from ..redact import redact
-from ..targets.process import MAX_LOG, OWNER_VARIABLE, Processes, describe_exit
+from ..targets.process import MAX_LOG, Processes, describe_exit
 from ..targets.reasons import cannot_start, timed_out, with_log
 
 HOOK_SECONDS = 300
@@ -31,11 +31,6 @@ class HookRunner:
         self._shared = shared
         self._processes = Processes(workspace.env)
         self._busy = threading.Lock()
-
-    @property
-    def marker(self) -> str:
-        """What the hooks' processes carry in their environment."""
-        return self._processes.env[OWNER_VARIABLE]
 
     def __enter__(self) -> None:
         if problem := self._run(self._shared, "setup"):

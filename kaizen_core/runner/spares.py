@@ -25,6 +25,8 @@ Layer = Callable[[], contextlib.AbstractContextManager[object]]
 Start = Callable[[], PoolMember]
 
 _KINDS = ("python", "node", "http", "mcp")
+MAX_WAIT_SECONDS = 30
+"""A spare that has been ready for longer is not used, since a token or a connection of its start may have expired."""
 
 
 class _Spare:
@@ -34,11 +36,16 @@ class _Spare:
         self.member: PoolMember | None = None
         """Still None once `ready`, if the start failed."""
         self.ready = threading.Event()
+        self._ready_at = math.inf
         self._namespace: int | None = None
         self._released = threading.Event()
         context = contextvars.copy_context()  # It holds the spending cap.
         self._thread = threading.Thread(target=context.run, args=(self._keep, start, layer, on_ready), daemon=True)
         self._thread.start()
+
+    @property
+    def is_stale(self) -> bool:
+        return time.monotonic() - self._ready_at > MAX_WAIT_SECONDS
 
     def join_layer(self) -> None:
         """The calling thread must be in a layer, and leaves this one when it leaves that."""
@@ -64,6 +71,7 @@ class _Spare:
                     self._namespace = kaizen_linux.open_mount_namespace()
                     stack.callback(os.close, self._namespace)
                 self.member = start()
+            self._ready_at = time.monotonic()
             self.ready.set()
             on_ready(self)
             self._released.wait()
@@ -85,6 +93,7 @@ class _AgentSpares:
         self._footprint: Footprint | None = None
         self._trial_seconds = math.inf
         self._waiting: deque[_Spare] = deque()
+        self._stale: list[_Spare] = []
         self._starting: set[_Spare] = set()
         self._limit = settings.max_spares
         self._lock, self._discarding = threading.RLock(), threading.Lock()
@@ -94,6 +103,7 @@ class _AgentSpares:
         current_supplier.set(None)
         with self._lock:
             self.certain -= 1
+            self._drop_stale()
             spare = self._waiting.popleft() if self._waiting else None
             self.top_up()
         member = self._adopt(spare, trial) if spare else None
@@ -114,7 +124,7 @@ class _AgentSpares:
 
     def top_up(self) -> None:
         with self._lock:
-            if not (self._start and self._footprint):
+            if not (self._start and self._footprint) or MAX_WAIT_SECONDS < self._trial_seconds < math.inf:
                 return
             at_once = self._footprint.starts_at_once
             # A guess may waste no more CPU time than the machine has during one start.
@@ -135,11 +145,17 @@ class _AgentSpares:
         with self._discarding:
             with self._lock:
                 self.certain = self.likely = 0
-                spares, self._waiting = self._waiting, deque()
+                spares, self._waiting, self._stale = [*self._waiting, *self._stale], deque(), []
             for spare in spares:
                 spare.release()
             for spare in spares:
                 spare.wait_until_gone()
+
+    def _drop_stale(self) -> None:
+        for spare in [spare for spare in self._waiting if spare.is_stale]:
+            self._waiting.remove(spare)
+            self._stale.append(spare)
+            spare.release()
 
     def _adopt(self, spare: _Spare, trial: contextlib.ExitStack) -> PoolMember | None:
         """A spare that failed or died is no result, since the other spares may be the cause. It ends them all."""

@@ -12,6 +12,7 @@ _MEMORY_SHARE = 1 / 8
 """Of the free memory, for the spares of one arm."""
 _WEB_PORTS = (80, 443)
 _GPU = re.compile(r"/dev/(nvidia|dri/|kfd|dxg)")
+_LOCK = re.compile(r"^lock:.* WRITE ", re.MULTILINE)
 _CGROUP = Path("/sys/fs/cgroup")
 
 
@@ -23,7 +24,7 @@ class Footprint(NamedTuple):
     cpu_seconds: float
     memory: int
     is_scarce: bool
-    """It holds a port, a GPU or a connection such as a database's, or has paid a model. So it gets no spares."""
+    """It holds a port, a lock, a GPU or a connection such as a database's, or has paid a model. It gets no spares."""
 
     @property
     def starts_at_once(self) -> int:
@@ -52,7 +53,7 @@ def measure(pid: int, seconds: float, *, called_a_model: bool, own_port: int | N
             max(0, seconds - max(_waited_for_a_core(process.pid) for process in tree)),
             sum(sum(process.cpu_times()[:4]) for process in tree),
             sum(process.memory_info().rss for process in tree),
-            called_a_model or holds_a_socket or any(_holds_a_gpu(process.pid) for process in tree),
+            called_a_model or holds_a_socket or any(_holds_a_gpu(each.pid) or _holds_a_lock(each.pid) for each in tree),
         )
     except (psutil.Error, OSError):
         return None
@@ -82,6 +83,11 @@ def _waited_for_a_core(pid: int) -> float:
     with contextlib.suppress(OSError):
         return int(Path(f"/proc/{pid}/schedstat").read_text().split()[1]) / 1e9
     return 0
+
+
+def _holds_a_lock(pid: int) -> bool:
+    """An exclusive one, on a file."""
+    return any(_LOCK.search(file.read_text()) for file in Path(f"/proc/{pid}/fdinfo").glob("*"))
 
 
 def _holds_a_gpu(pid: int) -> bool:

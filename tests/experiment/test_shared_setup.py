@@ -21,7 +21,7 @@ AGENT = """
 """
 SERVER = """
     import socket, sys
-    server = socket.create_server(("127.0.0.1", int(sys.argv[1])))
+    server = socket.create_server(("127.0.0.1", int(sys.argv[1])), reuse_port="reuse" in sys.argv)
     while True:
         server.accept()[0].sendall(b"ok")
 """
@@ -80,15 +80,22 @@ def test_in_private_copies_the_arms_still_take_turns(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_server_that_only_one_arm_could_start_does_not_answer_for_both(tmp_path, overlay):
+@pytest.mark.parametrize(
+    ("before", "after"), [("", ""), ("env -i", ""), ("", "reuse")], ids=["plain", "no env", "reuse"]
+)
+def test_one_arm_s_server_does_not_answer_for_both(tmp_path, overlay, before, after):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     project, _ = project_with(
-        tmp_path, CLIENT, [port], {"server.py": SERVER}, setup=f"{sys.executable} server.py {port} &"
+        tmp_path,
+        CLIENT,
+        [port],
+        {"server.py": SERVER},
+        setup=f"{before} {sys.executable} server.py {port} {after} & sleep 0.5",
     )
     project.edit("server.py", 'b"ok"', 'b"broken"')
     done = project.kaizen("evaluate", "--no-worse", code=2)
-    assert f"a server on port {port} in one arm" in done.stderr
+    assert f"a server on port {port}, and not one of its own" in done.stderr
     assert not project.survivors()
 
 

@@ -106,6 +106,18 @@ def test_the_spares_kept_for_later_rounds_are_bounded(arm, claimed, settings, un
     assert rounds.close() == unused
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Layers need Linux")
+@pytest.mark.usefixtures("stand_in_layers")
+def test_a_spare_that_has_waited_long_is_not_used(monkeypatch):
+    rounds = Rounds().run(1, "base")
+    wait_for(lambda: len(rounds.started) == 9)
+    old = set(rounds.started)
+    monkeypatch.setattr("kaizen_core.runner.spares.MAX_WAIT_SECONDS", 0.2)
+    time.sleep(0.5)
+    assert old.isdisjoint(rounds.run(3, "base").used[1:])
+    rounds.close()
+
+
 def test_a_spare_that_fails_ends_the_spares_and_is_no_result():
     rounds = Rounds(failing=[2]).run(20)
     assert len(rounds.used) == 20
@@ -164,19 +176,20 @@ def test_a_spare_that_dies_while_it_waits_fails_no_trial(tmp_path):
     project.kaizen("run", code=0)
 
 
-@pytest.mark.parametrize("holds", ["nothing", "its own port", "a port", "a connection"])
-def test_a_process_that_holds_a_port_or_a_connection_is_scarce(holds):
+@pytest.mark.parametrize("holds", ["nothing", "its own port", "a port", "a connection", "a lock"])
+def test_a_process_that_holds_what_another_would_need_is_scarce(holds):
     with socket.create_server(("127.0.0.1", 0)) as database:
         code = {
             "nothing": "s = socket.socket()",
+            "a lock": "s = socket.socket(); fcntl.flock(f := tempfile.TemporaryFile(), fcntl.LOCK_EX)",
             "a connection": f"s = socket.create_connection({database.getsockname()})",
         }.get(holds, "s = socket.create_server(('127.0.0.1', 0))")
-        script = f"import socket; {code}; print(s.getsockname()[1], flush=True); input()"
+        script = f"import fcntl, socket, tempfile; {code}; print(s.getsockname()[1], flush=True); input()"
         with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
             port = int(child.stdout.readline())
             found = measure(child.pid, 100, called_a_model=False, own_port=port if holds == "its own port" else None)
             child.communicate(b"\n")
-    assert found.is_scarce == (holds in ("a port", "a connection"))
+    assert found.is_scarce == (holds in ("a port", "a connection", "a lock"))
     assert found.memory > 1e6
 
 

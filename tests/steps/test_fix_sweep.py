@@ -2,6 +2,7 @@
 
 import json
 import signal
+import sys
 
 import pytest
 from support.project import Project, wait_for
@@ -213,3 +214,29 @@ def test_noise_is_not_taken_for_the_guilty_patch(tmp_path):
     result = project.json("fix", "--id", "broken-a,broken-b,broken-c", code=0)
     verdicts = {cause: (verdict, "far0" in broken) for cause, verdict, broken in outcomes(result["fixes"])}
     assert verdicts["b"] == ("trade", True) and not verdicts["a"][1] and not verdicts["c"][1]
+
+
+@pytest.mark.slow
+def test_a_test_that_one_patch_lets_run_and_a_later_one_breaks(tmp_path):
+    files = {
+        "shop.py": "OPEN = False\nFEE = 0\nRATE = 5\nTAX = 0\n",
+        "test_a.py": "import shop\ndef test_open(): assert shop.OPEN\ndef test_opened(): assert shop.OPEN is True\n",
+        "test_fee.py": "import shop\ndef test_fee(): assert shop.FEE == 1\n",
+        "test_tax.py": "import shop\ndef test_tax(): assert shop.TAX == 1\n",
+        "test_rate.py": "import pytest, shop\n@pytest.mark.skipif(not shop.OPEN, reason='shut')\n"
+        "def test_rate(): assert shop.RATE == 5\n",
+        "test_others.py": "import pytest\n@pytest.mark.parametrize('n', range(20))\ndef test_n(n): pass\n",
+    }
+    case = {"id": "t", "command": [sys.executable, "-m", "pytest"], "adapter": {"name": "pytest"}}
+    project = Project(tmp_path, files | {"kaizen.yaml": f"cases: [{json.dumps(case | {'deterministic': True})}]\n"})
+    script = """
+        if "False" in pathlib.Path("shop.py").read_text():
+            edit("shop.py", "False", "True")
+        elif "test_fee" in brief:
+            edit("shop.py", "FEE = 0\\nRATE = 5", "FEE = 1\\nRATE = 6")
+        else:
+            edit("shop.py", "TAX = 0", "TAX = 1")
+    """
+    project.use_fixer(script, max_retries=1)
+    verdicts = {fix["attempted"][0]: (fix["verdict"], fix["regressed"]) for fix in project.json("fix", "-y")["fixes"]}
+    assert verdicts["t::test_fee.py::test_fee"] == ("trade", ["t::test_rate.py::test_rate"])

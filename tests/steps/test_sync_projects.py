@@ -62,6 +62,14 @@ def test_another_project_is_refused_and_nothing_moves(shop, bank, sync, options,
     assert sync(first).received == 0
 
 
+def test_a_project_that_grew_from_the_same_starter_is_refused(shop, sync):
+    other = clone(shop, "other", "https://example.com/bank/agent")
+    (other / "kaizen.yaml").write_text(files("bank")["./kaizen.yaml"])
+    sync(shop.path)
+    with pytest.raises(api.KaizenError, match="Cannot tell"):
+        sync(other)
+
+
 @pytest.mark.slow
 def test_a_command_that_is_refused_says_so_and_goes_on(tmp_path, shop, bank, sync):
     sync(shop.path)

@@ -90,7 +90,10 @@ def match(one: Identity, other: Identity) -> Match:
     if one.origin and one.origin == other.origin:
         return "origin"
     if one.first_commits and other.first_commits:
-        return "first commit" if set(one.first_commits) & set(other.first_commits) else "different"
+        if set(one.first_commits).isdisjoint(other.first_commits):
+            return "different"
+        # Projects that grew from one starter have its first commit too.
+        return "unknown" if one.cases and other.cases and set(one.cases).isdisjoint(other.cases) else "first commit"
     # Two projects may run the same public cases. A fork, unlike those, usually keeps the repository's name.
     if one.origin and other.origin and one.origin.split("/")[-1] != other.origin.split("/")[-1]:
         return "unknown"

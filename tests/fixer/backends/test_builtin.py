@@ -99,7 +99,7 @@ def test_mistakes_go_back_to_the_model_and_change_nothing(task):
         "stands for a secret": ("edit_file", {"path": "agent.py", "old": "x + 1", "new": "'[redacted]'"}),
         "missing required field": ("edit_file", {"path": "agent.py"}),
         "No such file": ("read_file", {"path": "absent.py"}),
-        "null byte": ("read_file", {"path": "a\0b"}),
+        "embedded null": ("read_file", {"path": "a\0b"}),
         "binary": ("read_file", {"path": "logo.png"}),
     }
     proposal, results = propose(task, Say(calls=list(mistakes.values())), "I could not.")
