@@ -20,7 +20,7 @@ def require_own_servers(hosts: Mapping[str, int]) -> None:
         return
     for one, other in itertools.combinations(_listening_ports(hosts), 2):
         if one & other or len(one) != len(other):
-            ports = ", ".join(map(str, sorted(one & other or max(one, other, key=len))))
+            ports = ", ".join(map(str, sorted(one & other or one | other)))
             raise KaizenError(
                 f"The setup hook has a server on port {ports}, and not one of its own for each arm, so one version of "
                 "the code may be answering for both. Remove `hooks.shared`, or start the server with `agent.start`."
