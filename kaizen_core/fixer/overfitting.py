@@ -21,7 +21,10 @@ _UNLIKELY = 0.05
 _SAMPLE = 12
 """The most shown cases that are measured, and the most hidden ones."""
 _STEADY_REPEATS = 3
-_NOISY_TRIALS = 24
+_NOISY_TRIALS = (24, 120)
+"""On each arm, for the shown cases and for the hidden ones: at first, and if that leaves a doubt."""
+_CLEAR_GAIN = 0.6
+"""A smaller gain on the shown cases may be missed on the hidden ones by luck."""
 
 
 def why_overfitted(
@@ -70,22 +73,26 @@ def why_overfitted(
     return ""
 
 
-def gains(experiment: Experiment, arms: Arms, *sets: list[str]) -> dict[str, float]:
-    """How much more often each failing case passes with the patch. If there is noise, each set gets enough trials."""
+def gains(experiment: Experiment, arms: Arms, shown: list[str], unshown: list[str]) -> dict[str, float]:
+    """How much more often each failing case passes with the patch. If there is noise, each side gets enough trials."""
 
     def passes(variant: Variant, ids: list[str], repeats: int) -> Counter[str]:
         trials = experiment.trials("confirm", *(Request(variant, ids, repeat=n) for n in range(repeats)))
         return Counter(trial.case_id for trial in trials if trial.status == "pass")
 
-    every = [name for ids in sets for name in ids]
+    every = shown + unshown
     first = passes(arms.candidate, every, _STEADY_REPEATS)
     if all(first[name] in (0, _STEADY_REPEATS) for name in every):
         return {name: first[name] / _STEADY_REPEATS for name in every}
     found: dict[str, float] = {}
-    for ids in sets:
-        repeats = math.ceil(_NOISY_TRIALS / len(ids))
-        before, after = (passes(variant, ids, repeats) for variant in (arms.base, arms.candidate))
-        found |= {name: (after[name] - before[name]) / repeats for name in ids}
+    for trials in _NOISY_TRIALS:
+        for ids in (shown, unshown):
+            repeats = math.ceil(trials / len(ids))
+            before, after = (passes(variant, ids, repeats) for variant in (arms.base, arms.candidate))
+            found |= {name: (after[name] - before[name]) / repeats for name in ids}
+        on_shown, on_unshown = (fmean(found[name] for name in ids) for ids in (shown, unshown))
+        if on_unshown >= _KEPT_SHARE * on_shown > 0 or on_shown >= _CLEAR_GAIN:
+            break
     return found
 
 
