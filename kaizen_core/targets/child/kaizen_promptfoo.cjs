@@ -1,6 +1,8 @@
-// Runs one piece of a promptfoo config's JavaScript. The request is on standard input, and the reply goes to the
-// file descriptor that the argument names, so standard output is only a log.
+// Runs pieces of a promptfoo config's JavaScript, one at a time. The arguments are two file descriptors, for lines of
+// requests and of replies, so standard output is only a log.
 const fs = require("node:fs");
+const net = require("node:net");
+const readline = require("node:readline");
 const { pathToFileURL } = require("node:url");
 
 const CANNOT_LOAD = ["MODULE_NOT_FOUND", "ERR_MODULE_NOT_FOUND", "ERR_UNKNOWN_FILE_EXTENSION"];
@@ -36,10 +38,15 @@ async function call(request) {
   return new Function(...request.names, "process", body)(...request.arguments, process);
 }
 
-call(JSON.parse(fs.readFileSync(0, "utf8")))
-  .then((value) => JSON.stringify({ value: value ?? null }))
-  .catch((problem) => JSON.stringify({ [CANNOT_LOAD.includes(problem?.code) ? "error" : "threw"]: String(problem) }))
-  .then((reply) => {
-    fs.writeFileSync(Number(process.argv[2]), reply);
-    process.exit(0);
-  });
+async function serve(requests, replies) {
+  const input = new net.Socket({ fd: requests, writable: false });
+  for await (const line of readline.createInterface({ input })) {
+    const reply = await call(JSON.parse(line))
+      .then((value) => JSON.stringify({ value: value ?? null }))
+      .catch((problem) => JSON.stringify({ [CANNOT_LOAD.includes(problem?.code) ? "error" : "threw"]: String(problem) }));
+    fs.writeFileSync(replies, `${reply}\n`);
+  }
+  process.exit(0);
+}
+
+serve(...process.argv.slice(2).map(Number));

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import dataclasses
 import functools
 import importlib.util
@@ -12,7 +13,6 @@ import os
 import re
 import subprocess
 import sys
-import tempfile
 import time
 from typing import Any
 
@@ -70,16 +70,45 @@ def _event_loop() -> Any:
     return asyncio.new_event_loop()
 
 
-def _javascript(request: dict[str, Any]) -> dict[str, Any]:
-    with tempfile.TemporaryFile() as reply:
-        command = ["node", _NODE_SCRIPT, str(reply.fileno())]
+class _Node:
+    """A Node.js process. It ends when its requests do."""
+
+    def __init__(self) -> None:
+        (their_requests, requests), (replies, their_replies) = os.pipe(), os.pipe()
+        self._requests, self._replies = open(requests, "wb"), open(replies, "rb")  # noqa: SIM115
+        theirs = (their_requests, their_replies)
         try:
-            done = subprocess.run(command, input=json.dumps(request).encode(), pass_fds=[reply.fileno()])
-        except OSError as problem:
-            return {"error": f"JavaScript needs Node.js, and `node` cannot be started: {problem.strerror}."}
-        reply.seek(0)
-        text = reply.read()
-    return json.loads(text) if text else {"error": f"Node.js ended with exit code {done.returncode} and no result."}
+            self.process = subprocess.Popen(
+                ["node", _NODE_SCRIPT, *map(str, theirs)], stdin=subprocess.DEVNULL, pass_fds=theirs
+            )
+        finally:
+            for fd in theirs:
+                os.close(fd)
+
+    def ask(self, request: dict[str, Any], *, is_last: bool) -> dict[str, Any]:
+        with contextlib.suppress(BrokenPipeError):
+            self._requests.write(json.dumps(request).encode() + b"\n")
+            self._requests.flush()
+            if is_last:
+                self._requests.close()
+        line = self._replies.readline()
+        code = self.process.wait() if is_last or not line else None
+        return json.loads(line) if line else {"error": f"Node.js ended with exit code {code} and no result."}
+
+
+_node_for_snippets = functools.lru_cache(maxsize=None)(_Node)
+
+
+def _javascript(request: dict[str, Any]) -> dict[str, Any]:
+    """Starting Node.js takes far longer than a snippet does, so snippets share a process. A file gets its own."""
+    try:
+        if "file" in request:
+            return _Node().ask(request, is_last=True)
+        if _node_for_snippets().process.poll() is not None:
+            _node_for_snippets.cache_clear()
+        return _node_for_snippets().ask(request, is_last=False)
+    except OSError as problem:
+        return {"error": f"JavaScript needs Node.js, and `node` cannot be started: {problem.strerror}."}
 
 
 def _exec(request: dict[str, Any]) -> dict[str, Any]:

@@ -345,3 +345,14 @@ def test_a_commit_has_its_own_expected_text(tmp_path):
     session = api.open_session(project.path / CONFIG)
     [then], [now] = suite_at(session, project.git("rev-parse", "HEAD")).cases, session.suite.cases
     assert then.hash != now.hash
+
+
+@needs_node
+def test_snippets_share_a_node_process_and_survive_one_that_ends_it(tmp_path):
+    snippets = ["({pass: false, score: 0, reason: `pid ${process.pid}`})"] * 2
+    snippets += ["process.exit(3)", "output === 'a\u2028b'"]
+    tests = [{"vars": {"q": "a\u2028b"}, "assert": [{"type": "javascript", "value": code}]} for code in snippets]
+    config = config_in(tmp_path, tests=tests, evaluateOptions={"maxConcurrency": 1})
+    first, second, ended, last = trials_of(config)
+    assert "pid " in first.reason and first.reason == second.reason
+    assert (ended.status, last.status) == ("error", "pass") and "exit code 3" in ended.reason
