@@ -38,7 +38,8 @@ def normal(text: str) -> str:
 
 def unescaped(text: str) -> str:
     """With the characters that HTML's entities and JSON's `\\u` escapes stand for."""
-    text = _UNICODE_ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), text)
+    if "\\" in text:
+        text = _UNICODE_ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), text)
     with contextlib.suppress(ValueError):  # An entity with thousands of digits.
         return html.unescape(text)
     return text
@@ -59,6 +60,8 @@ def _json_in(value: Any) -> list[Any]:
         return []
     if (whole := decoded(value.removeprefix("\ufeff"), UNSET)) is not UNSET:
         return [whole]
+    if "```" not in value and "~~~" not in value:  # Many times quicker than the pattern, on a long answer.
+        return []
     return [data for found in _FENCE.finditer(value) if (data := decoded(found[2], UNSET)) is not UNSET]
 
 
