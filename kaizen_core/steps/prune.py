@@ -21,7 +21,7 @@ def prune(store: Store, config: Path, before: datetime | None, keep: int | None,
         if not session.suite.store.remote:
             raise KaizenError("The suite has no `store: {remote: PLACE}`, so there is no shared history.")
         exchange = exchange_for(session, None, PATIENCE)
-        exchange.sync()
+        exchange.sync_whole()  # A run's age and place in the order are known only while it is here.
     # A received run's file name is another machine's text, so only its last part is used.
     names = {config.name, *(Path(run.config).name for run in store.runs() if run.config)}
     others = names - {config.name} if shared else names

@@ -22,3 +22,8 @@ def add_to_list(layout: Layout, name: Name, run_ids: Collection[str]) -> None:
     """Call this while `writing`."""
     if run_ids:
         layout.write_shared(f"{name}.json", msgspec.json.encode(sorted(read_list(layout, name).union(run_ids))))
+
+
+def remove_from_list(layout: Layout, name: Name, run_ids: Collection[str]) -> None:
+    """Call this while `writing`."""
+    layout.write_shared(f"{name}.json", msgspec.json.encode(sorted(read_list(layout, name).difference(run_ids))))

@@ -143,6 +143,17 @@ def test_with_the_place_down_a_run_is_kept_from_pruning_and_sent_later(tmp_path)
     assert clone(project, "three").json("sync", env=env)["received"] == 1
 
 
+def test_a_shared_prune_covers_runs_that_this_machine_pruned_earlier(tmp_path):
+    project = share(calculator(tmp_path), str(tmp_path / "history"))
+    config = project.path / "kaizen.yaml"
+    runs = [api.run(config).run.run_id for _ in range(3)]
+    assert api.prune(config, keep=1) == 2
+    api.prune(config, keep=2, shared=True)
+    other = clone(project, "two")
+    other.kaizen("sync", code=0)
+    assert set(stored(other)) == set(stored(project)) == set(runs[1:])
+
+
 def test_pruning_keeps_the_unsent_runs_of_every_suite_in_the_folder(tmp_path):
     project = calculator(tmp_path)
     (tmp_path / "disk").write_text("Not mounted.")

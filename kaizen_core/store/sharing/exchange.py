@@ -12,7 +12,7 @@ from ...records.sharing import Identity, SyncResult
 from ...records.text import listed
 from .. import labels
 from ..layout import Layout, is_being_written
-from ..run_lists import read_list
+from ..run_lists import read_list, remove_from_list
 from .place import Place
 from .projects import Membership
 from .remote import Remote, Vanished, read_index, write_index
@@ -47,6 +47,14 @@ class Exchange:
                 with contextlib.suppress(Vanished):
                     return self._sync(remote, prune, same_project)
             return self._sync(remote, prune, same_project)
+
+    def sync_whole(self) -> None:
+        """Sync, and receive again the place's runs that were pruned only here."""
+        self.sync()
+        there = {run_id for held in read_index(self._layout, self._place).pieces.values() for run_id, _ in held}
+        with self._layout.translating_errors(), self._layout.writing():
+            remove_from_list(self._layout, "pruned", there)
+        self.sync()
 
     def unsent(self) -> set[str]:
         """The finished runs that the place lacked, in whole or part, when it was last reached."""
