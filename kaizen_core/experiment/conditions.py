@@ -19,7 +19,7 @@ GRADING_RULES = 2
 """Raise it whenever a release would grade the same answer differently, so that older baselines are taken again."""
 
 # The rest of the real environment is left out, since it differs in every shell and CI job.
-_MODEL_VARIABLE = re.compile(r"MODEL|BASE_URL|^PYTEST_ADDOPTS$")
+_MODEL_VARIABLE = re.compile(r"MODEL|BASE_URL|TEMPERATURE|MAX_TOKENS|^PYTEST_ADDOPTS$")
 _REFERENCE = re.compile(r"(?:\$\{?|\benv(?:\.|\[\W+))(\w+)")  # `${NAME}`, or promptfoo's `{{ env.NAME }}`.
 _MAX_READ_FILES, _MAX_READ_BYTES = 200, 1 << 20
 

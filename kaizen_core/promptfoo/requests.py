@@ -14,7 +14,7 @@ _CLAUDE_WITHOUT_SAMPLING = re.compile(r"claude-([a-z]+-([5-9]|4-[78])\b|mythos)"
 
 def chat_body(model: str, prompt: str, config: Body) -> Body:
     body = {"model": model, "messages": as_messages(prompt), **_picked(config, CHAT_KEYS)}
-    if _is_reasoning_model(model):
+    if is_reasoning_model(model):
         body |= _picked(config, ("max_completion_tokens", "reasoning_effort", "verbosity"))
     else:
         body |= _defaults(config, "max_tokens") | _picked(config, ("max_tokens", "temperature"))
@@ -28,10 +28,12 @@ def responses_body(model: str, prompt: str, config: Body) -> Body:
     reasoning = config.get("reasoning") or {}
     if effort := reasoning.get("effort") or config.get("reasoning_effort"):
         reasoning = reasoning | {"effort": effort}
-    if not _is_reasoning_model(model):
+    if not is_reasoning_model(model):
         body |= _defaults(config, "max_output_tokens") | _picked(config, ("temperature", "top_p"))
     elif reasoning:
         body["reasoning"] = reasoning
+    if effort in (None, "none"):
+        body |= _picked(config, ["top_p"])
     body |= _picked(config, (*RESPONSES_KEYS, "max_output_tokens"))
     body["text"] = {"format": _text_format(config.get("response_format") or {}), **_picked(config, ["verbosity"])}
     if effort == "none" and gpt_version(model) >= (6, 0):
@@ -76,7 +78,7 @@ def _defaults(config: Body, limit: str) -> Body:
     return {} if config.get("omitDefaults") else {limit: _MAX_TOKENS, "temperature": 0}
 
 
-def _is_reasoning_model(model: str) -> bool:
+def is_reasoning_model(model: str) -> bool:
     name = model.rpartition("/")[2].removeprefix("ft:")
     return name.startswith(("o1", "o3", "o4")) or gpt_version(name) >= (5, 0)
 

@@ -6,6 +6,7 @@ import time
 from typing import Any
 
 from ..promptfoo import scripts
+from ..promptfoo.environment import check_environment, default_settings
 from ..promptfoo.prompts import PREFIX, SUFFIX, fill, read_prompts, variables_of
 from ..promptfoo.providers import check_settings, provider_of
 from ..promptfoo.templates import render_all
@@ -30,6 +31,8 @@ class PromptfooAgent:
         self._settings, self._prompt, self._root = agent.options["provider"], agent.options["prompt"], workspace.root
         self._env = workspace.env | render_all(self._settings["env"], {"env": workspace.env}, only_env=True)
         self._provider = provider_of(render_all(self._settings["id"], {"env": self._env}, only_env=True))
+        check_environment(self._env)
+        self._defaults = default_settings(self._provider, self._env)
         workspace = replace(workspace, env=self._env)
         self._code = PythonAgent(Agent(module=scripts.MODULE, method=scripts.FUNCTION, python=agent.python), workspace)
         is_hosted = self._provider.kind.startswith(("openai", "anthropic"))
@@ -128,7 +131,8 @@ class PromptfooAgent:
         return {"id": name, "label": self._settings.get("label")}
 
     def _config(self, overrides: dict[str, Any]) -> dict[str, Any]:
-        return dict(render_all(self._settings["config"] | overrides, {"env": self._env}, only_env=True))
+        config = self._defaults | self._settings["config"] | overrides
+        return dict(render_all(config, {"env": self._env}, only_env=True))
 
     def _with_computed(self, value: Any, call: Call) -> Any:
         """A Python provider's setting may name a script, and then stands for what that returns."""

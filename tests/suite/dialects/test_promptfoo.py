@@ -143,6 +143,35 @@ def test_a_model_gets_promptfoos_request_and_the_judge_only_the_output(tmp_path,
     assert (trial.status, [usage.role for usage in trial.usage]) == ("pass", ["agent", "judge"])
 
 
+@pytest.mark.parametrize(
+    ("provider", "sent"),
+    [
+        ("openai:gpt-4.1", {"temperature": 0.7, "max_tokens": 50}),
+        ({"id": "openai:gpt-4.1", "config": {"temperature": 0}}, {"temperature": 0, "max_tokens": 50}),
+        ("openai:o3", {"max_completion_tokens": 60}),
+        ("openai:responses:gpt-4.1", {"temperature": 0.7, "max_output_tokens": 50}),
+        ("openai:responses:o3", {"max_output_tokens": 60}),
+        ("anthropic:claude-haiku-4-5", {"temperature": 0.2, "max_tokens": 70}),
+    ],
+)
+def test_variables_give_a_provider_the_settings_that_its_config_lacks(tmp_path, monkeypatch, provider, sent):
+    (tmp_path / ".env").write_text(
+        "OPENAI_TEMPERATURE=0.7\nOPENAI_MAX_TOKENS=50\nOPENAI_MAX_COMPLETION_TOKENS=60\n"
+        "ANTHROPIC_TEMPERATURE=0.2\nANTHROPIC_MAX_TOKENS=70\n"
+    )
+    with ModelServer(["Hello."]) as server:
+        serving(monkeypatch, server)
+        trials_of(config_in(tmp_path, providers=[provider]))
+    assert {key: value for key, value in server.requests[0].body.items() if re.match("temp|max_", key)} == sent
+
+
+@pytest.mark.parametrize(("name", "value"), [("PROMPTFOO_CSV_DELIMITER", ";"), ("OPENAI_TOP_P", "high")])
+def test_a_variable_that_cannot_be_followed_is_named(tmp_path, monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    with pytest.raises(KaizenError, match=name):
+        api.run(config_in(tmp_path, providers=["openai:gpt-4.1"]))
+
+
 @pytest.mark.parametrize("kind", ["factuality", "model-graded-factuality", "model-graded-closedqa"])
 @pytest.mark.parametrize(
     ("start", "verdict", "status"),
