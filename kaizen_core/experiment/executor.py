@@ -23,6 +23,9 @@ class Executor(Protocol):
     def run_together(self, work: Sequence[Work]) -> Iterator[Trial]:
         """As `run`, for variants with different names whose trials may run at the same time."""
 
+    def start_ahead(self, variant: Variant, job: Job) -> None:
+        """A hint that jobs like this one will follow, so that the agent can load while other variants run."""
+
     def trials_at_once(self) -> int:
         """The most trials that it runs at a time."""
 

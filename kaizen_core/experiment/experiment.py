@@ -56,6 +56,14 @@ class Experiment:
             yield trial
         self.session.budget.check_not_interrupted()
 
+    def start_ahead(self, variant: Variant, case_id: str) -> None:
+        """Have the variant load a case's agent now, if the suite lets it do that beside other variants' trials."""
+        suite, jobs = self.session.suite, self._jobs(Request(variant, [case_id]), "pair")
+        has_hooks = suite.hooks.build or suite.hooks.manage_state
+        may_overlap = suite.settings.max_workers > 1 and not (has_hooks or schedule(jobs, suite).serial)
+        if may_overlap and self.cases[case_id].agent:
+            self.executor.start_ahead(variant, jobs[0])
+
     def statuses(self, purpose: Purpose, request: Request) -> dict[str, Status]:
         return self.statuses_of(request.ids, (trial.outcome for trial in self.trials(purpose, request)))
 

@@ -18,6 +18,7 @@ from ..records.text import listed
 from ..records.verdict import Evaluation, Verdict
 from ..redact import shorten
 from ..repo.checkout import BUILT
+from ..runner.spares import MAX_WAIT_SECONDS
 from ..store.journal import Split
 from .baseline import Baseline
 from .costs import per_arm
@@ -108,6 +109,8 @@ def run_gate(
         _require_build_hook(session, policy)
     prompts_only &= (arms.base.env, arms.base.agents) == (arms.candidate.env, arms.candidate.agents)
 
+    if _base_runs_soon(experiment, plan, baseline):
+        experiment.start_ahead(arms.base, plan.failing[0])
     pairs = Pairs(experiment, arms, plan)
     verdict = decide(replace(plan, seed=evaluation_id), pairs, pairs.seconds)
     outcomes = pairs.outcomes["candidate"] + pairs.outcomes["base"]
@@ -137,6 +140,12 @@ def run_gate(
     if store:
         experiment.recorder.add(evaluation)
     return evaluation
+
+
+def _base_runs_soon(experiment: Experiment, plan: Plan, baseline: Baseline) -> bool:
+    """Whether the base sits out the first round, and is then needed while a process started now could still serve."""
+    one_pass = sum(outcome.seconds for outcome in baseline.outcomes) / experiment.session.suite.settings.max_workers
+    return plan.always_run_control and bool(plan.failing) and not plan.paired and one_pass < MAX_WAIT_SECONDS / 2
 
 
 def _in_doubt(verdict: Verdict, doubt: str) -> Verdict:

@@ -65,6 +65,8 @@ class Batch(NamedTuple):
     jobs: list[Job]
     workers: int | None
     is_capped: bool
+    only_load: bool = False
+    """Run no trial, and begin to load the first job's agent."""
 
 
 class Reply(Record, frozen=True, omit_defaults=True):
@@ -113,7 +115,9 @@ class _Host:
                 runner = self._arm_runner = self._arm_runner or self._open_runner(self._fresh_workspace(), None)
             else:
                 runner = stack.enter_context(self._open_runner(self._workspace, self._setup.cache))
-            trials = runner.run(batch.jobs, budget, batch.workers)
+            if batch.only_load:
+                runner.start_ahead(batch.jobs[0].case, budget)
+            trials = runner.run([] if batch.only_load else batch.jobs, budget, batch.workers)
             for trial in stack.enter_context(contextlib.closing(trials)):
                 if budget:
                     budget.spend(trial.usage)

@@ -51,6 +51,15 @@ class LocalExecutor:
         shares = self._paces.share(self.trials_at_once(), {variant.name: len(jobs) for variant, jobs in work})
         return interleave([self.run(variant, jobs, shares[variant.name]) for variant, jobs in work])
 
+    def start_ahead(self, variant: Variant, job: Job) -> None:
+        from .host import Batch
+
+        sandbox, budget = self._sandbox(variant), self._session.budget
+        if budget.limit is not None:
+            sandbox.host.share(budget)
+        job = job._replace(case=variant.apply(job.case))
+        list(sandbox.run(Batch([job], None, budget.limit is not None, only_load=True)))
+
     def trials_at_once(self) -> int:
         return self._session.suite.settings.max_workers
 

@@ -140,6 +140,9 @@ class RemoteExecutor:
         if problems:
             raise problems[0]
 
+    def start_ahead(self, variant: Variant, job: Job) -> None:
+        """Which worker will get the variant is not known yet."""
+
     def trials_at_once(self) -> int:
         return self._cluster.slots() * self._session.suite.settings.max_workers
 

@@ -23,6 +23,7 @@ from ..redact import redact
 from ..targets import is_custom, open_target
 from ..targets.capture.meter import Meter, current_meter
 from ..targets.conversation import run_turn_by_turn
+from ..targets.pool import StartsProcesses
 from ..targets.python import PythonAgent
 from ..targets.simulated_user import SimulatedUser, current_user
 from .hooks import HookRunner
@@ -135,6 +136,15 @@ class TrialRunner:
             except BaseException:
                 self._stop()
                 raise
+
+    def start_ahead(self, case: Case, meter: Meter | None) -> None:
+        """Begin to load the case's agent in a layer of its own, for a later `run` in an arm. This does not wait."""
+        if not self._layer or is_custom(case):
+            return
+        if isinstance(target := self._target(case, fresh=True), StartsProcesses):
+            current_meter.set(meter)
+            start = target.starter(case.timeout or self.suite.settings.timeout)
+            self._spares.start_first(case.agent, start, self._layer)
 
     def grade(self, job: Job, trace: Trace, started: datetime | None) -> Trial:
         case = job.case

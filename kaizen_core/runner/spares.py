@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator, Sequence
 from ..records.agent import Agent
 from ..records.suite import Settings
 from ..targets import kind_of
-from ..targets.footprint import Footprint
+from ..targets.footprint import Footprint, holds_what_others_need
 from ..targets.pool import PoolMember, current_supplier
 from .jobs import Job
 
@@ -80,7 +80,7 @@ class _Spare:
 
 
 class _AgentSpares:
-    """The spares of one agent. There are none until a trial has started a process, and that was slow. Thread-safe."""
+    """The spares of one agent. There are none until a first process has started, and that was slow. Thread-safe."""
 
     def __init__(self, settings: Settings) -> None:
         self.layer: Layer | None = None
@@ -93,7 +93,7 @@ class _AgentSpares:
         self._footprint: Footprint | None = None
         self._trial_seconds = math.inf
         self._waiting: deque[_Spare] = deque()
-        self._stale: list[_Spare] = []
+        self._dropped: list[_Spare] = []
         self._starting: set[_Spare] = set()
         self._limit = settings.max_spares
         self._lock, self._discarding = threading.RLock(), threading.Lock()
@@ -113,14 +113,14 @@ class _AgentSpares:
             member = start()
         began = time.monotonic()
         trial.callback(lambda: self._note_trial(time.monotonic() - began))
-        with self._lock:
-            if member.footprint and member.footprint.is_scarce:
-                self._limit = 0
-            elif member.footprint and not self._footprint:
-                self._start, self._footprint = start, member.footprint
-                self._limit = min(self._limit, member.footprint.fit_in_memory)
-                self.top_up()
+        self._note_start(start, member.footprint)
         return member
+
+    def start_first(self, start: Start) -> None:
+        """Start one spare before any trial has asked, and learn from it whether to start more."""
+        with self._lock:
+            if self._limit:
+                self._add(start)
 
     def top_up(self) -> None:
         with self._lock:
@@ -132,9 +132,7 @@ class _AgentSpares:
             # Enough for the trials that will begin while the next spare starts.
             enough = self._settings.max_workers * (1 + self._footprint.seconds / self._trial_seconds)
             while len(self._waiting) < min(coming, enough, self._limit) and len(self._starting) < at_once:
-                spare = _Spare(self._start, self.layer, self._on_ready)
-                self._waiting.append(spare)
-                self._starting.add(spare)
+                self._add(self._start)
 
     def stop_starting(self) -> None:
         with self._lock:
@@ -145,17 +143,25 @@ class _AgentSpares:
         with self._discarding:
             with self._lock:
                 self.certain = self.likely = 0
-                spares, self._waiting, self._stale = [*self._waiting, *self._stale], deque(), []
+                spares, self._waiting, self._dropped = [*self._waiting, *self._dropped], deque(), []
             for spare in spares:
                 spare.release()
             for spare in spares:
                 spare.wait_until_gone()
 
+    def _add(self, start: Start) -> None:
+        spare = _Spare(start, self.layer, lambda ready: self._on_ready(ready, start))
+        self._waiting.append(spare)
+        self._starting.add(spare)
+
     def _drop_stale(self) -> None:
         for spare in [spare for spare in self._waiting if spare.is_stale]:
-            self._waiting.remove(spare)
-            self._stale.append(spare)
-            spare.release()
+            self._drop(spare)
+
+    def _drop(self, spare: _Spare) -> None:
+        self._waiting.remove(spare)
+        self._dropped.append(spare)
+        spare.release()
 
     def _adopt(self, spare: _Spare, trial: contextlib.ExitStack) -> PoolMember | None:
         """A spare that failed or died is no result, since the other spares may be the cause. It ends them all."""
@@ -170,9 +176,23 @@ class _AgentSpares:
         self.discard()
         return None
 
-    def _on_ready(self, spare: _Spare) -> None:
+    def _on_ready(self, spare: _Spare, start: Start) -> None:
         with self._lock:
             self._starting.discard(spare)
+            member = spare.member if spare in self._waiting else None
+            # Nothing was known of the first, and the other arm may be waiting for what it holds.
+            if member and not self._footprint and holds_what_others_need(member.pid):
+                self._limit = 0
+                self._drop(spare)
+            self._note_start(start, member.footprint if member else None)
+
+    def _note_start(self, start: Start, footprint: Footprint | None) -> None:
+        with self._lock:
+            if footprint and footprint.is_scarce:
+                self._limit = 0
+            elif footprint and not self._footprint:
+                self._start, self._footprint = start, footprint
+                self._limit = min(self._limit, footprint.fit_in_memory)
             self.top_up()
 
     def _note_trial(self, seconds: float) -> None:
@@ -212,6 +232,12 @@ class Spares:
         self._of_job = {}
         for spares in () if arm else counts:
             spares.discard()
+
+    def start_first(self, agent: Agent | None, start: Start, layer: Layer) -> None:
+        """For an arm whose first round is yet to come."""
+        spares = self._for_agent(agent)
+        spares.layer, spares.likely = layer, self._settings.max_workers
+        spares.start_first(start)
 
     @contextlib.contextmanager
     def lending(self, job: Job) -> Iterator[None]:

@@ -24,7 +24,7 @@ class Footprint(NamedTuple):
     cpu_seconds: float
     memory: int
     is_scarce: bool
-    """It holds a port, a lock, a GPU or a connection such as a database's, or has paid a model. It gets no spares."""
+    """It `holds_what_others_need`, or has paid a model. It gets no spares."""
 
     @property
     def starts_at_once(self) -> int:
@@ -44,19 +44,30 @@ def measure(pid: int, seconds: float, *, called_a_model: bool, own_port: int | N
 
     try:
         tree = [top := psutil.Process(pid), *top.children(recursive=True)]
+        return Footprint(
+            max(0, seconds - max(_waited_for_a_core(process.pid) for process in tree)),
+            sum(sum(process.cpu_times()[:4]) for process in tree),
+            sum(process.memory_info().rss for process in tree),
+            called_a_model or holds_what_others_need(pid, own_port),
+        )
+    except (psutil.Error, OSError):
+        return None
+
+
+def holds_what_others_need(pid: int, own_port: int | None = None) -> bool:
+    """Whether it or a child holds a port, a lock, a GPU or a connection such as a database's. True if in doubt."""
+    import psutil
+
+    try:
+        tree = [top := psutil.Process(pid), *top.children(recursive=True)]
         holds_a_socket = any(
             each.laddr and each.laddr.port != own_port and not (each.raddr and each.raddr.port in _WEB_PORTS)
             for process in tree
             for each in process.net_connections()
         )
-        return Footprint(
-            max(0, seconds - max(_waited_for_a_core(process.pid) for process in tree)),
-            sum(sum(process.cpu_times()[:4]) for process in tree),
-            sum(process.memory_info().rss for process in tree),
-            called_a_model or holds_a_socket or any(_holds_a_gpu(each.pid) or _holds_a_lock(each.pid) for each in tree),
-        )
+        return holds_a_socket or any(_holds_a_gpu(each.pid) or _holds_a_lock(each.pid) for each in tree)
     except (psutil.Error, OSError):
-        return None
+        return True
 
 
 def cores() -> float:

@@ -3,6 +3,7 @@
 import shutil
 import socket
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from .conversation import Arguments, run_conversation
 from .pool import StartFailure
 from .process import CHILD_DIR, MAX_OUTPUT, Processes
 from .reasons import timed_out, with_log
-from .service import Service, run_on_service, service_pool
+from .service import MIN_START_SECONDS, Service, run_on_service, service_pool
 
 
 class NodeAgent:
@@ -35,6 +36,9 @@ class NodeAgent:
             return run_conversation(case, timeout, partial(worker.ask, case.variables), stateful=self._stateful)
 
         return run_on_service(self._workers, timeout, trial)
+
+    def starter(self, timeout: float) -> Callable[[], Service]:
+        return self._workers.starter(max(timeout, MIN_START_SECONDS))
 
     def close(self) -> None:
         self._processes.close()

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from functools import partial
-from typing import Generic, NamedTuple, TypeVar, cast
+from typing import Generic, NamedTuple, Protocol, TypeVar, cast, runtime_checkable
 
 from ..records.base import replace
 from ..records.trial import Trace
@@ -22,6 +22,8 @@ class StartFailure(Exception):
 class PoolMember:
     """A worker or server that a `Pool` can lend."""
 
+    pid = 0
+    """Of its process, once that has started."""
     users = 0
     """How many trials are using it now."""
     overlapped = False
@@ -43,6 +45,14 @@ Supplier = Callable[[Callable[[], PoolMember]], PoolMember]
 """Given the way to start a member, returns one that no trial has used. It may have been started earlier."""
 current_supplier: ContextVar[Supplier | None] = ContextVar("supplier", default=None)
 """Set on the thread of each trial that may be given a spare."""
+
+
+@runtime_checkable
+class StartsProcesses(Protocol):
+    """A target whose first process can be started before its first trial."""
+
+    def starter(self, timeout: float) -> Callable[[], PoolMember]:
+        """The way to start a member for a trial with this timeout."""
 
 
 class _FailedStart(NamedTuple):
@@ -78,7 +88,7 @@ class Pool(Generic[M]):
     def lease(self, start_timeout: float, *, private: bool = False, allow_dirty: bool = False) -> Iterator[M]:
         """Lend a member. A `private` one is started for this trial and stopped after it. Raises `StartFailure`."""
         if private or self._fresh:
-            start, supplier = partial(self._start, start_timeout), current_supplier.get()
+            start, supplier = self.starter(start_timeout), current_supplier.get()
             member = cast(M, supplier(start)) if supplier else start()
             try:
                 yield member
@@ -91,6 +101,9 @@ class Pool(Generic[M]):
             yield member
         finally:
             self._release(member)
+
+    def starter(self, start_timeout: float) -> Callable[[], M]:
+        return partial(self._start, start_timeout)
 
     def stop_sharing(self, member: M) -> bool:
         """From now on, give each trial a member to itself. Returns whether this one serves at most one already."""

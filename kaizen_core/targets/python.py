@@ -5,7 +5,7 @@ import math
 import os
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
@@ -103,6 +103,9 @@ class PythonAgent:
                 return with_cost(trace, worker.traffic.take())
         except StartFailure as problem:
             return Trace(error=problem.trace.error or problem.trace.fault)
+
+    def starter(self, timeout: float) -> Callable[[], PythonWorker]:
+        return self._workers.starter(max(timeout, IMPORT_SECONDS))
 
     def close(self) -> None:
         self._processes.close()

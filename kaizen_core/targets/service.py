@@ -73,7 +73,7 @@ class Service(PoolMember):
             raise StartFailure(Trace(error=cannot_start(argv if cwd.is_dir() else [str(cwd)], problem))) from problem
         finally:
             os.close(write_end)
-        self.child = child
+        self.child, self.pid = child, child.pid
 
     @property
     def usable(self) -> bool:

@@ -36,7 +36,6 @@ class PythonWorker(PoolMember):
         self._poller.register(self._channel, select.POLLIN)
         self._poller.register(self._log_fd, select.POLLIN)
         self._reap: Callable[[], int | None] | None = None
-        self._pid = 0
         self.alive = True
 
     @property
@@ -46,7 +45,7 @@ class PythonWorker(PoolMember):
 
     def started(self, pid: int, reap: Callable[[], int | None]) -> None:
         """Attach the process. `reap` waits for it once it is killed, and returns its exit code."""
-        self._pid, self._reap = pid, reap
+        self.pid, self._reap = pid, reap
         self._close_child_fds()
 
     def ask(self, request: Any, timeout: float, fds: Sequence[int] = ()) -> dict[str, Any]:
@@ -89,7 +88,7 @@ class PythonWorker(PoolMember):
         self.alive = False
         code = None
         if self._reap:
-            kill_group(self._pid)
+            kill_group(self.pid)
             code = self._reap()
         self._close_child_fds()
         self._drain()

@@ -264,8 +264,56 @@ u.urlopen(u.Request("{server.env["ANTHROPIC_BASE_URL"]}/v1/messages", body.encod
         project = slow_project(tmp_path, before=ask, cases=[{"id": "a", "input": "x", "expect": {"contains": "good"}}])
         project.edit("bot.py", "bad", "good")
         project.kaizen("evaluate", code=0)
-        assert not any(started_early(project))
+        assert sum(started_early(project)) <= 1  # The base's first process.
         assert len(server.requests) == len(project.sql("SELECT 1 FROM trials"))
+
+
+def arms_that_meet(folder, agent):
+    """The agent may write to the folder `shared`, and the working tree makes it answer `good`."""
+    cases = [{"id": "a", "input": "x", "expect": {"equals": "good"}}]
+    suite = {"agent": {"module": "bot", "method": "reply"}, "gate": {"shared": ["shared"]}, "cases": cases}
+    project = Project(folder, {"bot.py": agent, "kaizen.yaml": json.dumps(suite), ".gitignore": "shared"})
+    (project.path / "shared").mkdir()
+    project.kaizen("baseline", code=0)
+    project.edit("bot.py", 'WORD = "bad"', 'WORD = "good"')
+    return project
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("overlay")
+def test_the_base_is_imported_while_the_candidates_first_case_runs(tmp_path):
+    agent = """
+        import os, time
+        WORD = "bad"
+        os.makedirs(f"shared/{WORD}", exist_ok=True)
+
+        def reply(_):
+            while not os.path.exists("shared/bad"):
+                time.sleep(0.05)
+            return WORD
+    """
+    project = arms_that_meet(tmp_path, agent)
+    (project.path / "shared/bad").rmdir()
+    assert project.json("evaluate", code=0)["gained"] == ["a"]
+    assert project.sql("SELECT DISTINCT status FROM trials WHERE arm = 'candidate'") == [{"status": "pass"}]
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("overlay")
+def test_the_bases_first_process_does_not_keep_a_lock_from_the_candidate(tmp_path):
+    agent = """
+        import fcntl, threading, time
+        WORD = "bad"
+        threading.Thread(target=time.sleep, args=(999,), daemon=True).start()
+        time.sleep(0.5 if WORD == "good" else 0)
+        fcntl.flock(lock := open("shared/lock", "w"), fcntl.LOCK_EX)
+
+        def reply(_):
+            return WORD
+    """
+    project = arms_that_meet(tmp_path, agent)
+    assert project.json("evaluate", code=0)["gained"] == ["a"]
+    assert project.sql("SELECT DISTINCT status FROM trials WHERE arm = 'candidate'") == [{"status": "pass"}]
 
 
 def test_spares_start_after_setup_and_do_not_outlive_a_kill(tmp_path):
