@@ -12,8 +12,9 @@ from ..records.trial import Trace
 from .answers import decode_answer
 from .capture.observe import observe, with_traffic
 from .capture.traffic import Traffic
-from .child.kaizen_provider_errors import MISSING_KEY_MESSAGE, PROVIDER_EXCEPTIONS
+from .child.kaizen_provider_errors import PROVIDER_EXCEPTIONS
 from .conversation import Arguments, as_payload, run_conversation
+from .missing_key import cause_of_exit, with_missing_key
 from .process import TRUNCATION_NOTICE, Processes
 from .reasons import TOO_LONG, cannot_start, describe_failure, last_lines, with_log
 
@@ -23,9 +24,7 @@ NOT_FOUND = 127
 """The exit code of a shell, or of `env`, that cannot find a program."""
 
 # The last line of a Python traceback for an uncaught provider error.
-_PROVIDER_TRACEBACK = re.compile(
-    rf"^(anthropic|openai)\.(\w+\.)*({'|'.join(PROVIDER_EXCEPTIONS)})\b|{MISSING_KEY_MESSAGE}"
-)
+_PROVIDER_TRACEBACK = re.compile(rf"^(anthropic|openai)\.(\w+\.)*({'|'.join(PROVIDER_EXCEPTIONS)})\b")
 
 
 def missing_program(code: int | None, stderr: str, *, expected: int = 0) -> str | None:
@@ -60,7 +59,8 @@ class CommandCase:
             return Trace(output=done.stdout + done.stderr, error=missing, seconds=done.seconds)
         trace = Trace(output=done.stdout + done.stderr, seconds=done.seconds)
         if how := describe_failure(done, timeout, expected=case.exit_code):
-            return replace(trace, fault=f"The command {how}.")
+            cause = cause_of_exit(done.stderr) if done.code else ""
+            return with_missing_key(replace(trace, fault=f"The command {how}."), cause, self._workspace.env)
         if case.expect.not_contains is not None and (done.overflowed or done.stderr.startswith(TRUNCATION_NOTICE)):
             return replace(trace, error="Only the end of the command's output was kept, so `not_contains` cannot tell.")
         return trace
@@ -106,4 +106,5 @@ class CommandAgent:
         reason = f"The agent {how}: {last_line}" if last_line else f"The agent {how}."
         if done.code == TEMPORARY_FAILURE or (done.code and _PROVIDER_TRACEBACK.search(last_line)):
             return replace(trace, error=reason)
-        return replace(trace, fault=reason)
+        cause = cause_of_exit(done.stderr) if done.code else ""
+        return with_missing_key(replace(trace, fault=reason), cause, self._workspace.env)

@@ -12,6 +12,7 @@ from ..records.errors import KaizenError
 from ..records.protocols import Workspace
 from ..records.trial import Trace
 from ..redact import learn
+from .missing_key import cause_of_exit, with_missing_key
 from .pool import StartFailure
 from .process import Processes
 from .reasons import timed_out, with_log
@@ -57,7 +58,8 @@ class Endpoint(Service):
             time.sleep(0.02)
 
     def start_failure(self, reason: str, log: str) -> StartFailure:
-        return StartFailure(Trace(fault=reason, log=log))
+        cause = cause_of_exit(log) if self.child and self.child.returncode is not None else ""
+        return StartFailure(with_missing_key(Trace(fault=reason, log=log), cause, self.workspace.env))
 
     def stop(self) -> None:
         super().stop()

@@ -14,13 +14,17 @@ from ..records.suite import Case
 from ..records.trial import Trace
 from .answers import decode_answer
 from .capture.observe import observe
-from .child.kaizen_provider_errors import ENDPOINT_STATUSES
+from .child.kaizen_provider_errors import ENDPOINT_STATUSES, lacks_a_key
 from .child.kaizen_values import data_url
 from .conversation import Arguments, as_payload, run_conversation
 from .endpoint import Endpoint, expand_headers
+from .missing_key import last_exception, with_missing_key
 from .process import MAX_OUTPUT, Processes
 from .reasons import TOO_LONG, last_lines, timed_out, with_log
 from .service import run_on_service, service_pool
+
+_TRACEBACK_SECONDS = 0.1
+"""How long to wait for the log of a failed request. uvicorn prints the traceback after it has answered."""
 
 
 class HttpAgent:
@@ -31,6 +35,8 @@ class HttpAgent:
         self._servers = service_pool(Endpoint, agent, workspace, self._processes, shared=not agent.has_fixed_port)
         self._lock = threading.Lock()
         self._client: httpx2.Client | None = None
+        self._missing_key = ""
+        """The exception by which the server said so. Kept, since trials that share a server share its log."""
 
     def run(self, case: Case, timeout: float) -> Trace:
         headers = httpx2.Headers({"Content-Type": "application/json", "User-Agent": "kaizen"})
@@ -53,11 +59,23 @@ class HttpAgent:
         client = self._get_client(server)
         started = time.monotonic()
         try:
-            trace = replace(_send(client, request, started + timeout), log=server.take_log())
+            trace = _send(client, request, started + timeout)
         except httpx2.RequestError as problem:
             trace = _request_failure(server, problem, timeout)
         trace = replace(trace, seconds=time.monotonic() - started)
+        if server.child and not server.stopped:
+            trace = self._with_log(trace, server)
         return observe(trace, server.traffic.take(), arguments, server.workspace.models.prices)
+
+    def _with_log(self, trace: Trace, server: Endpoint) -> Trace:
+        """Add the server's log. A failed request is an error if the log or the response says that a key is missing."""
+        if trace.fault:
+            time.sleep(_TRACEBACK_SECONDS)
+        with self._lock:
+            log = server.take_log()
+            if lacks_a_key(exception := last_exception(log), self._env):
+                self._missing_key = exception
+        return with_missing_key(replace(trace, log=log), self._missing_key or trace.fault or "", self._env)
 
     def _get_client(self, server: Endpoint) -> httpx2.Client:
         with self._lock:

@@ -20,6 +20,7 @@ from ..records.trial import ToolCall, Trace
 from .answers import read_answer
 from .capture.meter import current_meter
 from .mcp_client import McpConnection, McpServerFailure, McpToolResult
+from .missing_key import with_missing_key
 from .process import Processes
 from .reasons import last_lines, timed_out, with_log
 from .service import run_on_service, service_pool
@@ -170,6 +171,7 @@ def _renamed(message: Message, names: dict[str, str]) -> Message:
 def _run_and_record(work: partial[Trace], server: McpConnection) -> Trace:
     started = time.monotonic()
     trace = work(server)
+    trace = with_missing_key(trace, (trace.fault or "").partition("\n")[0], {**server.workspace.env, **server.env})
     tools_hash = digest(sorted(server.tools, key=lambda tool: tool.name))
     return replace(trace, seconds=time.monotonic() - started, tools_hash=tools_hash, log=trace.log or server.take_log())
 

@@ -16,8 +16,9 @@ from ..records.protocols import Workspace
 from ..records.suite import Case
 from ..records.trial import Trace
 from .capture.observe import observe
-from .child.kaizen_provider_errors import MISSING_KEY_MESSAGE, PROVIDER_EXCEPTIONS, PROVIDER_STATUSES
+from .child.kaizen_provider_errors import MISSING_KEY_MESSAGE, PROVIDER_EXCEPTIONS, PROVIDER_FAILED, PROVIDER_STATUSES
 from .conversation import Arguments, run_conversation
+from .missing_key import last_exception, with_missing_key
 from .pool import StartFailure
 from .process import CHILD_DIR, MAX_OUTPUT, Processes
 from .reasons import timed_out, with_log
@@ -69,6 +70,7 @@ class NodeWorker(Service):
                 "statuses": sorted(PROVIDER_STATUSES),
                 "exceptions": PROVIDER_EXCEPTIONS,
                 "missingKey": MISSING_KEY_MESSAGE,
+                "prefix": PROVIDER_FAILED,
             },
         }
         loaded = self._exchange(request, timeout)
@@ -90,6 +92,7 @@ class NodeWorker(Service):
         try:
             line = self._round_trip(msgspec.json.encode(request) + b"\n", started + timeout)
             answer = msgspec.json.decode(line, type=Trace)
+            answer = with_missing_key(answer, last_exception(answer.log), self.workspace.env)
             return replace(answer, seconds=time.monotonic() - started, log=self.take_log() + answer.log)
         except TimeoutError:
             how, log = self.kill(timed_out(timeout))

@@ -17,6 +17,7 @@ from .capture.observe import by_model, with_cost, with_traffic
 from .capture.traffic import Traffic
 from .child.kaizen_selection import Selection, is_glob
 from .command import missing_program
+from .missing_key import last_exception, with_missing_key
 from .process import Processes
 from .reasons import cannot_start, describe_failure
 
@@ -75,7 +76,8 @@ class Runner:
         if tests and not fault:
             # A load failure that is no longer reported has been fixed.
             tests = dict.fromkeys(load_failures, Trace()) | tests
-        return replace(trace, tests=wanted_tests(case, tests), fault=fault)
+        tests = {name: self._with_missing_key(test) for name, test in wanted_tests(case, tests).items()}
+        return replace(trace, tests=tests, fault=fault)
 
     def run_whole(self, case: Case, timeout: float) -> Trace:
         """Run the command as one case, which passes on its exit code."""
@@ -86,6 +88,11 @@ class Runner:
             return Trace(output=output, seconds=done.seconds, error=missing)
         how = describe_failure(done, timeout, expected=case.exit_code)
         return Trace(output=output, seconds=done.seconds, fault=explain(how, output) if how else None)
+
+    def _with_missing_key(self, test: Trace) -> Trace:
+        if not test.fault:
+            return test
+        return with_missing_key(test, last_exception(f"{test.fault}\n{test.log}"), self.workspace.env)
 
     def _is_load_failure(self, name: str) -> bool:
         is_file = name.endswith((".js", ".mjs", ".cjs", ".ts", ".mts")) and len(name) < 255

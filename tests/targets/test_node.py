@@ -105,7 +105,7 @@ def test_a_provider_error_is_an_error(harness):
         harness,
         "export default () => { throw new (class RateLimitError extends Error { status = 429 })('slow') }",
     )
-    assert (trace.fault, trace.error) == (None, "The agent's provider refused it: Error: slow")
+    assert (trace.fault, trace.error) == (None, "The agent's model provider refused it: Error: slow")
 
 
 @pytest.mark.parametrize(("status", "is_error"), [(402, True), (429, True), (500, True), (400, False), (404, False)])

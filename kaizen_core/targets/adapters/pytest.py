@@ -7,6 +7,7 @@ import select
 import signal
 import subprocess
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -16,6 +17,7 @@ from ...records.base import replace
 from ...records.suite import Case
 from ...records.trial import Trace
 from ..command import missing_program
+from ..missing_key import with_missing_key
 from ..process import MAX_OUTPUT, Tail, describe_exit
 from ..reasons import timed_out
 from ..runners import Runner, command_fault
@@ -142,7 +144,7 @@ class Pytest(Runner):
         elif code:
             how = describe_exit(code)
         if not progress.plugin_started:
-            return _never_started(case, trace, how, code)
+            return _never_started(case, trace, how, code, self.workspace.env)
         if collection_errors := progress.collection_errors.values():
             reasons = "\n".join(dict.fromkeys(event.fault or event.error or "" for event in collection_errors))
             if any(event.fault for event in collection_errors):
@@ -223,7 +225,7 @@ def _dump_stacks(child: subprocess.Popen[bytes], scratch: Path, hung: list[Pytes
             return stacks
 
 
-def _never_started(case: Case, trace: Trace, how: str | None, code: int | None) -> Trace:
+def _never_started(case: Case, trace: Trace, how: str | None, code: int | None, env: Mapping[str, str]) -> Trace:
     """Explain a command in which the plugin never reported."""
     tail = trace.output[-8000:]
     if how and (missing := _MISSING.search(tail)):
@@ -231,7 +233,8 @@ def _never_started(case: Case, trace: Trace, how: str | None, code: int | None) 
     if error := missing_program(code, tail):
         return Trace(error=error)
     if how and (conftest := _CONFTEST.search(tail)):
-        return replace(trace, fault=f"{conftest['place']}: {conftest['message']}")
+        failed = replace(trace, fault=f"{conftest['place']}: {conftest['message']}")
+        return with_missing_key(failed, conftest["message"], env)
     if case.tests or any("pytest" in arg for arg in case.command or []):
         how = how or "reported no tests. It must pass PYTEST_PLUGINS, PYTHONPATH and KAIZEN_PYTEST on to pytest"
         return replace(trace, fault=explain(how, tail))

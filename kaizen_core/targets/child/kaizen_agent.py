@@ -43,7 +43,7 @@ class LoadedAgent:
             found = [name for name in request["variables"] if hasattr(self.instance, name)]
             reply["variables"] = {name: to_json_data(getattr(self.instance, name)) for name in found}
         except BaseException as problem:  # noqa: BLE001 - whatever the agent raises is the trial's result.
-            error = provider_error(problem)
+            error = provider_error(problem) or missing_dependency(problem, "")
             reply = {"seconds": perf_counter() - started}
             if error:
                 reply["error"] = error

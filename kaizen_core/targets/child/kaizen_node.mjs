@@ -10,6 +10,8 @@ import { resolveResult } from "./kaizen_values.mjs";
 
 const METHODS_GIVEN_ALL_ARGUMENTS = ["run", "process", "execute", "invoke", "call"];
 const METHODS_GIVEN_FIRST_ARGUMENT = ["generate", "generateText"];
+// A name that starts with a dot, a slash or an alias such as `@/` is one of the project's own files.
+const MISSING_PACKAGE = /Cannot find (?:package|module) '((?:@[\w.-]+\/)?\w[\w.-]*)'/;
 
 class SetupError extends Error {}
 
@@ -102,7 +104,9 @@ function describeError(error) {
   const root = `${process.cwd()}/`;
   const stack = String(error?.stack ?? "").replaceAll(`file://${root}`, root);
   const message = String(error).replaceAll(root, "");
-  if (isProviderError(error)) return { error: `The agent's provider refused it: ${message}` };
+  if (isProviderError(error)) return { error: providerErrors.prefix + message };
+  const missing = /MODULE_NOT_FOUND$/.test(error?.code) && MISSING_PACKAGE.exec(error.message)?.[1];
+  if (missing) return { error: `The package ${missing} is not installed. Install the project's dependencies.` };
   const lines = stack.split("\n").filter((line) => !line.includes("kaizen_node.mjs"));
   const frame = lines.find((line) => line.includes(root) && !line.includes("node_modules") && /:\d+/.test(line));
   const place = frame?.slice(frame.indexOf(root) + root.length).match(/^[^:]+:\d+/)?.[0];

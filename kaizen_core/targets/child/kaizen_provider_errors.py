@@ -9,7 +9,9 @@ key. Both Kaizen and the processes under test load this module.
 
 from __future__ import annotations
 
+import os
 import re
+from collections.abc import Mapping
 
 _AUTH_STATUSES = frozenset({401, 403})
 _RETRY_STATUSES = frozenset({408, 429})
@@ -41,10 +43,12 @@ PROVIDER_EXCEPTIONS = (
 # Patterns for the provider errors that neither a status nor a class name identifies.
 ACCOUNT_MESSAGE = r"credit balance|API key not valid|valid API key"
 MISSING_KEY_MESSAGE = (
-    r"Could not resolve authentication method|Missing credentials|[A-Z]_API_KEY\b.{0,60}environment variable"
-    r"|Unable to locate credentials|Missing key inputs argument|No API key was provided"
-    r"|^KeyError: '(ANTHROPIC|(AZURE_)?OPENAI|GOOGLE|GEMINI)_API_KEY'"
+    r"Could not resolve authentication method|Missing credentials(\. Please pass| in config)"
+    r"|[A-Z]_API_KEY\b.{0,60}environment variable|Unable to locate credentials|Missing key inputs argument"
+    r"|No API key was provided"
 )
+_KEY_VARIABLE = r"\b[A-Z][A-Z0-9_]*_API_KEY\b|\b\w+_api_key(?=\n +Field required)"
+_MISTAKE_IN_CODE = r"[\w.]*(Assertion\w*|Attribute|Import|Name|Reference|Syntax)Error"
 
 PROVIDER_FAILED = "The agent's model provider refused it: "
 
@@ -53,6 +57,14 @@ def provider_error(exception: BaseException) -> str | None:
     """Describe the provider error behind an exception, if any."""
     reason = next(filter(None, map(_sdk_error, exception_chain(exception))), None)
     return PROVIDER_FAILED + reason if reason else None
+
+
+def lacks_a_key(message: str, env: Mapping[str, str]) -> bool:
+    """Whether an exception, as `Type: message`, is an SDK's for a missing key, or names a key that `env` lacks."""
+    if re.match(_MISTAKE_IN_CODE, message):
+        return False
+    is_unset = any(not env.get(name.upper()) for name in re.findall(_KEY_VARIABLE, message))
+    return is_unset or bool(re.search(MISSING_KEY_MESSAGE, message))
 
 
 def exception_chain(exception: BaseException) -> list[BaseException]:
@@ -72,4 +84,4 @@ def _sdk_error(exception: BaseException) -> str | None:
     is_refused = isinstance(status, int) and (status in PROVIDER_STATUSES or re.search(ACCOUNT_MESSAGE, message))
     if from_sdk and (is_refused or kind.__name__ in CONNECTION_EXCEPTIONS):
         return f"{kind.__name__}: {message}"
-    return f"no key is set ({message})" if re.search(MISSING_KEY_MESSAGE, f"{kind.__name__}: {message}") else None
+    return f"no key is set ({message})" if lacks_a_key(f"{kind.__name__}: {message}", os.environ) else None

@@ -12,7 +12,6 @@ import gc
 import json
 import os
 import signal
-import sys
 import traceback
 from json import dumps
 from os import write  # Bound now, since a test may patch these modules.
@@ -179,7 +178,7 @@ def _locate(problem: BaseException, top: str) -> str:
 
 def _provider_error(problem: BaseException, top: str) -> str | None:
     """Describe the provider error behind an exception, if any. A failed assertion always fails the test."""
-    if isinstance(problem, (AssertionError, pytest.fail.Exception)) or sys.modules.keys().isdisjoint(SDK_PACKAGES):
+    if isinstance(problem, (AssertionError, pytest.fail.Exception)):
         return None
     with contextlib.suppress(Exception):  # An exception's own `__str__` may raise, which must not end the session.
         if not any(_is_simulated(link, top) for link in exception_chain(problem)):

@@ -234,6 +234,6 @@ def test_an_import_that_lacks_the_providers_key_is_an_error(harness):
     assert "no key is set" in trace.error
 
 
-def test_without_an_sdk_no_failure_is_a_provider_error(harness):
+def test_the_projects_own_credentials_are_not_a_providers_key(harness):
     harness.write({"test_a.py": "def test_login(): raise ValueError('Missing credentials')\n"})
     assert statuses(run(harness)) == {"test_login": "fail"}
