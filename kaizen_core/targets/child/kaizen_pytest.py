@@ -35,6 +35,8 @@ def pytest_configure(config: Any) -> None:
         kaizen_capture.install()
         # Each test is a case of its own, so none may keep another from running.
         vars(config.option).update(maxfail=0, continue_on_collection_errors=True, lf=False, stepwise=False)
+        # Kaizen starts pytest again after a crash. xdist can hang when it replaces two workers at once.
+        config.option.maxworkerrestart = "0"
         config.pluginmanager.register(Reporter(Path(os.environ[FOLDER_VARIABLE])), "kaizen-reporter")
 
 

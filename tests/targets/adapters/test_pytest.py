@@ -143,7 +143,7 @@ def test_under_xdist_too(harness):
     trace = run(harness, "-p", "xdist.plugin", "-n2", "-x", timeout=2)
     assert trace.fault is None
     assert [name for name, status in sorted(statuses(trace).items()) if status == "pass"] == ["test_first", "test_last"]
-    assert len(trace.tests) == 5
+    assert len(trace.tests) == 5 and "replacing crashed worker" not in trace.output
 
 
 def test_a_hang_outside_any_test_ends_the_run(harness, monkeypatch):
