@@ -10,7 +10,7 @@ from ..records.base import replace
 from ..records.errors import KaizenError
 from ..records.protocols import Workspace, load_extension
 from ..records.suite import Case
-from ..records.trial import Trace
+from ..records.trial import Trace, Usage
 from .adapters.errors import explain
 from .adapters.reports import UnreadableReport, collect_reports, read_reports
 from .capture.observe import by_model, with_cost, with_traffic
@@ -37,6 +37,8 @@ class Runner:
 
     env: Mapping[str, str] = {}
     """Added to the command's environment."""
+    fixture_users: Mapping[str, list[str]] = {}
+    """After a run: the tests that used each shared fixture, by the label on that fixture's model traffic."""
 
     def __init__(self, workspace: Workspace, processes: Processes) -> None:
         self.workspace = workspace
@@ -112,11 +114,19 @@ def command_fault(case: Case, tests: dict[str, Trace], how: str | None, output: 
     return None if tests or case.tests else explain("ran no tests", output)
 
 
-def _with_traffic(trace: Trace, traffic: Traffic) -> Trace:
+def _with_traffic(trace: Trace, traffic: Traffic, fixture_users: Mapping[str, list[str]]) -> Trace:
     """Give each test its own traffic. Only pytest says which test made a request: the rest is the whole command's."""
     tests = dict(trace.tests or {})
     for name in traffic.tests() & tests.keys():
         tests[name] = with_traffic(tests[name], traffic.take(test=name), has_passed=not tests[name].fault)
+    for label in traffic.tests() & fixture_users.keys():
+        if shared := traffic.take(test=label):
+            first, *others = fixture_users[label]
+            without_usage = shared._replace(usage=[])
+            observed = with_traffic(tests[first], without_usage, has_passed=not tests[first].fault)
+            tests[first] = _with_usage(observed, shared.usage)
+            for name in others:
+                tests[name] = with_cost(tests[name], without_usage, has_passed=not tests[name].fault)
     captured = traffic.take()
     if not tests:
         return with_traffic(trace, captured, has_passed=not trace.fault)
@@ -127,9 +137,13 @@ def _with_traffic(trace: Trace, traffic: Traffic) -> Trace:
         if test.fault:  # Any of the failures may be an outage's doing.
             tests[name] = with_cost(test, without_usage)
     # The command has a trial of its own only if it fails, so its first test bears the cost.
-    name, first = next(iter(tests.items()))
-    tests[name] = replace(first, usage=by_model(first.usage + captured.usage))
+    first = next(iter(tests))
+    tests[first] = _with_usage(tests[first], captured.usage)
     return replace(with_cost(trace, without_usage) if trace.fault or captured.refusal else trace, tests=tests)
+
+
+def _with_usage(test: Trace, usage: list[Usage]) -> Trace:
+    return replace(test, usage=by_model(test.usage + usage))
 
 
 class RunnerCase:
@@ -152,7 +166,7 @@ class RunnerCase:
                 trace = runner.run_whole(case, timeout) if case.exit_code else runner.run(case, timeout, Path(scratch))
             except OSError as problem:
                 return Trace(error=cannot_start(case.command, problem))
-        return self._relative(_with_traffic(trace, traffic))
+        return self._relative(_with_traffic(trace, traffic, runner.fixture_users))
 
     def close(self) -> None:
         self._processes.close()

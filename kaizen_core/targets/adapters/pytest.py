@@ -49,6 +49,8 @@ class PytestEvent(msgspec.Struct):
     skipped: str | None = None
     log: str = ""
     tests: list[str] = msgspec.field(default_factory=list)
+    fixtures: list[str] = msgspec.field(default_factory=list)
+    """The labels of the shared fixtures that the test used."""
 
 
 class _Running(NamedTuple):
@@ -71,6 +73,7 @@ class PytestProgress:
         self.collected: dict[str, None] = {}
         self.running: dict[int, _Running] = {}
         """The test or import that each process is running, by pid."""
+        self.fixture_users: dict[str, list[str]] = {}
         self.plugin_started = False
         self.last_event_at = time.monotonic()
         self._events = events
@@ -91,6 +94,8 @@ class PytestProgress:
             elif event.kind == "end":
                 self.running = {pid: item for pid, item in self.running.items() if item.event.name != event.name}
                 self.record(event)
+                for label in event.fixtures:
+                    self.fixture_users.setdefault(label, []).append(event.name)
 
     def record(self, event: PytestEvent) -> None:
         if event.name not in self.tests or not self.tests[event.name].fault:  # A test may be run twice.
@@ -137,6 +142,7 @@ class Pytest(Runner):
                 unfinished = during_import or any(name not in progress.tests for name in progress.collected)
                 if not unfinished or finished_before == len(progress.tests) + len(progress.collection_errors):
                     break
+        self.fixture_users = progress.fixture_users
         trace = Trace(output=printed, seconds=time.monotonic() - started, tests=progress.tests)
         how = None
         if code is None:

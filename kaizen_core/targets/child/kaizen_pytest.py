@@ -13,6 +13,7 @@ import json
 import os
 import signal
 import traceback
+from collections.abc import Iterator
 from json import dumps
 from os import write  # Bound now, since a test may patch these modules.
 from pathlib import Path
@@ -55,6 +56,9 @@ class Reporter:
         self.seconds = 0.0
         self.provider_errors: list[str | None] = []
         """For each exception of the current test or import, the provider error behind it, if any."""
+        self.shared_fixtures: dict[str, str] = {}
+        """By name, the label on the model traffic of each fixture that outlives a test."""
+        self.fixtures_used: list[str] = []
 
     def emit(self, kind: str, node: str = "", **fields: Any) -> None:
         event = dumps({"kind": kind, "name": self.name(node), "pid": os.getpid(), **fields}, ensure_ascii=False)
@@ -137,9 +141,25 @@ class Reporter:
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         if not self.is_xdist_controller:
             self.reason = self.log = self.skipped = ""
-            self.seconds, self.provider_errors = 0.0, []
+            self.seconds, self.provider_errors, self.fixtures_used = 0.0, [], []
             self.emit("start", nodeid)
             kaizen_capture.begin_test(self.name(nodeid))
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Iterator[None]:
+        test, name = kaizen_capture.test, fixturedef.argname
+        self.shared_fixtures.pop(name, None)
+        if fixturedef.scope != "function":
+            self.shared_fixtures[name] = f"{name} for {test}"
+            kaizen_capture.begin_test(self.shared_fixtures[name])
+        yield
+        if kaizen_capture.test != test:
+            kaizen_capture.begin_test(test)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_teardown(self, item: Any) -> None:
+        names = getattr(item, "fixturenames", ())
+        self.fixtures_used = [self.shared_fixtures[name] for name in names if name in self.shared_fixtures]
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         if self.is_xdist_controller:
@@ -159,10 +179,10 @@ class Reporter:
         if self.is_xdist_controller:
             return
         if self.log:
-            failure = self.failure_fields(self.reason or self.fallback)
-            self.emit("end", nodeid, seconds=self.seconds, log=_shorten(self.log), **failure)
+            result = {"log": _shorten(self.log), **self.failure_fields(self.reason or self.fallback)}
         else:
-            self.emit("end", nodeid, seconds=self.seconds, skipped=self.skipped.strip() or None)
+            result = {"skipped": self.skipped.strip()} if self.skipped.strip() else {}
+        self.emit("end", nodeid, seconds=self.seconds, fixtures=self.fixtures_used, **result)
 
 
 def _locate(problem: BaseException, top: str) -> str:

@@ -159,3 +159,24 @@ def test_the_cap_counts_requests_that_kaizen_makes_for_the_agent(tmp_path, provi
     project.kaizen("run", "--max-cost", 1, code=3)
     [trial] = trials_of(project)
     assert "spending cap" in trial["reason"] and len(provider.requests) == 10 and tokens_of([trial]) == provider.tokens
+
+
+@pytest.mark.slow
+def test_an_outage_in_a_shared_fixture_is_an_error_for_each_test_that_uses_it(tmp_path, provider):
+    tests = f"""
+        import providers, pytest
+
+        @pytest.fixture(scope="module")
+        def answer(): return providers.catching("{IN_PYTHON}")
+
+        def test_first(answer): assert answer == "Done."
+        def test_second(answer): assert answer == "Done."
+        def test_unrelated(): assert False
+        def test_keeps_the_secret(answer): assert "secret" not in answer
+    """
+    project = project_of(tmp_path, provider, [{"id": "all", **AGENTS["pytest"]}], {"test_shared.py": tests})
+    assert list(project.statuses().values()) == ["pass", "pass", "fail", "pass"]
+    assert [tokens_of([each]) for each in trials_of(project)] == [provider.tokens, *[(0, 0)] * 3]
+    provider.reset(lambda _: Fail(529))
+    # The last may have staged it, since the provider here has a private address.
+    assert list(project.statuses().values()) == ["error", "error", "fail", "pass"]
