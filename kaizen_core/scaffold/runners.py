@@ -74,7 +74,9 @@ def _npm_case(folder: Path, files: list[Path]) -> Entry | None:
 def _junit_command(script: list[str], manifest: str) -> list[str] | None:
     """An `npm test` command that writes JUnit XML, or None if the runner cannot without another package."""
     if "--test" in script:
-        return ["npm", "test", "--node-options=--test-reporter=junit --test-reporter-destination={report}"]
+        # npm's option replaces NODE_OPTIONS, which loads the hook for model traffic.
+        options = r"$NODE_OPTIONS --test-reporter=junit --test-reporter-destination=\"{report}\""
+        return ["sh", "-c", f'npm test --node-options="{options}"']
     if "vitest" in script:
         return ["npm", "test", "--", "--reporter=junit", "--outputFile={report}"]
     if "mocha" in script:

@@ -3,6 +3,8 @@ import shutil
 
 import msgspec
 import pytest
+from support.model_server import Fail, ModelServer
+from support.project import Project
 from support.targets import opted_in
 
 from kaizen_core.records.errors import KaizenError
@@ -100,3 +102,23 @@ def test_an_npm_project_gives_a_case_for_each_test(harness, script):
     assert (trace.fault, passing.fault) == (None, None)
     assert failing.fault.startswith("a.test.js:3: ")
     assert "off by one" in failing.fault
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
+def test_under_nodes_own_runner_an_outage_is_seen_and_a_todo_is_a_skip(tmp_path):
+    tests = """
+        import assert from "node:assert";
+        import test from "node:test";
+
+        const request = { method: "POST", body: JSON.stringify({ model: "m", input: "Hi" }) };
+        const headers = { "x-api-key": process.env.ANTHROPIC_API_KEY };
+        const url = `${process.env.ANTHROPIC_BASE_URL}/responses`;
+        test("asks", async () => assert.ok((await fetch(url, { ...request, headers })).ok));
+        test("later", { todo: true }, () => assert.fail());
+    """
+    project = Project(tmp_path / "a b", {"package.json": '{"scripts": {"test": "node --test"}}', "a.test.mjs": tests})
+    project.kaizen("init", code=0)
+    with ModelServer([Fail(529)]) as server:
+        statuses = project.statuses("run", env=server.env | {"npm_config_update_notifier": "false"})
+    assert statuses == {"tests::asks": "error", "tests::later": "skip"}

@@ -110,6 +110,8 @@ def _junit(suite: Element, path: str, top: str) -> Iterator[tuple[str, Trace]]:
 def _junit_case(case: Element, tags: list[str]) -> Trace:
     seconds = _seconds(case.get("time", ""))
     output = "".join(part.text or "" for part in case if part.tag in ("system-out", "system-err"))
+    if case.find("skipped[@type='todo']") is not None:  # Node runs such a test, and ignores its failure.
+        return Trace(skipped="Marked as todo.", tags=tags)
     if problems := [part for part in case if part.tag in ("failure", "error")]:
         stack = "\n".join(part.text or "" for part in problems).strip()
         message = problems[0].get("message", "").strip()
