@@ -12,11 +12,13 @@ from .replies import reply_content, text_of
 CONTEXT_KEYS = ("context", "contexts", "retrieved_contexts", "retrieval_context", "source_documents")
 
 _TEXT_KEYS = ("delta", "textDelta", "token", "chunk", "content", *ANSWER_KEYS, "message", "data", "value")
-# Words in the name of an event that is not part of the answer, and of one that repeats it whole.
+_WHOLE_ANSWER_KEYS = ("answer", "response", "reply", "output")
+# Words in the name of an event that is not part of the answer, of one that may repeat it whole, and of a piece of it.
 _ASIDE = re.compile(
     r"reason|think|thought|tool|function|status|progress|source|citation|ping|heartbeat|meta|^log$", re.I
 )
 _FINAL = re.compile(r"final|done|complete|finish|result|(?<![a-z])end", re.I)
+_PIECE = re.compile(r"token|delta|chunk", re.I)
 _EVENT_FIELD = re.compile(r"(data|event|id|retry|):")
 _NEWLINE = re.compile(r"\r\n|\r|\n")
 _VERCEL_PART = re.compile(r'([0-9a-k]):(["\[{].*)')
@@ -60,6 +62,8 @@ def assemble(events: list[Any]) -> Any:
         return text if inner is None else assemble(inner)
     for event in events:
         _raise_if_error(event)
+    if _ends_in_an_error(events):
+        raise StreamError(as_text(events[-1]))
     answer = _answer(events)
     maps = [event for event in events if isinstance(event, dict) and reply_content(event) is None]
     context = [item for event in maps for key in CONTEXT_KEYS for item in as_list(event.get(key))]
@@ -91,10 +95,22 @@ def _answer(events: list[Any]) -> Any:
         return ""
     if _are_records(events):
         return _from_unknown_events(events) if isinstance(events[0], _ServerSentEvent) else events
-    shown = [event for event in events if not _ASIDE.search(_name(event))]
-    finals = [event for event in shown if _FINAL.search(_name(event))]
-    pieces = [piece for event in shown if not _FINAL.search(_name(event)) and (piece := _own_text(event))]
-    return _join(pieces) or next(filter(None, map(_own_text, reversed(finals))), "")
+    return _from_own_events([event for event in events if _own_text(event) and not _ASIDE.search(_name(event))])
+
+
+def _from_own_events(events: list[Any]) -> str:
+    """An event with an unknown name may only report progress, so it is used only if no other holds the answer."""
+    finals = [event for event in events if _FINAL.search(_name(event))]
+    pieces = [event for event in events if not _FINAL.search(_name(event))]
+    tokens = [event for event in pieces if _PIECE.search(_name(event))]
+    whole = [event for event in finals if _is_whole_answer(event)]
+    return _join([_own_text(event) or "" for event in tokens or whole[-1:] or pieces or finals[-1:]])
+
+
+def _is_whole_answer(final: dict[str, Any]) -> bool:
+    """Unlike a closing event that says only "ok", or has a `message` such as "Finished"."""
+    is_named_so = "final" in _name(final).lower() and "message" not in final
+    return is_named_so or any(_own_text(final.get(key)) for key in _WHOLE_ANSWER_KEYS)
 
 
 def _from_unknown_events(events: list[dict[str, Any]]) -> Any:
@@ -183,6 +199,11 @@ def _raise_if_error(event: Any) -> None:
     named = {"error", "response.failed", "run_error"} & set(_name(event).lower().split())
     if named or (event.get("error") and event.keys() <= {"error", "event", "done"}):
         raise StreamError(as_text(event))
+
+
+def _ends_in_an_error(events: list[Any]) -> bool:
+    """The agent may recover from an earlier one, and a record may have a field of that name."""
+    return isinstance(events[-1], dict) and bool(events[-1].get("error")) and not _are_records(events)
 
 
 def _looks_like_events(text: str) -> bool:

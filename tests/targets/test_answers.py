@@ -43,6 +43,17 @@ STREAMS = {
         {"type": "final", "content": ANSWER},
     ),
     "only a final": events({"type": "status", "text": "Working"}, {"type": "final", "answer": ANSWER}),
+    "steps and a final": events(
+        {"type": "start", "message": "Working"},
+        {"type": "step", "content": "Looking"},
+        {"type": "final", "text": ANSWER},
+    ),
+    "steps and an answer": events("Looking", name="step") + events({"answer": ANSWER}, name="done"),
+    "the question and tokens": events(
+        {"type": "user", "content": "Why?"}, *({"type": "token", "content": piece} for piece in PIECES)
+    ),
+    "pieces of any name": events(*PIECES, name="ai") + events({"message": "Finished"}, name="final"),
+    "an error that is retried": events({"type": "retry", "error": "slow"}, *({"token": piece} for piece in PIECES)),
     "repeated at the end": events(*({"text": piece} for piece in PIECES), {"text": ANSWER, "done": True}),
     "growing": events(*({"text": ANSWER[:end]} for end in (3, 9, 99))),
     "own field": events(*({"v": piece, "session": "s"} for piece in PIECES)),
@@ -76,7 +87,15 @@ def test_an_http_agents_stream(harness):
         assert harness.run(agent={"url": server.url}, input="x").output == "refund\n42"
 
 
-@pytest.mark.parametrize("failure", [events({"error": {"message": "boom"}}), events("boom", name="error")])
+@pytest.mark.parametrize(
+    "failure",
+    [
+        events({"error": {"message": "boom"}}),
+        events("boom", name="error"),
+        events({"error": "boom", "code": 500}),
+        events({"type": "done", "error": "boom"}),
+    ],
+)
 def test_a_stream_that_reports_an_error_fails(failure):
     assert "boom" in answer(decode_answer(events("Half") + failure)).fault
 
@@ -107,6 +126,7 @@ def test_text_that_only_resembles_a_stream_is_kept(text):
         ({"output": {"$stream": ["Ye", "s."]}, "context": ["doc"]}, "Yes.", ["doc"]),
         ({"$stream": [{"input": "Why?"}, {"context": ["doc"]}, {"answer": "Ye"}, {"answer": "s."}]}, "Yes.", ["doc"]),
         ({"$stream": [{"name": "a"}, {"name": "b"}]}, [{"name": "a"}, {"name": "b"}], None),
+        ({"$stream": [{"url": "a", "error": "gone"}]}, [{"url": "a", "error": "gone"}], None),
         ({"$stream": ["ha", "ha"]}, "haha", None),
         ({"$stream": []}, "", None),
         ({"role": "assistant", "content": "Yes.", "refusal": None}, "Yes.", None),
