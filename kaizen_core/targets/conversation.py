@@ -1,5 +1,6 @@
 """Runs a case against an agent: one call, or a conversation with a scripted or a simulated user."""
 
+import re
 import time
 from collections.abc import Callable
 from typing import Any
@@ -20,6 +21,8 @@ from .simulated_user import current_user
 Arguments = list[Any] | dict[str, Any]
 CallAgent = Callable[[Arguments, float], Trace]
 """Calls the agent once, with positional or named arguments, and a timeout in seconds."""
+
+_QUESTION_MARK = re.compile("[?\N{FULLWIDTH QUESTION MARK}\N{ARABIC QUESTION MARK}]")
 
 
 def run_conversation(case: Case, timeout: float, ask: CallAgent, *, stateful: bool = False) -> Trace:
@@ -99,9 +102,12 @@ def _with_simulated_user(conversation: _Conversation, user: User) -> Trace:
         except Outage as problem:
             error = str(problem)
             break
-        if not turn.message or not conversation.say(turn.message) or turn.done:
+        if not turn.message or not conversation.say(turn.message):
             break
         reply = conversation.turns[-1].output
+        # The user decided to leave before this reply, which may ask for something that the goal needs.
+        if turn.done and not _QUESTION_MARK.search(as_text(reply)):
+            break
         chat += [{"role": "user", "content": turn.message}, {"role": "assistant", "content": reply}]
     trace = conversation.trace()
     replies = [each.output for each in trace.turns]

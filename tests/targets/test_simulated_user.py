@@ -148,6 +148,12 @@ def test_a_last_message_is_delivered_and_the_users_time_is_not_the_agents(run, s
     assert (trial.status, len(trial.trace.turns)) == ("pass", 2)
 
 
+def test_a_user_does_not_leave_before_seeing_a_question(run, server):
+    server.script = [says("Hello."), says("Cancel my order.", done=True), says("It is 7.", done=True)]
+    trial = run(expect={"not_contains": "Cancelled"})
+    assert (trial.status, len(trial.trace.turns)) == ("fail", 3)
+
+
 def test_a_conversation_ends_at_its_limit_and_checks_read_every_reply(run, server):
     server.script = [says("7"), *[says("And?")] * 3]
     trial = run(expect={"contains": "Cancelled", "matches": "^Cancelled", "not_contains": "Cancelled."})
