@@ -18,7 +18,7 @@ _ASIDE = re.compile(
     r"reason|think|thought|tool|function|status|progress|source|citation|ping|heartbeat|meta|^log$", re.I
 )
 _FINAL = re.compile(r"final|done|complete|finish|result|(?<![a-z])end", re.I)
-_PIECE = re.compile(r"token|delta|chunk", re.I)
+_PIECE = re.compile(r"(token|delta|\bchunk|\btext|\bcontent|\banswer)\b", re.I)
 _EVENT_FIELD = re.compile(r"(data|event|id|retry|):")
 _NEWLINE = re.compile(r"\r\n|\r|\n")
 _VERCEL_PART = re.compile(r'([0-9a-k]):(["\[{].*)')
@@ -103,8 +103,8 @@ def _from_own_events(events: list[Any]) -> str:
     finals = [event for event in events if _FINAL.search(_name(event))]
     pieces = [event for event in events if not _FINAL.search(_name(event))]
     tokens = [event for event in pieces if _PIECE.search(_name(event))]
-    whole = [event for event in finals if _is_whole_answer(event)]
-    return _join([_own_text(event) or "" for event in tokens or whole[-1:] or pieces or finals[-1:]])
+    whole = [event for event in finals[-1:] if event is events[-1] and _is_whole_answer(event)]
+    return _join([_own_text(event) or "" for event in tokens or whole or pieces or finals[-1:]])
 
 
 def _is_whole_answer(final: dict[str, Any]) -> bool:

@@ -53,6 +53,8 @@ STREAMS = {
         {"type": "user", "content": "Why?"}, *({"type": "token", "content": piece} for piece in PIECES)
     ),
     "pieces of any name": events(*PIECES, name="ai") + events({"message": "Finished"}, name="final"),
+    "a step's output": events({"type": "step_done", "output": "Found"}, *({"content": piece} for piece in PIECES)),
+    "retrieved chunks": events("A passage", name="retrieved_chunk") + events(*PIECES, name="text"),
     "an error that is retried": events({"type": "retry", "error": "slow"}, *({"token": piece} for piece in PIECES)),
     "repeated at the end": events(*({"text": piece} for piece in PIECES), {"text": ANSWER, "done": True}),
     "growing": events(*({"text": ANSWER[:end]} for end in (3, 9, 99))),
