@@ -83,7 +83,8 @@ def read_exchange(exchange: Exchange, prices: Prices) -> Reading:
             "output_tokens": written // _BYTES_PER_TOKEN,
         }
     usage = None if (refusal or outage) and not is_counted else _usage(exchange, reply, prices)
-    is_unreadable = request.kind != "embedding" and not refusal and (not message or request.has_calls_in_prose)
+    may_hold_calls = request.kind not in ("embedding", "media") and not refusal
+    is_unreadable = may_hold_calls and (not message or request.has_calls_in_prose)
     return Reading(exchange, message, usage, outage, is_unreadable, is_counted)
 
 
@@ -95,6 +96,8 @@ def _usage(exchange: Exchange, reply: Json, prices: Prices) -> Usage:
     request = exchange.request
     name = request.model or str(reply.get("model") or unknown_usage(request).model)
     usage = usage_of_reply(name, reply, prices, request.url, exchange.headers)
+    if request.kind == "media" and name not in prices:  # The built-in prices would count its tokens as text.
+        usage = replace(usage, cost=None)
     return replace(usage, cost=0.0) if exchange.is_mock else usage
 
 

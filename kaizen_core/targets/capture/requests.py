@@ -13,15 +13,17 @@ from .transcripts import UnreadableTranscript, read_messages
 
 MODEL_PATHS = (
     r"/(completions|responses|embeddings|realtime|batches|threads/|model/|agentAliases/|v1/messages|api/chat)"
-    r"|[gG]enerateContent|[rR]awPredict|/xai_api"
+    r"|[gG]enerateContent|[rR]awPredict|/xai_api|/v1/(images|audio)/"
 )
 """The hooks show Kaizen a request if its URL matches this, or its body has a `"model"`. JavaScript reads it too."""
 
-Kind = Literal["chat", "embedding", "poll", "opaque"]
-"""A `poll` fetches a background response. The replies to an `opaque` request come where they cannot be read."""
+Kind = Literal["chat", "embedding", "media", "poll", "opaque"]
+"""`media` is an image, speech or a transcription. A `poll` fetches a background response. An `opaque` request's
+replies arrive where the hooks cannot read them, as over a WebSocket."""
 
 _FREE = re.compile(r"(count_tokens|count-tokens|countTokens|input_tokens|moderations|tokenize|cachedContents)$")
 _EMBEDDING = re.compile(r"/(embeddings|embed)$|/model/[^/]*(embed|rerank)[^/]*/invoke$")
+_MEDIA = re.compile(r"/v1/(images/(generations|edits|variations)|audio/(speech|transcriptions|translations))$")
 _POLL = re.compile(r"/responses/[^/]+$")
 _WEBSOCKET_OR_GRPC = re.compile(r"/(responses|realtime)$|GenerateContent\w*$|/xai_api\.Chat/")
 _OPAQUE = re.compile(
@@ -111,6 +113,8 @@ def _kind(method: str, path: str, body: Json, *, is_named: bool) -> Kind | None:
         return None
     if _OPAQUE.search(path):
         return "opaque"
+    if _MEDIA.search(path):
+        return "media"
     if _EMBEDDING.search(path):
         return "embedding" if is_named or "model" in body else None
     has_messages = isinstance(body.get("messages", body.get("contents")), list)

@@ -2,14 +2,18 @@
 
 import json
 import sys
+from http.server import BaseHTTPRequestHandler
 
 import pytest
+from support.loopback import LoopbackServer
 from support.model_server import Fail, Raw, Say
+from support.project import Project
 from support.traffic import (
     NO_REFUND,
     NODE,
     PYTHON,
     calls_of,
+    cases_of,
     cost_of,
     project_of,
     refund_for_ever,
@@ -180,3 +184,47 @@ def test_an_outage_in_a_shared_fixture_is_an_error_for_each_test_that_uses_it(tm
     provider.reset(lambda _: Fail(529))
     # The last may have staged it, since the provider here has a private address.
     assert list(project.statuses().values()) == ["error", "error", "fail", "pass"]
+
+
+@pytest.mark.slow
+def test_the_cost_and_outages_of_image_and_speech_requests_are_seen(tmp_path):
+    artist = """
+        import openai
+
+        def run(what):
+            client = openai.OpenAI(max_retries=0)
+            try:
+                if what == "draw":
+                    client.images.generate(model="painter", prompt="A cat")
+                elif what == "speak":
+                    client.audio.speech.create(model="speaker", input="Hello", voice="alloy")
+                else:
+                    client.audio.transcriptions.create(model="listener", file=b"RIFF")
+            except openai.APIError:
+                return "Sorry."
+            return "Done."
+    """
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["content-length"]))
+            drawn = json.dumps({"data": [], "usage": {"input_tokens": 10, "output_tokens": 4000}}).encode()
+            replies = {
+                "generations": (200, drawn),
+                "speech": (200, b"\0\0\0 ftyp\xff" * 9),
+                "transcriptions": (503, b""),
+            }
+            status, body = replies[self.path.rpartition("/")[2]]
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(body)
+
+    agent = {"module": "artist", "method": "run", "python": sys.executable}
+    cases = cases_of(agent, ["draw", "speak", "listen"], {"contains": "Done"})
+    suite = {"cases": cases, "model": {"prices": {"painter": {"input": 0, "output": 50}}}}
+    project = Project(tmp_path, {"artist.py": artist, "kaizen.yaml": json.dumps(suite)})
+    with LoopbackServer(Handler) as server:
+        statuses = project.statuses("run", env={"OPENAI_API_KEY": "unused", "OPENAI_BASE_URL": f"{server.url}/v1"})
+    assert statuses == {"draw": "pass", "speak": "pass", "listen": "error"}
+    costs = {each["case_id"]: [usage["cost"] for usage in each["usage"]] for each in trials_of(project)}
+    assert costs == {"draw": [0.2], "speak": [None], "listen": []}
