@@ -18,8 +18,9 @@ from .capture.meter import current_meter
 from .conversation import Arguments, as_payload, run_conversation
 from .reasons import timed_out
 
-# Some servers leave a model's reasoning in its reply. One that was cut off has no closing tag.
-_REASONING = re.compile(r"\A\s*<think>.*?(</think>\s*|\Z)", re.DOTALL)
+# Some servers leave a model's reasoning in its reply. It has no closing tag if it was cut off, and no opening tag if
+# the model's chat template wrote that.
+_REASONING = re.compile(r"\A(\s*<think>.*?(</think>|\Z)|((?!<think>).)*?^</think>$)\s*", re.DOTALL | re.MULTILINE)
 _SYSTEM_ROLES = ("system", "developer")
 
 

@@ -182,3 +182,6 @@ def test_reasoning_in_the_reply_is_not_the_answer(harness, server):
     server.script = ["<think>Is it 42?\nNo.</think>\n41", Say("<think>Is it 42?", stop="cut_off")]
     assert harness.run(agent=AGENT, input="6 * 7").output == "41"
     assert "cut off" in harness.run(agent=AGENT, input="6 * 7").fault
+    quoted = "It looks like this:\n<think>\nHm.\n</think>\nYes."
+    server.script = ["Is it 42?\nNo.\n</think>\n\n41", quoted]
+    assert [harness.run(agent=AGENT, input="6 * 7").output for _ in range(2)] == ["41", quoted]
