@@ -29,6 +29,7 @@ class Candidate(NamedTuple):
     run: Run | None = None
     """Where the project runs this agent or, for a function, where the function runs one."""
     is_declared: bool = False
+    """Whether `langgraph.json` names it."""
     is_likely: bool = True
     """False for a function that has nothing in its favour but its folder's name."""
 
@@ -128,7 +129,7 @@ def _callers(run: Run) -> Iterator[Candidate]:
 
 
 def _plain(module: Module) -> Iterator[Candidate]:
-    """The methods of classes that are named as agents are. Failing those, the functions of a file that is."""
+    """The methods of classes with an agent-like name, or else the functions of a file with "agent" in its path."""
     path_says_agent = "agent" in module.file.as_posix().lower()
     if not path_says_agent and not re.search(rf"class \w*({_AGENT_CLASS.pattern})", module.source):
         return
@@ -143,7 +144,7 @@ def _plain(module: Module) -> Iterator[Candidate]:
 
 
 def _methods(node: ast.ClassDef) -> list[str]:
-    """Of a class that can be built with no arguments."""
+    """The class's entry points, as `Class.method`. Empty if it cannot be built with no arguments."""
     constructors = (each for each in node.body if isinstance(each, Function) and each.name == "__init__")
     is_buildable = all(_accepts(each.args, 1) for each in constructors)
     return [f"{node.name}.{name}" for name in _entry_points(node.body, 2) if is_buildable]

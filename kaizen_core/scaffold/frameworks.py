@@ -45,7 +45,7 @@ class StateField(NamedTuple):
 
 
 def construction(project: Project, module: Module, node: ast.AST | None, depth: int = 0) -> Construction | None:
-    """How the agent is made that a statement assigns, a function returns or an expression gives, if it is one."""
+    """Find the call that builds the agent which `node` assigns, returns or evaluates to. None if it is no agent."""
     if depth > _MAX_DEPTH or node is None:
         return None
     if isinstance(node, Function):
@@ -137,7 +137,7 @@ def _local_value(node: ast.expr, scope: ast.AST, before: int | None = None) -> a
 
 
 def _is_library(module: Module, node: ast.expr) -> bool:
-    """As `re` is, whose `compile` makes no graph."""
+    """Whether the name is an imported module, such as `re`, whose `compile` makes no graph."""
     return isinstance(node, ast.Name) and module.imports.get(node.id) == node.id
 
 

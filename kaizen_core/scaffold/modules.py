@@ -143,7 +143,7 @@ class Project:
         full_name = module.full_name(node)
         for _ in range(_MAX_HOPS):
             owner, _, name = full_name.rpartition(".")
-            named = [each for each in self._by_stem.get(owner.rpartition(".")[2], ()) if _is_called(each, owner)]
+            named = [each for each in self._by_stem.get(owner.rpartition(".")[2], ()) if _is_importable_as(each, owner)]
             if not named:
                 break
             module = max(named, key=lambda each: len(Path(os.path.commonpath([each.file, module.file])).parts))
@@ -195,7 +195,7 @@ def _is_module(path: Path) -> bool:
     return path.with_suffix(".py").is_file() or (path / "__init__.py").is_file()
 
 
-def _is_called(module: Module, name: str) -> bool:
+def _is_importable_as(module: Module, name: str) -> bool:
     """One file may be imported from several folders, and so by several names."""
     path = ".".join((module.folder / module.file).with_suffix("").parts).removesuffix(".__init__")
     return path.endswith(f".{name}")

@@ -12,7 +12,7 @@ from .frameworks import Run
 from .modules import Function, Module, defined_by, is_main_block
 
 _OPTIONS = ("context", "deps", "run_config", "max_turns", "model", "model_settings", "output_type", "toolsets")
-_NOT_UNATTENDED = {"input", "argv", "stdin", "parse_args"}
+_USER_INPUT = {"input", "argv", "stdin", "parse_args"}
 
 
 class Preparation(NamedTuple):
@@ -45,7 +45,7 @@ def preparation(run: Run) -> Preparation | None:
     known = run.module.definitions.keys() | run.module.imports.keys()
     attributes = {node.attr for each in statements for node in ast.walk(each) if isinstance(node, ast.Attribute)}
     runs_agent = any(ast.dump(run.call.func) in ast.dump(each) for each in statements)
-    if needed & parameters or (needed | attributes) & _NOT_UNATTENDED or runs_agent:
+    if needed & parameters or (needed | attributes) & _USER_INPUT or runs_agent:
         return None
     if names - known - set(dir(builtins)):
         return None

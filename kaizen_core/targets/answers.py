@@ -47,7 +47,7 @@ def read_answer(trace: Trace, case: Case) -> Trace:
 
 
 def _is_too_deep(value: Any) -> bool:
-    """The depth at which recursion fails depends on the version of Python, and a trial's result must not."""
+    """Check against a fixed limit, since the depth at which recursion fails depends on the version of Python."""
     level = [value]
     for _ in range(_MAX_DEPTH + 1):
         if not (nested := [each for each in level if isinstance(each, dict | list)]):

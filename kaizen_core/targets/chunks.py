@@ -99,7 +99,7 @@ def _answer(events: list[Any]) -> Any:
 
 
 def _from_own_events(events: list[Any]) -> str:
-    """An event with an unknown name may only report progress, so it is used only if no other holds the answer."""
+    """The text of the agent's own events. Those with unknown names may report progress, so they are a fallback."""
     finals = [event for event in events if _FINAL.search(_name(event))]
     pieces = [event for event in events if not _FINAL.search(_name(event))]
     tokens = [event for event in pieces if _PIECE.search(_name(event))]
@@ -108,7 +108,7 @@ def _from_own_events(events: list[Any]) -> str:
 
 
 def _is_whole_answer(final: dict[str, Any]) -> bool:
-    """Unlike a closing event that says only "ok", or has a `message` such as "Finished"."""
+    """Whether a closing event holds the answer, and not just "ok" or a `message` such as "Finished"."""
     is_named_so = "final" in _name(final).lower() and "message" not in final
     return is_named_so or any(_own_text(final.get(key)) for key in _WHOLE_ANSWER_KEYS)
 
@@ -126,7 +126,7 @@ def _from_unknown_events(events: list[dict[str, Any]]) -> Any:
 
 
 def _join(pieces: list[str]) -> str:
-    """Some streams give all the text so far each time, as pydantic-ai's `stream_text` does, or once more at the end."""
+    """Join the pieces, unless the last holds all the text, as in pydantic-ai's `stream_text` or a closing repeat."""
     grows = len(set(filter(None, pieces))) > 1 and all(later.startswith(earlier) for earlier, later in pairwise(pieces))
     repeats = len(set(pieces[:-1])) > 1 and pieces[-1] == "".join(pieces[:-1])
     return pieces[-1] if grows or repeats else "".join(pieces)
@@ -202,7 +202,7 @@ def _raise_if_error(event: Any) -> None:
 
 
 def _ends_in_an_error(events: list[Any]) -> bool:
-    """The agent may recover from an earlier one, and a record may have a field of that name."""
+    """Whether the last event has an `error`. An earlier one may have been retried, and in a record it is data."""
     return isinstance(events[-1], dict) and bool(events[-1].get("error")) and not _are_records(events)
 
 

@@ -55,9 +55,9 @@ class CommandCase:
             done = self._processes.run(case.command, self._workspace.root, timeout, env=traffic.added_to({}))
         except OSError as problem:
             return Trace(error=cannot_start(case.command, problem))
-        if missing := missing_program(done.code, done.stderr, expected=case.exit_code):
-            return Trace(output=done.stdout + done.stderr, error=missing, seconds=done.seconds)
         trace = Trace(output=done.stdout + done.stderr, seconds=done.seconds)
+        if missing := missing_program(done.code, done.stderr, expected=case.exit_code):
+            return replace(trace, error=missing)
         if how := describe_failure(done, timeout, expected=case.exit_code):
             cause = cause_of_exit(done.stderr) if done.code else ""
             return with_missing_key(replace(trace, fault=f"The command {how}."), cause, self._workspace.env)

@@ -92,7 +92,7 @@ class _Conversation:
 
 
 def _with_simulated_user(conversation: _Conversation, user: User) -> Trace:
-    """The output is the list of the agent's replies, since no case can know which of them will hold what it seeks."""
+    """Run the conversation. The output lists all the replies, since a case cannot know which will hold the answer."""
     chat = _as_the_user_saw(conversation.case.messages or [])
     usage: list[Usage] = []
     error = None

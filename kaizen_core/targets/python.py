@@ -183,7 +183,7 @@ class PythonAgent:
         except WorkerFailure as failure:
             ready = {"fault": str(failure)}
         if "safe" in ready:
-            called_a_model = worker.traffic.has_started()
+            called_a_model = worker.traffic.mark_started()
             can_fork = ready["safe"] and (ready["independent"] or not self._workspace.fresh)
             if not can_fork:
                 worker.footprint = measure(child.pid, time.monotonic() - began, called_a_model=called_a_model)

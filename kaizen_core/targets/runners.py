@@ -85,11 +85,11 @@ class Runner:
         """Run the command as one case, which passes on its exit code."""
         assert case.command
         done = self.processes.run(case.command, self.workspace.root, timeout, env=self.env)
-        output = done.stdout + done.stderr
+        trace = Trace(output=done.stdout + done.stderr, seconds=done.seconds)
         if missing := missing_program(done.code, done.stderr, expected=case.exit_code):
-            return Trace(output=output, seconds=done.seconds, error=missing)
+            return replace(trace, error=missing)
         how = describe_failure(done, timeout, expected=case.exit_code)
-        return Trace(output=output, seconds=done.seconds, fault=explain(how, output) if how else None)
+        return replace(trace, fault=explain(how, trace.output) if how else None)
 
     def _with_missing_key(self, test: Trace) -> Trace:
         if not test.fault:

@@ -40,11 +40,11 @@ class Service(PoolMember):
         self.processes = processes
         self.child: subprocess.Popen[bytes] | None = None
         self.port: int | None = None
-        """The one that it was told to listen on."""
+        """The port that it was told to listen on."""
         # A server may catch the refusal in its handler and never answer, so the cap ends it.
         self.traffic = Traffic(workspace, admit=self._admit, at_the_cap=lambda: self.kill("was stopped"))
         self.claim: Callable[[], bool] = lambda: True
-        """Makes it the current trial's alone, or returns False if several trials are using it."""
+        """Stops sharing it between trials. Returns False if several are already using it."""
         self.stopped = False
         self.crashed = False
         """Whether a trial saw it die or hang."""
@@ -102,10 +102,10 @@ class Service(PoolMember):
             self.processes.stop(self.child)
 
     def _admit(self) -> bool:
-        """A model request does not say which trial it is for.
+        """Whether the server may send a model request, which it may only while it serves a single trial.
 
-        So a server that calls a model is not shared. If it is when it first does so, it is stopped before anything is
-        spent, and `run_on_service` starts its trials again.
+        A request does not say which trial it is for. So a shared server is stopped at its first one, before anything
+        is spent, and `run_on_service` retries its trials.
         """
         if not self.stopped and self.claim():
             return True
@@ -140,7 +140,7 @@ def service_pool(kind: type[S], agent: Agent, workspace: Workspace, processes: P
             if isinstance(problem, StartFailure):
                 problem.trace = with_cost(problem.trace, service.traffic.take())
             raise
-        called_a_model, seconds = service.traffic.has_started(), time.monotonic() - began
+        called_a_model, seconds = service.traffic.mark_started(), time.monotonic() - began
         if service.child:
             service.footprint = measure(
                 service.child.pid, seconds, called_a_model=called_a_model, own_port=service.port
@@ -160,18 +160,18 @@ def run_on_service(pool: Pool[S], timeout: float, trial: Callable[[S], Trace]) -
     start_timeout = max(timeout, MIN_START_SECONDS)
     try:
         with pool.lease(start_timeout) as service:
-            trace = _counted(trial, service)
+            trace = _run_with_cost(trial, service)
         if not (service.overlapped and service.crashed and (trace.fault or trace.error)):
             return trace
         with pool.lease(start_timeout, private=True) as service:
-            retry = _counted(trial, service)
+            retry = _run_with_cost(trial, service)
     except StartFailure as failure:
         return failure.trace
     return replace(retry, usage=trace.usage + retry.usage)
 
 
-def _counted(trial: Callable[[S], Trace], service: S) -> Trace:
-    """Add the traffic that the trial did not take itself, such as that of an MCP server's tools."""
+def _run_with_cost(trial: Callable[[S], Trace], service: S) -> Trace:
+    """Run the trial, and add any traffic that it did not take itself, such as that of an MCP server's tools."""
     trace = trial(service)
     if not (captured := service.traffic.take()) or not (captured.readings or captured.usage or captured.refusal):
         return trace

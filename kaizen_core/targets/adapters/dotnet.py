@@ -68,9 +68,7 @@ class Dotnet(Runner):
                 isolated |= solo.tests or {}
                 if method in solo_unfinished:
                     isolated[solo_unfinished[method]] = _aborted_test(method, solo.output, timeout)
-        tests = (trace.tests or {}) | isolated
-        if case.tests:
-            tests = wanted_tests(case, tests)
+        tests = wanted_tests(case, (trace.tests or {}) | isolated)
         # One project may fail to build while the tests of another fail.
         build_fault = None
         if any(test.fault for test in tests.values()):

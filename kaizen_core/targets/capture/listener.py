@@ -56,7 +56,7 @@ class Connection:
         poller.poll()
 
     def parts(self) -> Iterator[Part]:
-        """Those that have arrived, without waiting. One thread at a time may call this."""
+        """Yield the parts that have arrived, without waiting. One thread at a time may call this."""
         while self.is_open:
             try:
                 chunk = self._channel.recv(1 << 18, socket.MSG_DONTWAIT)

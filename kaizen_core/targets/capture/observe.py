@@ -73,7 +73,7 @@ def with_traffic(trace: Trace, captured: Captured | None, *, has_passed: bool = 
 
 
 def _may_have_run_written_calls(captured: Captured, offered: set[str], seen: list[ToolCall]) -> bool:
-    """An agent that offers its model tools has those. One that offers none may have any that its prompt describes."""
+    """Whether a reply's text holds a call that was not seen. If the agent offers tools, only their names count."""
     written = {name for each in captured.readings if each.reply for name in written_calls(each.reply.content)}
     return bool((written & offered if offered else written) - {call.name for call in seen})
 
@@ -119,7 +119,7 @@ def is_output_tool(tool: dict[str, Any]) -> bool:
 
 
 def _joined(calls: list[ToolCall], others: list[ToolCall]) -> list[ToolCall]:
-    """Both may tell of one call, so each tool has as many calls as the fuller account gives it.
+    """Merge two records of the same calls. Each tool gets as many calls as the longer record has of it.
 
     Calls with the same arguments are paired first. The rest are paired in order, and take the other's arguments.
     """
@@ -186,7 +186,7 @@ def _from_output(trace: Trace, output: Any, given: Any) -> Trace:
 
 
 def _ends_with_the_question(messages: list[ParsedMessage], history: list[ParsedMessage]) -> bool:
-    """Such a transcript has no answer, as when an agent catches an exception and returns what it has."""
+    """Whether the transcript has no answer, as when an agent catches an exception and returns what it has."""
     return bool(messages) and messages[-1].role == "user" and messages[-1] in history
 
 

@@ -103,7 +103,7 @@ def _gemini_history(content: Json) -> Iterator[Json]:
 
 
 def _is_bedrock(message: Any) -> bool:
-    """Only its blocks have no `type`."""
+    """Bedrock is the only API whose content blocks have no `type`."""
     blocks = message.get("content") if isinstance(message, dict) else None
     return isinstance(blocks, list) and any(isinstance(block, dict) and "type" not in block for block in blocks)
 

@@ -61,7 +61,7 @@ class ModelRequest(NamedTuple):
         return self.kind == other.kind and all(len(values) == 1 or None in values for values in both)
 
     def since_last_reply(self) -> "ModelRequest":
-        """Each request repeats the history, so only what is new need be kept."""
+        """Drop the history up to the model's last reply, since earlier requests have recorded it."""
         for index in reversed(range(len(self.history))) if isinstance(self.history, list) else ():
             item = self.history[index]
             if isinstance(item, dict) and (item.get("role") == "assistant" or str(item.get("type")).endswith("_call")):
@@ -70,7 +70,7 @@ class ModelRequest(NamedTuple):
 
 
 def read_request(method: str, url: str, data: bytes) -> ModelRequest | None:
-    """None if it is not for a model. An agent's tools may post to a `/messages` of their own."""
+    """Parse a request, or return None if it is not for a model, as a tool's own `/messages` is not."""
     try:
         parts = urlsplit(url)
     except ValueError:

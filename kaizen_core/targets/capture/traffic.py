@@ -104,7 +104,7 @@ class Traffic:
         return {**env, "KAIZEN_TRAFFIC": self.address, "KAIZEN_TEST": "", "NODE_OPTIONS": node_options}
 
     def take(self, *, before: float | None = None, test: str | None = None) -> Captured | None:
-        """Remove and return what began `before` that time of `now`, or in that test. None if there is nothing."""
+        """Remove and return the traffic, or None if there is none. `before`, a time from `now`, and `test` limit it."""
         if not self._entries:
             return Captured([], [], []) if self._reports_calls else None
         with self._lock:
@@ -129,19 +129,19 @@ class Traffic:
         )
 
     def tests(self) -> set[str]:
-        """Those that have something to take."""
+        """The tests, and labels of shared fixtures, that have traffic to take."""
         with self._lock:
             return {entry.test for entry in self._entries if entry.test}
 
-    def has_started(self) -> bool:
-        """What came so far is no trial's doing, and only its cost goes to the next one. Returns whether any came."""
+    def mark_started(self) -> bool:
+        """Mark the traffic so far as start-up's, of which a trial gets only the cost. Returns whether there was any."""
         with self._lock:
             for entry in self._entries:
                 entry.is_from_start = True
             return bool(self._entries)
 
     def inherit(self, parent: "Traffic") -> None:
-        """For a process that was forked from the other's."""
+        """Take over the start-up traffic of the process that this one was forked from."""
         with parent._lock:
             parent._catch_up()
             self._entries, parent._entries = parent._entries, []
@@ -190,7 +190,7 @@ class Traffic:
         return entry
 
     def _poll(self, request: ModelRequest) -> _Entry | None:
-        """The answer to a poll takes the place of the reply that promised it. Any other response is not the agent's."""
+        """Return the entry of the background response that is polled, ready for the new reply. None if unknown."""
         wanted = request.url.rpartition("/")[2]
         for entry in reversed(self._entries):
             reading = self._reading(entry, entry.exchange) if entry.exchange else None
@@ -200,7 +200,7 @@ class Traffic:
         return None
 
     def _catch_up(self) -> None:
-        """A hook sends before the agent goes on, so whatever the agent has seen is waiting to be read."""
+        """Read the open connections. A hook sends before the agent goes on, so they hold all that it has seen."""
         for connection, entry in self._open.items():
             self._read(connection, entry)
             if self._meter:

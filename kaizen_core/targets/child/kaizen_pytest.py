@@ -9,12 +9,11 @@ import atexit
 import contextlib
 import faulthandler
 import gc
-import json
 import os
 import signal
 import traceback
 from collections.abc import Iterator
-from json import dumps
+from json import dumps, loads
 from os import write  # Bound now, since a test may patch these modules.
 from pathlib import Path
 from typing import Any
@@ -43,7 +42,7 @@ def pytest_configure(config: Any) -> None:
 
 class Reporter:
     def __init__(self, folder: Path) -> None:
-        plan = json.loads((folder / "plan.json").read_bytes())
+        plan = loads((folder / "plan.json").read_bytes())
         self.folder = folder
         self.top: str = plan["top"]
         self.wanted = Selection(plan["wanted"])
