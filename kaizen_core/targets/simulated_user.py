@@ -44,7 +44,7 @@ Reply with only this JSON: {"done": true or false, "message": "what you say"}"""
 class UserTurn(msgspec.Struct):
     message: str
     done: bool = False
-    """The user means to leave. A last message is still delivered, since it may be the consent that the agent waits for."""
+    """The user means to leave. Its message is still delivered, since it may be a consent that the agent needs."""
 
 
 class SimulatedUser:
