@@ -55,13 +55,19 @@ class McpAgent:
 
     def run(self, case: Case, timeout: float) -> Trace:
         if case.mcp_tool_call:
-            work = partial(_call_once, case.mcp_tool_call, timeout)
+            work = partial(_call_once, case.mcp_tool_call, timeout, has_checks=not case.expect.empty)
         elif case.turns or case.messages or case.args or case.given is None:
             raise KaizenError(f"Case {case.id!r} is for an MCP server, so give it `task_prompt` or `mcp_tool_call`.")
         else:
             self.prepare()
             work = partial(self.run_task, as_text(case.given), timeout)
-        return read_answer(run_on_service(self._servers, timeout, partial(_run_and_record, work)), case)
+
+        def trial(server: McpConnection) -> Trace:
+            if self._model:
+                self._model.load()  # Importing the SDK is no part of the trial's time.
+            return _run_and_record(work, server)
+
+        return read_answer(run_on_service(self._servers, timeout, trial), case)
 
     def close(self) -> None:
         if self._model:
@@ -176,12 +182,15 @@ def _run_and_record(work: partial[Trace], server: McpConnection) -> Trace:
     return replace(trace, seconds=time.monotonic() - started, tools_hash=tools_hash, log=trace.log or server.take_log())
 
 
-def _call_once(call: McpCall, timeout: float, server: McpConnection) -> Trace:
+def _call_once(call: McpCall, timeout: float, server: McpConnection, *, has_checks: bool) -> Trace:
     try:
         text, is_error = server.call(call.tool, call.arguments, time.monotonic() + timeout, timeout)
     except McpServerFailure as problem:
         return _failure_trace(call.tool, problem)
     trace = Trace(output=text, tool_calls=[ToolCall(call.tool, call.arguments, 1, without_images(text, []))])
+    # With no check on the message, the error for an unknown tool would pass for the one that is wanted.
+    if is_error and not has_checks and all(tool.name != call.tool for tool in server.tools):
+        return replace(trace, fault=f"The server lists no tool {call.tool}. {_tool_error(call.tool, text)}")
     if is_error == call.is_error:
         return trace
     unexpected = _tool_error(call.tool, text) if is_error else f"The tool {call.tool} should have reported an error."

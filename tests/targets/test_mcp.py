@@ -177,6 +177,12 @@ def test_a_result_must_fit_the_tools_output_schema(harness):
     assert "output schema" in echo(harness, "Booked.", tool="typed", is_error=True).fault
 
 
+def test_a_missing_tool_is_not_the_error_that_a_case_expects(harness):
+    made = {"tool": "renamed", "is_error": True}
+    assert "lists no tool renamed" in harness.run(agent=PLAIN, mcp_tool_call=made).fault
+    assert harness.run(agent=PLAIN, mcp_tool_call=made, expect={"contains": "Unknown"}).fault is None
+
+
 def test_a_description_changes_the_hash(harness):
     agents = [{"mcp": PLAIN["mcp"] | {"env": {"ABOUT": about}}} for about in ("old", "${DEPOT}")]
     assert len({harness.run(agent=agent, mcp_tool_call={"tool": "shop.pid"}).tools_hash for agent in agents}) == 2
