@@ -1,15 +1,12 @@
 """A suite's prompt files at one commit, as the lines that the search edits."""
 
-import os
-import posixpath
-import re
 from pathlib import Path
 
 from ..experiment.prompts import prompt_files
 from ..experiment.session import Session
 from ..fixer.examples import normalise
+from ..fixer.grading_code import GradingCode
 from ..optimizer.edits import Prompt
-from ..policy.graders import grader_files
 from ..policy.policy import Policy
 from ..records.agent import system_files
 from ..records.base import replace
@@ -109,15 +106,13 @@ def _editable_paths(session: Session, commit: str) -> list[str]:
         example = ", ".join(prompt_patterns(list(map(Path, files)))) or "prompts/*.md"
         raise KaizenError(f"No prompt file was found. Name them in {suite.path.name}, as in `prompts: [{example}]`.")
     named = list(dict.fromkeys(policy.from_top(suite.root / name) for name in names))
-    committed, graders = _modes(session, commit, named), _grading_code(session)
+    committed, grading = _modes(session, commit, named), GradingCode(suite)
     paths, refusals = [], []
     for path in named:
-        if refusal := policy.refusal(path):
+        if refusal := policy.refusal(path) or grading.refusal(path):
             refusals.append(refusal)
         elif committed.get(path, SYMLINK) == SYMLINK:
             refusals.append(f"{path} is not committed")
-        elif grader := next((name for name, code in graders.items() if _mentions(code, path)), None):
-            refusals.append(f"{path} is named in {grader}, so an edit could change how cases are graded")
         else:
             paths.append(path)
     if not paths:
@@ -131,17 +126,3 @@ def _modes(session: Session, commit: str, paths: list[str]) -> dict[str, str]:
     inside = [f":(literal){path}" for path in paths if not path.startswith("../")]
     entries = session.repo.git("ls-tree", "-z", commit, "--", *inside).split("\0")[:-1] if inside else []
     return {path: header.split()[0] for header, _, path in (entry.partition("\t") for entry in entries)}
-
-
-def _grading_code(session: Session) -> dict[str, str]:
-    """The source of the check functions, and of what only they import. A test reads the prompt to run the agent."""
-    suite = session.suite
-    if not any(expect.functions or expect.checks for case in suite.cases for expect in case.expects):
-        return {}
-    without_commands = replace(suite, cases=[case for case in suite.cases if not case.command])
-    files: list[Path] = [file for group in grader_files(without_commands) for file in group if file.suffix == ".py"]
-    return {os.path.relpath(file, suite.root): file.read_text(errors="replace") for file in files if file.is_file()}
-
-
-def _mentions(code: str, path: str) -> bool:
-    return bool(re.search(rf"""["'/]{re.escape(posixpath.basename(path))}["']""", code))
