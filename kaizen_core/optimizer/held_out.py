@@ -1,5 +1,6 @@
 """Chooses the cases that the search never sees."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -10,7 +11,10 @@ from ..records.suite import Case
 from . import constants
 
 Family = list[str]
-"""Cases that ask the same thing. They stay together, and count as one in the proof."""
+"""Cases that ask the same thing, or go on from one that does. They stay together, and count as one in the proof."""
+
+_MIN_OPENING_BYTES = 12
+"""A shorter opening, such as a greeting, is shared by conversations that have nothing else in common."""
 
 
 class Split(NamedTuple):
@@ -47,7 +51,15 @@ def split(cases: Sequence[Case], held_before: Collection[str] = (), searched_bef
 
 
 def _families(cases: Sequence[Case]) -> list[Family]:
-    by_question = defaultdict(list)
-    for case in cases:
-        by_question[question(case)].append(case.id)
-    return list(by_question.values())
+    """A later turn of a conversation has the earlier ones in its history, so whoever sees it has seen those cases."""
+    questions = [question(case) for case in cases]
+    openings = {
+        asked
+        for case, asked in zip(cases, questions, strict=True)
+        if not case.command and len(asked.encode()) >= _MIN_OPENING_BYTES
+    }
+    by_opening = defaultdict(list)
+    for case, asked in zip(cases, questions, strict=True):
+        starts = itertools.accumulate(asked.split("\n"), "{}\n{}".format)
+        by_opening[next((start for start in starts if start in openings), asked)].append(case.id)
+    return list(by_opening.values())

@@ -46,3 +46,17 @@ def test_twins_are_recognised_in_any_form_and_whatever_a_users_patience():
     ]
     later = Case(id="later", input=asked, messages=[{"role": "user", "content": "It was stolen."}])
     assert split([*twins, later]) == (["later"], [[case.id for case in twins]])
+
+
+def test_later_turns_stay_with_the_case_that_opens_their_conversation_unless_it_is_a_greeting():
+    def conversation(name, opening):
+        history = [{"role": "user", "content": opening}, {"role": "assistant", "content": "Go on."}]
+        return [
+            Case(id=name, input=opening, split="test"),
+            Case(id=f"{name}-history", input="It was stolen.", messages=history),
+            Case(id=f"{name}-turns", turns=[Turn(input=opening), Turn(input="And my PIN?")]),
+        ]
+
+    halves = split(conversation("card", "Where is my card?") + conversation("hello", "Hello!"))
+    assert sorted(halves.held_out) == [["card", "card-history", "card-turns"], ["hello"]]
+    assert halves.search == ["hello-history", "hello-turns"]
