@@ -65,7 +65,7 @@ class ScratchCopy:
     def snapshot(self) -> str:
         """The tree that was switched to, with the edits made in the folder since."""
         edits = self._repo.differences(self._shown, self._worktree.snapshot())
-        return self._repo.write_tree(self._tree, {path: new and self._unmask(new) for path, _, new in edits})
+        return self._repo.write_tree(self._tree, {path: new and self._unmask(path, new) for path, _, new in edits})
 
     def close(self) -> None:
         self._cleanup.close()
@@ -120,9 +120,15 @@ class ScratchCopy:
         self._originals.append(self._restored(original.encode(errors="surrogateescape")))
         return f"[hidden text {len(self._originals) - 1}]"
 
-    def _unmask(self, blob: Blob) -> Blob:
-        content = self._repo.read(blob.sha) if self._originals else None
-        return blob if content is None else Blob(blob.mode, self._repo.write_blob(self._restored(content)))
+    def _unmask(self, path: str, blob: Blob) -> Blob:
+        """Markers are looked for in the file, since a filter such as Git LFS leaves none to be seen in its blob."""
+        if not self._originals or blob.mode in (SYMLINK, SUBMODULE):
+            return blob
+        content = (self._worktree.path / path).read_bytes()
+        if (restored := self._restored(content)) == content:
+            return blob
+        filters = "--no-filters" if self._repo.read(blob.sha) == content else f"--path={path}"
+        return Blob(blob.mode, self._repo.git("hash-object", "-w", filters, "--stdin", stdin=restored))
 
     def _restored(self, content: bytes) -> bytes:
         known = self._originals

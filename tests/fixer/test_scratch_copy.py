@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import time
 
 import pytest
@@ -76,3 +77,20 @@ def test_an_edit_keeps_what_was_withheld(tmp_path):
 def test_a_failure_is_raised_with_its_message(tmp_path):
     with opened(tmp_path, "sys.exit('Out of credit')") as (*_, run), pytest.raises(FixerFailed, match="Out of credit"):
         run()
+
+
+def test_a_file_that_git_stores_through_a_filter_gets_its_text_back(tmp_path):
+    project = Project(tmp_path, FILES)
+    project.git("config", "filter.packed.clean", "gzip -n")
+    project.git("config", "filter.packed.smudge", "gzip -dcf")
+    project.write({".gitattributes": "*.csv filter=packed\n*.md filter=packed\n"})
+    project.git("add", "--renormalize", ".")
+    project.commit()
+    with contextlib.closing(ScratchCopy(api.open_session(project.path / "kaizen.yaml"), HIDDEN)) as copy:
+        top = copy.switch("HEAD").top
+        assert "parcel" not in (top / "data/export.csv").read_text()
+        os.utime(top / "data/export.csv", (0, 0))  # So that git reads it again, as it does any file that is very new.
+        (top / "prompts/system.md").write_text((top / "prompts/system.md").read_text() + "More.")
+        tree = copy.snapshot()
+    assert project.git("diff", "--name-only", "HEAD", tree) == "prompts/system.md"
+    assert project.git("cat-file", "--filters", f"{tree}:prompts/system.md") == FILES["prompts/system.md"] + "More."
