@@ -20,6 +20,7 @@ from ..runner.workspace import without_secrets
 from ..sandbox import without
 from . import guard
 from .attempt import Attempt, read_text
+from .earlier import EarlierVerdicts
 from .echoes import AddedText
 from .groups import fingerprint, group, held_out, hide
 from .overfitting import gains, why_overfitted
@@ -62,9 +63,11 @@ class Attempts:
         """The cases that no fixer of this run is shown, whichever cause it works on."""
         self._session, self._experiment = session, experiment
         self._fixer, self._limit = fixer, limit
-        # A verdict that rests on a shared sweep does not hold for its patch alone.
-        self._earlier = [replace(old, base="") if _shared_a_sweep(old) else old for old in earlier[::-1]]
         self._policy = Policy(session.suite, session.checkout.top)
+        self.earlier_verdicts = EarlierVerdicts(experiment, base, self._policy)
+        oldest_first = map(self.earlier_verdicts.as_now, earlier[::-1])
+        # A verdict that rests on a shared sweep does not hold for its patch alone.
+        self._earlier = [replace(old, base="") if _rests_on_a_shared_sweep(old) else old for old in oldest_first]
         self._notes: list[str] = []
         if fixer.name == "mutate":
             base = replace(base, env=dict.fromkeys(session.env.keys() - without_secrets(session.env).keys()))
@@ -177,15 +180,18 @@ class Attempts:
         return replace(blank, attempt=old.attempt, summary=old.summary, usage=old.usage, tree=tree) if tree else None
 
     def _left_over(self, tried: list[Fix], blank: Fix) -> Fix | None:
-        """The patch of an earlier run that ended before its sweep, on today's base. It spares the fixer's work."""
+        """An earlier run's good patch that lacks a verdict, on today's base. It spares the fixer's work.
+
+        That run ended before its sweep, or its verdict no longer holds.
+        """
         old = tried[-1] if tried else None
-        if not (old and old.base and old.evaluation and old.evaluation.result.stopped_by == "not_swept"):
+        if not (old and old.base and old.evaluation and old.verdict == "inconclusive"):
             return None
-        if (
-            old.overfitted
-            or old.evaluation.result.loss.proven
-            or (old.fixer, old.hidden) != (blank.fixer, blank.hidden)
-        ):
+        result = old.evaluation.result
+        was_a_gain = result.verdict == "fix" or result.stopped_by == "not_swept"
+        if not was_a_gain or old.overfitted or result.loss.proven:
+            return None
+        if (old.fixer, old.hidden) != (blank.fixer, blank.hidden):
             return None
         tree = self._session.repo.reapplied(old.base, str(old.tree), blank.base)
         return replace(old, tree=tree) if tree else None
@@ -311,8 +317,8 @@ def _undecided(fix: Fix, evaluation: Evaluation) -> Fix:
     return replace(fix, verdict="inconclusive", evaluation=evaluation, cases=fix.attempted, **nothing_claimed)
 
 
-def _shared_a_sweep(fix: Fix) -> bool:
-    return fix.evaluation is not None and fix.evaluation.result.sweep is not None
+def _rests_on_a_shared_sweep(fix: Fix) -> bool:
+    return is_accepted(fix) and fix.evaluation is not None and fix.evaluation.result.sweep is not None
 
 
 def _merit(fix: Fix) -> tuple[int, bool, int, bool]:

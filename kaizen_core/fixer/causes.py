@@ -44,7 +44,8 @@ class Causes:
         sweep_each: bool,
     ) -> None:
         self.fixes: list[Fix] = []
-        self._experiment, self._attempts, self._earlier, self._message = experiment, attempts, earlier, message
+        self._experiment, self._attempts, self._message = experiment, attempts, message
+        self._earlier = list(map(attempts.earlier_verdicts.as_now, earlier))
         self._session, self._stack = experiment.session, attempts.stack
         self._sweeper = Sweeper(experiment, attempts.stack)
         self._failures: list[Trial] = []
