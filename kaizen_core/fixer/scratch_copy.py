@@ -58,7 +58,8 @@ class ScratchCopy:
         # A repository of its own, which borrows no objects: the user's hold every case.
         remove(top / ".git")
         own = create_repository(top)
-        own.git("add", "--all", "--force")
+        # Into one pack. Thousands of loose objects are slow to write, and start `git gc` in the background.
+        own.git("-c", "core.bigFileThreshold=1", "add", "--all", "--force")
         own.commit_all("Base")
         return Folder(top, top / self._policy.root, self._private(withheld) if self._hidden else ())
 
