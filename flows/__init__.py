@@ -6,5 +6,5 @@ flow_run   one flow run: its session, deadline, credentials and report
 events     the event that announces a regression
 cluster    shards on Dask's workers
 schedules  the deployments, for `prefect.yaml` and `kaizen serve` alike
-serving    `kaizen serve`
+serving    `kaizen serve`, with `local_server` where no Prefect server is configured
 """

@@ -22,7 +22,7 @@ class Emit(Protocol):
 
 
 class Approvals:
-    """With `no_sandbox`, which says why there is none, only a person can approve."""
+    """The approvals of one attempt. `no_sandbox` says why there is no sandbox, and only a person can then approve."""
 
     def __init__(self, session: Session, policy: Policy, emit: Emit, no_sandbox: str | None) -> None:
         self._session, self._policy, self._emit = session, policy, emit

@@ -69,11 +69,12 @@ class Attempt:
         return self._vetted(fix, self._copy.snapshot(), decided)
 
     def take_over(self, old: Fix) -> tuple[Fix, bool]:
-        """As `propose`, with an earlier run's patch. It is held to today's rules, and approved afresh."""
+        """Like `propose`, with an earlier run's patch. It is held to today's rules, and approved afresh."""
         self._emit("start", old.fixer, "")
         return self._vetted(replace(self._fix, summary=old.summary), str(old.tree), {})
 
     def _vetted(self, fix: Fix, tree: str, decided: dict[str | None, Fix]) -> tuple[Fix, bool]:
+        """Apply the guard and ask for approval. `decided` holds this base's earlier attempts, by tree."""
         patch = self._repo.patch(fix.base, tree)
         if not patch.changes:
             return replace(fix, reason="The fixer changed nothing."), False

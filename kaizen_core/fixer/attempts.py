@@ -36,7 +36,7 @@ _RERUNS = 3
 
 
 class Turn(NamedTuple):
-    """One go at a cause."""
+    """A request to work on one cause, which may take several attempts."""
 
     cause: list[Trial]
     patch: Fix | None = None
@@ -46,6 +46,7 @@ class Turn(NamedTuple):
     harm: Harm | None = None
     """What a shared sweep has traced to that patch."""
     once: bool = False
+    """Make one attempt, with no retry."""
 
 
 def is_accepted(fix: Fix) -> bool:
@@ -74,10 +75,11 @@ class Attempts:
             self._notes.append("Blind edits run without secrets, so cases that need one could not be judged.")
         self.stack = Stack(experiment, base, baseline, self._policy, blind=fixer.name == "mutate")
         self._made: dict[tuple[str, int], Fix] = {}
-        """By cause and number. A patch that is judged again takes its own place."""
+        """By fingerprint and attempt number. A patch that is judged again replaces its earlier entry."""
         self._unswept: set[str] = set()
         """The ids of evaluations that left the sweep for later."""
         self._before_shrinking: dict[str | None, str | None] = {}
+        """The tree that the fixer made, by the tree that was left of it."""
         self._groups: list[list[Trial]] = []
         self._cleanup = contextlib.ExitStack()
 
@@ -143,10 +145,11 @@ class Attempts:
         return [self.as_stored(fix) for fix in self._made.values()]
 
     def is_unswept(self, fix: Fix) -> bool:
-        """Whether it is accepted only so far. It must then not leave the run as it is: see `as_stored`."""
+        """Whether it is accepted but still waits for the sweep. Store or report such a patch only `as_stored`."""
         return is_accepted(fix) and fix.evaluation is not None and fix.evaluation.evaluation_id in self._unswept
 
     def as_stored(self, fix: Fix) -> Fix:
+        """The fix, as `inconclusive` while it waits for the sweep."""
         return _undecided(fix, not_swept(fix.evaluation)) if fix.evaluation and self.is_unswept(fix) else fix
 
     def conclude(self, swept: Fix) -> Fix:

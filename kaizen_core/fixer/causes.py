@@ -16,7 +16,7 @@ from .groups import fingerprint, group
 from .sweep import Harm, Sweeper
 
 _MAX_GUILTY = 2
-"""After this many, each patch has its own sweep, since every guilty one has those above it judged again."""
+"""After this many harmful patches, each has its own sweep, since all those above a harmful one are judged again."""
 _SWEEP_RESERVE = 3
 """How many runs of the suite must still fit under the spending cap for a sweep to be put off."""
 

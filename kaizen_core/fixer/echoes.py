@@ -12,7 +12,7 @@ from ..policy.patterns import CODE_SUFFIXES
 from ..records.patch import Patch
 from ..records.suite import Case
 from ..records.trial import Trial
-from .examples import COMMENT, LITERAL, MAX_LINE, normalise, normalised_values
+from .examples import COMMENT, LITERAL, MAX_LINE, expected_answers, normalise, normalised_values
 
 _FUNCTION_WORDS = """
     a about an and any are as at be been but by can cant could did do does dont for from get had has have hello hi how i
@@ -97,7 +97,7 @@ class AddedText:
         if not topic - self._removed:  # Correcting a line that was already about this input adds no entry.
             return False
         if len(words) == 1:
-            answers = normalised_values([case.expected_output, *([e.equals, e.contains] for e in case.expects)])
+            answers = normalised_values(expected_answers(case))
             stems = [set(_stems(answer)) for answer in answers if answer.strip() not in _EDGE_VALUES]
             is_new = words[0] in self._new_words
             is_listed = is_new and not self._only_code and not words[0][-1].isdigit()

@@ -38,11 +38,9 @@ def find_examples(cases: Sequence[Case], policy: Policy, read_base: Callable[[st
     seen: set[str] = set()
     for case in cases:
         if not case.command:
-            answers = [case.expected_output, *([expect.equals, expect.contains] for expect in case.expects)]
-            yield Example(case.id, normalised_values(case.given), normalised_values(answers))
+            yield Example(case.id, normalised_values(case.given), normalised_values(expected_answers(case)))
             continue
-        files = [policy.from_top(path) for path in scripts(case.command, policy.suite.root)]
-        files += [posixpath.normpath(f"{policy.root}/{test.partition('::')[0]}") for test in case.tests]
+        files = files_run_by(case, policy)
         unread = [path for path in files if path not in seen and Path(path).suffix and policy.affects_grading(path)]
         seen.update(unread)
         for source in (*case.command, *(read_base(path) or "" for path in unread)):
@@ -50,6 +48,17 @@ def find_examples(cases: Sequence[Case], policy: Policy, read_base: Callable[[st
         arguments = [word for word in case.command[1:] if not word.startswith("-") and not word.endswith(CODE_SUFFIXES)]
         if printed := normalised_values([case.expect.equals, case.expect.contains]):
             yield Example(case.id, normalised_values(arguments), printed)
+
+
+def expected_answers(case: Case) -> list[Any]:
+    """The values that the case's answer should equal or contain, nested as `scalars` takes them."""
+    return [case.expected_output, *([expect.equals, expect.contains] for expect in case.expects)]
+
+
+def files_run_by(case: Case, policy: Policy) -> list[str]:
+    """A command case's scripts and test files, from the top of the repository."""
+    files = [policy.from_top(path) for path in scripts(case.command or [], policy.suite.root)]
+    return files + [posixpath.normpath(f"{policy.root}/{test.partition('::')[0]}") for test in case.tests]
 
 
 def scalars(value: Any) -> Iterator[str]:

@@ -8,6 +8,7 @@ from ..policy.policy import Policy
 from ..records.patch import Change, Patch, Tier
 from ..records.suite import Case
 from ..redact import MARK, redact
+from ..repo.repository import SUBMODULE, SYMLINK
 from .grading_code import GradingCode
 from .special_cases import special_casing
 
@@ -16,7 +17,7 @@ MAX_LINES = 5000
 _LARGE_DELETION = 20  # Lines. Refused if it is also over half of the file.
 _HUGE_DELETION = 200  # Lines. Always refused.
 
-_LINKS = {"120000": "a symbolic link", "160000": "a submodule"}
+_LINKS = {SYMLINK: "a symbolic link", SUBMODULE: "a submodule"}
 _ELIDED = re.compile(
     r"""^\s*(\#|//|/\*|<!--|\[|\(|\.\.\.|…).{0,80}?\b(
         (existing|previous|original|remaining|other|rest\ of(\ the)?)\ (\w+\ )?
@@ -56,9 +57,12 @@ def patch_tier(patch: Patch, policy: Policy) -> Tier:
     return max((policy.tier(change.path) for change in patch.changes), default="tier_1_safe")
 
 
+def secrets_in(lines: Sequence[str]) -> int:
+    return redact("\n".join(lines)).count(MARK)
+
+
 def _adds_secret(change: Change) -> str | None:
-    added, removed = (redact("\n".join(lines)).count(MARK) for lines in (change.added, change.removed))
-    return "the patch adds a secret" if added > removed else None
+    return "the patch adds a secret" if secrets_in(change.added) > secrets_in(change.removed) else None
 
 
 def _adds_placeholder(change: Change) -> str | None:

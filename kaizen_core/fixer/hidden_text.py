@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 from ..records.suite import Case
-from .examples import CJK, scalars
+from .examples import CJK, expected_answers, scalars
 
 HIDDEN = "[a hidden case]"
 
@@ -85,7 +85,7 @@ def _inputs(case: Case) -> set[_Words]:
 
 
 def _answers(case: Case) -> set[_Words]:
-    return _spellings([case.expected_output, *([expect.equals, expect.contains] for expect in case.expects)])
+    return _spellings(expected_answers(case))
 
 
 def _spellings(value: object) -> set[_Words]:

@@ -35,7 +35,7 @@ def why_overfitted(
     hidden: Collection[str],
     measure_gains: Callable[[list[str], list[str]], dict[str, float]],
 ) -> str:
-    """The rest of a sentence, or nothing if it is not. It names cases by id only, since it is published.
+    """Why the patch is overfitted, as a clause, or "" if it is not. This is published, so it names cases by id only.
 
     `groups` are the failures as they were before any patch of this run. `measure_gains` is `gains`, on its arms.
     """

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..experiment.session import Session
-from ..policy.graders import scripts
 from ..policy.policy import Policy
 from ..records.suite import Case
 from ..records.variant import Blob
 from ..repo.repository import SUBMODULE, SYMLINK, create_repository
 from ..repo.scratch import remove, scratch_folder
 from ..repo.worktree import Worktree
+from .examples import files_run_by
 from .hidden_text import HiddenText
 
 _DATA_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".log", ".ipynb")
@@ -74,12 +74,9 @@ class ScratchCopy:
     def _files_of_cases(self) -> set[str]:
         """The suite's files, and the tests that only hidden commands run."""
         suite, policy = self._session.suite, self._policy
-        run_by: dict[bool, set[str]] = {True: set(), False: set()}
-        for case in self._cases:
-            files = {policy.from_top(path) for path in scripts(case.command or [], suite.root)}
-            files |= {posixpath.normpath(f"{policy.root}/{test.partition('::')[0]}") for test in case.tests}
-            run_by[case.id in self._hidden] |= files
-        tests = filter(policy.affects_grading, run_by[True] - run_by[False])
+        of_hidden = {path for case in self._cases if case.id in self._hidden for path in files_run_by(case, policy)}
+        of_shown = {path for case in self._cases if case.id not in self._hidden for path in files_run_by(case, policy)}
+        tests = filter(policy.affects_grading, of_hidden - of_shown)
         return {*tests, *map(policy.from_top, (suite.path, *suite.files))}
 
     def _withheld(self, tree: str) -> dict[str, Blob | None]:

@@ -20,7 +20,10 @@ class Level(NamedTuple):
 
 
 class Stack:
-    """Its branches come first, and then the patches that wait for a sweep. With `blind`, every edit will be to code."""
+    """The run's branches, and on top of them the patches that wait for a sweep.
+
+    `blind` is for `mutate`: every edit will be to code, so every arm is confined.
+    """
 
     def __init__(
         self, experiment: Experiment, origin: Variant, baseline: Baseline, policy: Policy, *, blind: bool
@@ -30,10 +33,10 @@ class Stack:
         self.branch: str | None = None
         """The newest branch. None until there is one."""
         self.unswept: list[Fix] = []
-        """The patches above it. Their commits are on no branch."""
+        """The patches above that branch. Their commits are on no branch."""
         self.failed_at_first = baseline.having("fail")
         self._below: list[Level] = []
-        """The base of each of those."""
+        """The base of each unswept patch."""
         self._experiment, self._origin, self._policy, self._blind = experiment, origin, policy, blind
         self._repo = experiment.session.repo
         self._wants_sandbox = experiment.session.suite.fixer.sandbox
@@ -52,7 +55,7 @@ class Stack:
         self._baseline = None
 
     def push_unswept(self, fix: Fix) -> None:
-        """The baseline is carried over, with what the patch repairs, so `refresh` the cases that are to be used."""
+        """Add a patch without running a new baseline: only its repairs are noted. `refresh` a case before using it."""
         assert fix.tree and fix.base == self.commit
         self._below.append(Level(self.commit, self.baseline()))
         self.unswept.append(fix)

@@ -25,7 +25,7 @@ _MAX_TRACED = 3
 
 
 class Harm(NamedTuple):
-    """Proven between two levels."""
+    """Proof that the stack is worse at the level `until` than at the level `since`."""
 
     since: int
     until: int

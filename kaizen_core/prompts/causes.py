@@ -20,7 +20,7 @@ _MAX_REASON = 60
 """Once its details are taken out, a longer reason is likely to be prose, which no two failures share."""
 
 
-class Causes:
+class CauseNames:
     """A cause is the check that failed, with the first of these that sets the case apart from most others:
     a tag, what the case expects, a model's reading of the failure, the wording of the check's reason.
     """
@@ -28,7 +28,7 @@ class Causes:
     def __init__(self, cases: Mapping[str, Case], read: Read | None, workers: int) -> None:
         self._cases, self._read, self._workers = cases, read, workers
         sizes = Counter(label for case in cases.values() for label in _labels(case))
-        self._telling = {label for label, size in sizes.items() if _MIN_SHARING <= size <= len(cases) / 2}
+        self._distinctive = {label for label, size in sizes.items() if _MIN_SHARING <= size <= len(cases) / 2}
         self._readings: dict[tuple[str, str], str] = {}
 
     def of(self, failures: Sequence[Trial]) -> list[str]:
@@ -48,7 +48,7 @@ class Causes:
         return ": ".join(filter(None, [_failed_check(trial), kind]))
 
     def _label(self, trial: Trial) -> str | None:
-        return next((label for label in _labels(self._cases[trial.case_id]) if label in self._telling), None)
+        return next((label for label in _labels(self._cases[trial.case_id]) if label in self._distinctive), None)
 
     def _read_all(self, failures: list[Trial]) -> None:
         """The first are read one by one, since each may name a cause that the next should be offered."""

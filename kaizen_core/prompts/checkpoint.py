@@ -1,4 +1,4 @@
-"""What a run of `optimize` has been told, in order. The search is deterministic, so replaying this resumes it."""
+"""The results and proposals of a run of `optimize`, in order. The search is deterministic, so a replay resumes it."""
 
 from collections import deque
 from collections.abc import Callable

@@ -18,7 +18,7 @@ from ..records.variant import Variant
 from ..records.verdict import PerArm
 from ..redact import shorten
 from .allowance import Allowance
-from .causes import Causes
+from .causes import CauseNames
 from .checkpoint import Checkpoint
 from .model import ModelProposer
 from .prompt_files import PromptFiles, length
@@ -52,7 +52,8 @@ class Optimizing:
         sizes = list(map(self._trials.needed_for, split.held_out))
         self._allowance = Allowance(record.budget, session.budget, sizes, deterministic=deterministic)
         read = proposals.proposer.read if isinstance(proposals.proposer, ModelProposer) else None
-        self._causes = Causes({name: cases[name] for name in split.search}, read, session.suite.settings.max_workers)
+        searched = {name: cases[name] for name in split.search}
+        self._causes = CauseNames(searched, read, session.suite.settings.max_workers)
         known = Cases(split.search, deterministic=deterministic)
         seed = zlib.crc32(record.run_id.encode())
         self._search = Search(files.original, known, self._run, self._propose, self._workers, seed)

@@ -6,6 +6,7 @@ from ..experiment.prompts import prompt_files
 from ..experiment.session import Session
 from ..fixer.examples import normalise
 from ..fixer.grading_code import GradingCode
+from ..fixer.guard import secrets_in
 from ..optimizer.edits import Prompt
 from ..policy.policy import Policy
 from ..records.agent import system_files
@@ -14,7 +15,6 @@ from ..records.errors import KaizenError
 from ..records.suite import PROMPT_FOLDERS
 from ..records.text import listed
 from ..records.variant import Blob
-from ..redact import MARK, redact
 from ..repo.repository import SYMLINK
 from .texts import Text, find_texts, rewrite
 
@@ -64,7 +64,7 @@ class PromptFiles:
             text.name: lines
             for text in changed
             if text.admits(lines := proposal[text.name])
-            and _secrets_in(lines) <= _secrets_in(prompt[text.name])
+            and secrets_in(lines) <= secrets_in(prompt[text.name])
             and not only_repeats(prompt[text.name], lines)
         }
 
@@ -88,10 +88,6 @@ def only_repeats(old: tuple[str, ...], new: tuple[str, ...]) -> bool:
     """Whether all that was done is to add lines that the text already has, but for case and punctuation."""
     was, now = ([words for line in lines if (words := normalise(line)).strip()] for lines in (old, new))
     return len(now) > len(was) and set(now) == set(was)
-
-
-def _secrets_in(lines: tuple[str, ...]) -> int:
-    return redact("\n".join(lines)).count(MARK)
 
 
 def _editable_paths(session: Session, commit: str) -> list[str]:
