@@ -2,6 +2,7 @@
 
 import contextlib
 import queue
+import threading
 import time
 from collections.abc import Collection
 
@@ -44,6 +45,7 @@ class ExternalProposer:
         self._session, self._files, self._cases = session, files, cases
         self._idle: queue.SimpleQueue[ScratchCopy] = queue.SimpleQueue()
         self._cleanup = contextlib.ExitStack()
+        self._making_a_copy = threading.Lock()
 
     def propose(self, prompt: Prompt, case: Case, trial: Trial) -> Prompt:
         suite = self._session.suite
@@ -69,5 +71,6 @@ class ExternalProposer:
     def _scratch_copy(self) -> ScratchCopy:
         with contextlib.suppress(queue.Empty):
             return self._idle.get_nowait()
-        copy = ScratchCopy(self._session, {case.id for case in self._cases}, self._cases)
+        with self._making_a_copy:  # `git worktree add` fails if it reads the record that another is still writing.
+            copy = ScratchCopy(self._session, {case.id for case in self._cases}, self._cases)
         return self._cleanup.enter_context(contextlib.closing(copy))
