@@ -34,7 +34,7 @@ class Remeasured(NamedTuple):
 
 
 def changed_graders(policy: Policy, changes: Sequence[Difference]) -> dict[str, Blob | None]:
-    """The tests, fixtures and check functions that a patch adds or edits. Those that it deletes stay on the base."""
+    """The tests, fixtures, check functions and rubrics that a patch adds or edits. Deleted ones stay on the base."""
     if not _runs_project_files(policy.suite, functions=True):
         return {}
     suite_files = set(map(policy.from_top, policy.suite.files))
@@ -44,9 +44,13 @@ def changed_graders(policy: Policy, changes: Sequence[Difference]) -> dict[str, 
         if new
         and path not in suite_files
         and path.rpartition("/")[2] not in _MANIFESTS
-        and policy.affects_grading(path)
+        and (policy.affects_grading(path) or _is_read_by_checks(policy, path))
         and not (policy.may_be_the_agents(path) and policy.is_named_to_fix(path))
     }
+
+
+def _is_read_by_checks(policy: Policy, path: str) -> bool:
+    return path not in policy.agent_files and policy.grading_code.only_checks_read(path)
 
 
 def needed_in_the_arm(

@@ -9,7 +9,6 @@ from ..records.patch import Change, Patch, Tier
 from ..records.suite import Case
 from ..redact import MARK, redact
 from ..repo.repository import SUBMODULE, SYMLINK
-from .grading_code import GradingCode
 from .special_cases import special_casing
 
 MAX_FILES = 100
@@ -35,9 +34,8 @@ _STUB = re.compile(
 
 def refusal(patch: Patch, policy: Policy, cases: Sequence[Case], read_base: Callable[[str], str | None]) -> str | None:
     """Why the patch is rejected without evaluation, or None. The reason never quotes a case, which may be hidden."""
-    grading = GradingCode(policy.suite)
     for change in patch.changes:
-        if reason := policy.refusal(change.path) or grading.refusal(change.path):
+        if reason := policy.refusal(change.path):
             return reason
         if change.mode in _LINKS:
             return f"{change.path} is {_LINKS[change.mode]}, which a patch may not add or change"

@@ -43,6 +43,12 @@ def agent_files(suite: Suite) -> set[Path]:
     return {normpath(path) for path in found if os.path.isfile(path)}  # noqa: PTH113 - Path raises for a long name
 
 
+def agent_code(suite: Suite) -> set[Path]:
+    """The entry-point files of the suite's agents, and the project's Python files that they import."""
+    entries = agent_files(suite)
+    return entries | transitive_imports(entries, _import_roots(suite))
+
+
 def _promptfoo_files(agent: Agent, root: Path) -> Iterator[Path]:
     """The prompt's file and the provider's scripts. They are often kept in a folder with a name such as `evals`."""
     provider = agent.options["provider"]

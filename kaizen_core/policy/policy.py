@@ -1,5 +1,6 @@
 """Which files a fixer may read and change. Paths are POSIX, from the top of the repository."""
 
+import functools
 import os
 import posixpath
 import re
@@ -16,6 +17,7 @@ from ..records.suite import Suite
 from ..targets.process import CHILD_DIR
 from . import patterns
 from .graders import agent_files, grader_files
+from .grading_code import GradingCode
 
 
 class Policy:
@@ -46,6 +48,10 @@ class Policy:
         self._allowed = self._spec(name if "*" in name else f"./{_escape(name)}" for name in self._files_to_fix())
         self._project = self._project_folder()
 
+    @functools.cached_property
+    def grading_code(self) -> GradingCode:
+        return GradingCode(self.suite)
+
     def from_top(self, path: Path) -> str:
         return os.path.relpath(path.resolve(), self.top)
 
@@ -61,6 +67,8 @@ class Policy:
         """Why the file may not be added, changed or deleted, or None if it may."""
         if reason := self._lock_reason(path):
             return f"{path} is locked: {reason}"
+        if reason := self.grading_code.refusal(path):
+            return reason
         if self.suite.fixer.files_to_fix and not self.is_named_to_fix(path):
             return f"{path} is not in files_to_fix"
         return None

@@ -5,7 +5,6 @@ from pathlib import Path
 from ..experiment.prompts import prompt_files
 from ..experiment.session import Session
 from ..fixer.examples import normalise
-from ..fixer.grading_code import GradingCode
 from ..fixer.guard import secrets_in
 from ..optimizer.edits import Prompt
 from ..policy.policy import Policy
@@ -102,10 +101,10 @@ def _editable_paths(session: Session, commit: str) -> list[str]:
         example = ", ".join(prompt_patterns(list(map(Path, files)))) or "prompts/*.md"
         raise KaizenError(f"No prompt file was found. Name them in {suite.path.name}, as in `prompts: [{example}]`.")
     named = list(dict.fromkeys(policy.from_top(suite.root / name) for name in names))
-    committed, grading = _modes(session, commit, named), GradingCode(suite)
+    committed = _modes(session, commit, named)
     paths, refusals = [], []
     for path in named:
-        if refusal := policy.refusal(path) or grading.refusal(path):
+        if refusal := policy.refusal(path):
             refusals.append(refusal)
         elif committed.get(path, SYMLINK) == SYMLINK:
             refusals.append(f"{path} is not committed")

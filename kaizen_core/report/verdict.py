@@ -79,13 +79,18 @@ def _findings(result: Verdict) -> str:
 
 
 def _advice(result: Verdict) -> str:
-    if result.verdict == "trade" or (result.verdict == "fix" and expense(result)):
-        return "Merge it only if that is worth it."
     if result.verdict == "rejected":
         return "Do not merge it as a fix."
+    advice = []
+    if result.verdict == "trade" or (result.verdict == "fix" and expense(result)):
+        advice.append("Merge it only if that is worth it.")
     if result.sweep and result.sweep.later:
         later = "patch" if result.sweep.later == 1 else f"{result.sweep.later} patches"
-        return f"Merge it with the {later} on top of it, which could hide harm that it does, or evaluate it by itself."
+        advice.append(
+            f"Merge it with the {later} on top of it, which could hide harm that it does, or evaluate it by itself."
+        )
+    if advice:
+        return " ".join(advice)
     if result.sweep:
         return "" if result.untested else "Review and merge them."
     is_plain_fix = result.verdict == "fix" and not (result.not_run or result.untested or result.base_failure)

@@ -65,6 +65,7 @@ def optimize(session: Session, options: OptimizeOptions) -> Optimization:
                     session.watcher.note(f"With {held} held-out cases, only a very large gain can be proven.")
                 if options.resume:
                     run, record = _unfinished(session, run, earlier, options.budget)
+                    halves = _split(list(cases.values()), [record])  # Runs received since may have split otherwise.
                 else:
                     record = _new_record(session, run, tip, halves, earlier, options.budget, proposals.proposer.name)
                     at_once = executor.trials_at_once()

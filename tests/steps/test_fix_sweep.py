@@ -4,10 +4,14 @@ import json
 import signal
 import sys
 
+import msgspec
 import pytest
 from support.project import Project, wait_for
 
 from kaizen_core import api
+from kaizen_core.records.base import replace
+from kaizen_core.records.verdict import PerArm, Verdict
+from kaizen_core.report.verdict import verdict_summary
 
 CAUSES = ["a", "b", "c"]
 AGENT = """
@@ -91,6 +95,8 @@ def test_other_cases_run_once_for_all_the_patches_and_the_report_says_so(tmp_pat
     ]
     assert first["evaluation"]["result"]["not_run"] == 8 and first["still_failing"] == ["broken-b", "broken-c"]
     assert "Merge it with the 2 patches on top of it" in first["reason"] and "merge them together" in result["summary"]
+    slower = replace(msgspec.convert(first["evaluation"]["result"], Verdict, strict=False), seconds=PerArm(1, 9))
+    assert "if that is worth it. Merge it with the 2 patches" in verdict_summary(slower)
     assert "patch 1 of 3" in " ".join(project.git("log", "-1", "--format=%B", first["branch"]).split())
 
     assert project.json("fix", code=0)["merge_order"] == result["merge_order"] and len(calls(project)) == 3
