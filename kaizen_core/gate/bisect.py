@@ -18,8 +18,9 @@ from statistics import fmean
 from typing import NamedTuple
 
 from ..records.bisect import Finding, Search
+from .evidence import log_sum_exp
 
-# These were tuned on `benchmarks/bisect.py`. The bound on naming a commit when nothing changed holds for any values.
+# These were tuned on `benchmarks/bisection.py`. The bound on naming a commit when nothing changed holds for any values.
 _RATES = {0.003: 0.3, 0.1: 0.07, 0.3: 0.09, 0.5: 0.08, 0.7: 0.09, 0.9: 0.07, 0.997: 0.3}
 """With their priors. More weight at the ends settles a steady case sooner, and is misled by a noisy one more often."""
 _CONFIDENCE = 0.98
@@ -194,7 +195,7 @@ class _Bisection:
             log_prior + _log_chance(hits_before, misses_before, before) + _log_chance(hits_after, misses_after, after)
             for before, after, log_prior in self._drops
         ]
-        return _log_sum(logs)
+        return log_sum_exp(logs)
 
     def _weigh(self) -> tuple[float, dict[int, float]]:
         """The log of the evidence for a drop, and for each position the chance that it is the first after it."""
@@ -204,7 +205,7 @@ class _Bisection:
                 hits, misses = hits + self._hits[position], misses + self._misses[position]
                 log = self._log_likelihood(hits, misses)
             logs[position + 1] = log
-        total = _log_sum(list(logs.values()))
+        total = log_sum_exp(logs.values())
         hits, misses = self._hits.total(), self._misses.total()
         no_change = _log_chance(hits, misses, hits / (hits + misses))
         chances = {position: math.exp(each - total) for position, each in logs.items()}
@@ -234,8 +235,3 @@ class _Bisection:
 
 def _log_chance(hits: int, misses: int, rate: float) -> float:
     return (hits * math.log(rate) if hits else 0) + (misses * math.log(1 - rate) if misses else 0)
-
-
-def _log_sum(logs: Sequence[float]) -> float:
-    top = max(logs)
-    return top + math.log(sum(math.exp(each - top) for each in logs))

@@ -75,7 +75,7 @@ class _Race:
         self._is_exact = False
 
     def running(self) -> list[str]:
-        """The variants that the next round needs. None once every question is answered, or cannot be."""
+        """The variants that the next round needs. Empty once every question is answered, or cannot be."""
         if not self._rounds:
             return list(self._rules.variants)
         if not self._ranked or self._is_exact or not self._remaining:
